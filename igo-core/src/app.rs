@@ -1,0 +1,132 @@
+//! The app while it is being assembled.
+
+use std::{fmt, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::de::DeserializeOwned;
+
+use crate::{Config, Handle, Plugin, Result, Tracker, lifecycle::Lifecycle};
+
+/// What an assembly function adds its plugins, workers and hooks to.
+///
+/// One assembly function serves four entries:
+///
+/// | Entry | Signal handlers | Listeners and workers start | Waits `shutdown.delay` |
+/// |---|---|---|---|
+/// | [`run`](Self::run) | yes | yes | after a signal or a worker's error |
+/// | [`exec`](Self::exec), [`configure`](Self::configure) | no | no | no |
+/// | [`start`](Self::start) | no | yes | no |
+///
+/// A mistake in assembly, such as a hook set twice or two plugins of one name, fails the start.
+pub struct App {
+    pub(crate) life: Arc<Lifecycle>,
+    pub(crate) config: Config,
+    /// Workers and periodic jobs, which wait for the end of start-up.
+    pub(crate) launches: Vec<Box<dyn FnOnce() + Send + Sync>>,
+    pub(crate) mistakes: Vec<String>,
+}
+
+/// The entry through which an [`App`] came to life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// [`App::run`]
+    Run,
+    /// [`App::exec`]
+    Exec,
+    /// [`App::start`]
+    Start,
+    /// [`App::configure`]
+    Configure,
+}
+
+impl Mode {
+    /// Whether listeners and workers start.
+    pub fn is_service(self) -> bool {
+        matches!(self, Self::Run | Self::Start)
+    }
+}
+
+type Hook<Argument> = Box<dyn FnOnce(Argument) -> BoxFuture<'static, Result> + Send>;
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub(crate) shutdown: Option<Hook<()>>,
+    pub(crate) crash: Option<Hook<String>>,
+}
+
+impl App {
+    pub(crate) fn new(life: Arc<Lifecycle>, config: Config) -> Self {
+        Self { life, config, launches: Vec::new(), mistakes: Vec::new() }
+    }
+
+    /// Adds a plugin. From here on it will be closed, however start-up ends.
+    pub fn add(&mut self, plugin: impl Plugin) {
+        if self.has_plugin(plugin.name()) {
+            self.mistakes.push(format!("two plugins are named '{}'", plugin.name()));
+        }
+        self.life.plugins.lock().push(Arc::new(plugin));
+    }
+
+    /// Whether a plugin of this name has been added.
+    pub fn has_plugin(&self, name: &str) -> bool {
+        self.life.plugins().iter().any(|plugin| plugin.name() == name)
+    }
+
+    /// Sets the one hook that runs after the drain, while databases and caches still work.
+    pub fn on_shutdown<S, F, Fut>(&mut self, state: S, hook: F)
+    where
+        S: Send + 'static,
+        F: FnOnce(S) -> Fut + Send + 'static,
+        Fut: Future<Output = Result> + Send + 'static,
+    {
+        match &mut self.life.hooks.lock().shutdown {
+            Some(_) => self.mistakes.push("on_shutdown is set twice: an app has one".into()),
+            unset => *unset = Some(Box::new(move |()| hook(state).boxed())),
+        }
+    }
+
+    /// Sets the one hook that runs at once, in place of `on_shutdown`, when assembly, a worker or a
+    /// script panics. It gets the panic's message. Set it first, so that it covers assembly.
+    pub fn on_crash<F, Fut>(&mut self, hook: F)
+    where
+        F: FnOnce(String) -> Fut + Send + 'static,
+        Fut: Future<Output = Result> + Send + 'static,
+    {
+        match &mut self.life.hooks.lock().crash {
+            Some(_) => self.mistakes.push("on_crash is set twice: an app has one".into()),
+            unset => *unset = Some(Box::new(move |message| hook(message).boxed())),
+        }
+    }
+
+    /// Makes a tracker, whose work the drain waits for.
+    pub fn tracker(&self, name: &str) -> Tracker {
+        Tracker::new(self.handle(), name)
+    }
+
+    /// Reads one section of the settings: short for [`Config::section`].
+    pub fn settings<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
+        self.config.section(section)
+    }
+
+    /// The settings that the app was started with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// A cloneable way to see the app's stage and to stop it.
+    pub fn handle(&self) -> Handle {
+        Handle(self.life.clone())
+    }
+
+    /// The entry that is assembling this app.
+    pub fn mode(&self) -> Mode {
+        self.life.mode
+    }
+}
+
+impl fmt::Debug for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("App").field("mode", &self.mode()).finish_non_exhaustive()
+    }
+}

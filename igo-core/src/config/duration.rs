@@ -1,0 +1,63 @@
+//! Durations in settings and in JSON.
+
+use std::{fmt, time::Duration};
+
+use serde::{
+    Deserialize, Deserializer, Serializer,
+    de::{Error, Unexpected, Visitor},
+};
+
+/// Far beyond any use, and far below what would overflow an `Instant`.
+const MAX: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
+/// Reads `"5s"`, `"250ms"`, `"1h 30m"` or a bare number of milliseconds, up to ten years.
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// struct Sweeper {
+///     #[serde(deserialize_with = "igo_core::config::duration")]
+///     period: std::time::Duration,
+/// }
+/// ```
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    deserializer.deserialize_any(DurationVisitor)
+}
+
+/// A [`duration`] where an attribute cannot reach: inside an `Option` or a map.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Span(#[serde(deserialize_with = "duration")] pub(crate) Duration);
+
+pub(crate) fn millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(duration.as_millis() as u64)
+}
+
+struct DurationVisitor;
+
+impl DurationVisitor {
+    fn accept<E: Error>(self, duration: Option<Duration>) -> Result<Duration, E> {
+        let refused = || E::invalid_value(Unexpected::Other("something else"), &self);
+        duration.filter(|duration| *duration <= MAX).ok_or_else(refused)
+    }
+}
+
+impl Visitor<'_> for DurationVisitor {
+    type Value = Duration;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a duration such as 5s or 250ms, or a number of milliseconds, up to ten years")
+    }
+
+    fn visit_u64<E: Error>(self, millis: u64) -> Result<Duration, E> {
+        self.accept(Some(Duration::from_millis(millis)))
+    }
+
+    fn visit_i64<E: Error>(self, millis: i64) -> Result<Duration, E> {
+        self.accept(millis.try_into().ok().map(Duration::from_millis))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
+        let bare = text.trim().parse().ok().map(Duration::from_millis);
+        self.accept(bare.or_else(|| humantime::parse_duration(text).ok()))
+    }
+}

@@ -1,0 +1,153 @@
+//! Settings: layered files and variables, read into typed sections.
+//!
+//! Later wins: defaults, `igo.toml`, `igo.<IGO_ENV>.toml`, the variables `PORT`, `DATABASE_URL`,
+//! `REDIS_URL` and `RUST_LOG`, then `IGO_<SECTION>__<KEY>`. No error or warning holds a value.
+
+mod duration;
+mod section;
+mod sources;
+mod warnings;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+};
+
+pub use duration::duration;
+pub(crate) use duration::{Span, millis};
+use figment::{Figment, providers::Serialized};
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// The merged settings of one app. `Config::default()` holds none, so every default applies.
+///
+/// ```
+/// # fn main() -> igo_core::Result {
+/// #[derive(serde::Deserialize)]
+/// struct Shop {
+///     code: String,
+///     page_size: u32,
+/// }
+///
+/// let config = igo_core::Config::default().set("shop.code", "007").set("shop.page_size", 20);
+/// let shop: Shop = config.section("shop")?;
+/// assert_eq!((shop.code.as_str(), shop.page_size), ("007", 20));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct Config {
+    figment: Figment,
+    /// Every key that is set, with the value that won.
+    entries: BTreeMap<String, Entry>,
+    environment: Option<String>,
+    files: Vec<PathBuf>,
+    /// `IGO_…` variables that are no settings, and may have been meant as such.
+    strays: Vec<String>,
+    /// The sections that somebody has asked for.
+    read: Arc<Mutex<BTreeSet<String>>>,
+}
+
+/// One key that is set.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The value as text. It may be a secret.
+    pub value: String,
+    /// Where it was set.
+    pub origin: Origin,
+}
+
+/// Where a setting came from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// A settings file.
+    File(PathBuf),
+    /// An environment variable, named as it was typed.
+    Variable(String),
+    /// [`Config::set`].
+    Code,
+}
+
+impl Config {
+    /// Overrides one dotted key, as a variable would: the text is typed by the field that reads it.
+    #[must_use]
+    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
+        self.put(key, value.to_string(), Origin::Code);
+        self
+    }
+
+    /// Every key that a file, a variable or [`set`](Self::set) gave a value.
+    pub fn entries(&self) -> &BTreeMap<String, Entry> {
+        &self.entries
+    }
+
+    /// The value of `IGO_ENV`.
+    pub fn environment(&self) -> Option<&str> {
+        self.environment.as_deref()
+    }
+
+    /// An error about `key` that names the file or the variable in which it was set.
+    pub fn invalid(&self, key: &str, reason: impl fmt::Display) -> Error {
+        match self.origin(key) {
+            Some(origin) => anyhow::anyhow!("setting {key} (from {origin}): {reason}"),
+            None => anyhow::anyhow!("setting {key}: {reason}"),
+        }
+    }
+
+    /// Fails with [`invalid`](Self::invalid) unless the value of `key` is `valid`.
+    pub fn require(&self, key: &str, valid: bool, reason: &str) -> Result {
+        if valid { Ok(()) } else { Err(self.invalid(key, reason)) }
+    }
+
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The origin of `key`, of a key below it, or of a value (a list, say) that it is part of.
+    fn origin(&self, key: &str) -> Option<&Origin> {
+        let related = || self.entries.iter().find(|(set, _)| within(set, key) || within(key, set));
+        self.entries.get(key).or_else(|| Some(related()?.1)).map(|entry| &entry.origin)
+    }
+
+    fn put(&mut self, key: &str, value: String, origin: Origin) {
+        self.figment = std::mem::take(&mut self.figment).merge(Serialized::default(key, &value));
+        self.record(key.to_owned(), Entry { value, origin });
+    }
+
+    /// Notes a value, and forgets those that it replaces.
+    fn record(&mut self, key: String, entry: Entry) {
+        self.entries.retain(|old, _| !within(old, &key) && !within(&key, old));
+        self.entries.insert(key, entry);
+    }
+}
+
+/// Whether the dotted `key` is `section` or lies below it.
+fn within(key: &str, section: &str) -> bool {
+    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Variable(name) => f.write_str(name),
+            Self::Code => f.write_str("Config::set"),
+        }
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(&self.entries).finish()
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading the files and the variables.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fs::File,
+    io::{self, Read},
+    mem,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use figment::providers::Serialized;
+
+use super::{Config, Entry, Origin};
+use crate::Result;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The variables that platforms set, with the keys that they stand for.
+const CONVENTIONAL: [(&str, &str); 4] = [
+    ("PORT", "http.port"),
+    ("DATABASE_URL", "db.main.url"),
+    ("REDIS_URL", "cache.main.url"),
+    ("RUST_LOG", "log.level"),
+];
+
+impl Config {
+    /// Reads the files of the working folder and the variables of this process.
+    pub fn load() -> Result<Self> {
+        Self::load_from("", env::vars_os())
+    }
+
+    /// Reads what a process would that had this working folder and these variables.
+    pub fn load_from(
+        folder: impl AsRef<Path>,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Result<Self> {
+        let variables = relevant(variables)?;
+        let set = |name: &str| variables.get(name).filter(|value| !value.is_empty());
+        let mut config = Self { environment: set("IGO_ENV").cloned(), ..Self::default() };
+
+        let base = folder.as_ref().join(set("IGO_CONFIG").map_or("igo.toml", String::as_str));
+        if !config.merge_file(base.clone())? && set("IGO_CONFIG").is_some() {
+            bail!("IGO_CONFIG names {}, which does not exist", base.display());
+        }
+        if let Some(environment) = set("IGO_ENV") {
+            ensure!(!environment.contains('/'), "IGO_ENV must be a name, such as production");
+            config.merge_file(base.with_file_name(format!("igo.{environment}.toml")))?;
+        }
+
+        for (name, key) in CONVENTIONAL {
+            if let Some(value) = set(name) {
+                config.put(key, value.clone(), Origin::Variable(name.into()));
+            }
+        }
+        for (name, value) in &variables {
+            let Some(path) = name.strip_prefix("IGO_") else { continue };
+            if path.contains("__") {
+                let key = path.to_lowercase().replace("__", ".");
+                ensure!(!key.split('.').any(str::is_empty), "{name} is not IGO_<SECTION>__<KEY>");
+                config.put(&key, value.clone(), Origin::Variable(name.clone()));
+            } else if !from_kubernetes(name, value) {
+                config.strays.push(name.clone());
+            }
+        }
+        Ok(config)
+    }
+
+    /// Merges a file, and tells whether it exists.
+    fn merge_file(&mut self, path: PathBuf) -> Result<bool> {
+        let text = match read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        // The parser's own rendering quotes the line, which may hold a password.
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
+            anyhow!("{}, line {line}: {}", path.display(), error.message())
+        })?;
+        self.record_table("", &table, &Origin::File(path.clone()));
+        self.figment = mem::take(&mut self.figment).merge(Serialized::defaults(table));
+        self.files.push(path);
+        Ok(true)
+    }
+
+    fn record_table(&mut self, prefix: &str, table: &toml::Table, origin: &Origin) {
+        for (name, value) in table {
+            let value = match value {
+                toml::Value::Table(inner) => {
+                    self.record_table(&format!("{prefix}{name}."), inner, origin);
+                    continue;
+                }
+                toml::Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
+            self.record(format!("{prefix}{name}"), Entry { value, origin: origin.clone() });
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
+    let text = io::read_to_string(&mut file);
+    if file.limit() == 0 { Err(io::Error::other("it is larger than 1 MiB")) } else { text }
+}
+
+/// The variables that may be settings. What others hold is none of our business.
+fn relevant(
+    variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+) -> Result<BTreeMap<String, String>> {
+    let mut found = BTreeMap::new();
+    for (name, value) in variables {
+        let name = name.into().to_string_lossy().into_owned();
+        if name.starts_with("IGO_") || CONVENTIONAL.iter().any(|(known, _)| *known == name) {
+            let value = value.into().into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
+            found.insert(name, value);
+        }
+    }
+    Ok(found)
+}
+
+/// Kubernetes gives every pod such variables for each Service, also for one named `igo-http`.
+fn from_kubernetes(name: &str, value: &str) -> bool {
+    value.starts_with("tcp://") || name.contains("_SERVICE_") || name.contains("_TCP_")
+}

@@ -1,0 +1,69 @@
+//! What can go wrong in an app's life, and the catching of it.
+
+use std::{any::Any, fmt, panic::AssertUnwindSafe};
+
+use futures_util::FutureExt;
+use serde::Serialize;
+
+use crate::Result;
+
+/// One thing that went wrong.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What picks the exit code.
+    pub kind: FailureKind,
+    /// The plugin, worker, hook or step at fault.
+    pub source: String,
+    /// The error with its causes, or the panic's message.
+    pub message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.source, self.message)
+    }
+}
+
+/// The kinds of failure. All but `Script` are keys of `shutdown.exit_codes`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// A step ran out of time.
+    Timeout,
+    /// A hook returned an error or panicked.
+    Hook,
+    /// A plugin's step returned an error or panicked, or a worker returned an error.
+    Plugin,
+    /// The settings, assembly or a plugin's `start` failed.
+    Start,
+    /// Assembly, a worker or a script panicked.
+    Crash,
+    /// A second signal forced the exit.
+    SecondSignal,
+    /// The script of [`App::exec`](crate::App::exec) returned an error.
+    Script,
+}
+
+/// How somebody else's future went wrong.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{0:#}")]
+    Error(crate::Error),
+    #[error("panicked: {0}")]
+    Panic(String),
+}
+
+/// Runs somebody else's future, so that not even a panic gets past.
+pub(crate) async fn contain<T>(future: impl Future<Output = Result<T>>) -> Result<T, Fault> {
+    match AssertUnwindSafe(future).catch_unwind().await {
+        Ok(result) => result.map_err(Fault::Error),
+        Err(payload) => Err(Fault::Panic(panic_message(&*payload).to_owned())),
+    }
+}
+
+fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let formatted = || payload.downcast_ref::<String>().map(String::as_str);
+    payload.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
+}

@@ -1,0 +1,91 @@
+//! The outside view of a live app.
+
+use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::anyhow;
+use futures_util::future::join_all;
+
+use crate::{
+    Cause, Events, Gauge, InFlight, Report, Result, Stage, failure::contain, lifecycle::Lifecycle,
+};
+
+/// A cheap, cloneable way to watch an app and to stop it. Dropping it does nothing.
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Lifecycle>);
+
+impl Handle {
+    /// Where the app is in its life.
+    #[inline]
+    pub fn stage(&self) -> Stage {
+        self.0.stage()
+    }
+
+    /// Resolves once the app is at `stage` or past it.
+    pub async fn reached(&self, stage: Stage) {
+        self.0.reached(stage).await;
+    }
+
+    /// Whether traffic should come here: from the end of start-up until the shutdown begins.
+    /// It stays true through a reload, since the new process answers on the same port.
+    pub fn is_ready(&self) -> bool {
+        self.0.is_ready()
+    }
+
+    /// Begins a shutdown, without the delay, and returns at once. `reason` goes to the log.
+    pub fn request_shutdown(&self, reason: impl Into<String>) {
+        self.0.trigger(Cause::Requested(reason.into()));
+    }
+
+    /// Begins a shutdown, unless one is under way, and resolves to its report.
+    ///
+    /// The shutdown runs once and to its end, even if this future is dropped. Inside a request or a
+    /// job use [`request_shutdown`](Self::request_shutdown): the drain would wait for the caller.
+    pub fn shutdown(&self) -> impl Future<Output = Report> + Send + use<> {
+        self.request_shutdown("shutdown() was called");
+        let life = self.0.clone();
+        async move { life.report.wait().await.clone() }
+    }
+
+    /// The shutdown's events, from the first, however late this is called.
+    pub fn events(&self) -> Events {
+        self.0.journal.subscribe()
+    }
+
+    /// The report as it stands, once a shutdown has begun.
+    pub fn progress(&self) -> Option<Report> {
+        (self.stage() >= Stage::Delaying).then(|| self.0.journal.report(&self.0.policy))
+    }
+
+    /// The address on which the named plugin listens, such as `http` or `admin`.
+    pub fn local_addr(&self, plugin: &str) -> Option<SocketAddr> {
+        self.0.listeners.address(plugin)
+    }
+
+    /// Runs every plugin's `check`, side by side, and gives each outcome with the plugin's name.
+    pub async fn check(&self, limit: Duration) -> Vec<(String, Result)> {
+        let checks = self.0.plugins().into_iter().map(|plugin| async move {
+            let outcome = match tokio::time::timeout(limit, contain(plugin.check())).await {
+                Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
+                Err(_) => Err(anyhow!("no answer within {limit:?}")),
+            };
+            (plugin.name().to_owned(), outcome)
+        });
+        join_all(checks).await
+    }
+
+    /// Everything unfinished: each plugin's items, tracked work and workers.
+    pub fn in_flight(&self) -> Vec<InFlight> {
+        self.0.in_flight()
+    }
+
+    /// Every plugin's name with its figures, in the order of addition.
+    pub fn gauges(&self) -> Vec<(String, Vec<Gauge>)> {
+        self.0.plugins().iter().map(|plugin| (plugin.name().to_owned(), plugin.gauges())).collect()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("stage", &self.stage()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,87 @@
+//! The tasks that drive a pool's connections. Their end is the proof that the sockets are closed.
+
+use std::{fmt, sync::Arc};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::runtime;
+use tokio_util::sync::CancellationToken;
+
+use crate::work::{Ledger, Ticket, unless};
+
+type Interrupt = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// Runs the tasks that own a pool's sockets, so that closing the pool can wait for them.
+#[derive(Clone)]
+pub struct Sockets {
+    runtime: runtime::Handle,
+    open: Ledger,
+    interrupts: Arc<Mutex<Slab<Interrupt>>>,
+    severed: CancellationToken,
+}
+
+impl Sockets {
+    pub(super) fn new(runtime: runtime::Handle) -> Self {
+        let (open, interrupts, severed) = Default::default();
+        Self { runtime, open, interrupts, severed }
+    }
+
+    /// Spawns the task of one connection. It should end soon after the connection is dropped.
+    ///
+    /// If it still runs when the close runs out of patience, `interrupt` is called to stop the
+    /// connection's work on the server, and the task is dropped.
+    pub fn spawn<Fut>(
+        &self,
+        driver: impl Future<Output = ()> + Send + 'static,
+        interrupt: impl Fn() -> Fut + Send + Sync + 'static,
+    ) where
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        let ticket = self.open.enter("pool", "socket", None);
+        let key = self.interrupts.lock().insert(Arc::new(move || interrupt().boxed()));
+        let sockets = self.clone();
+        self.runtime.spawn(async move {
+            let _ticket = ticket;
+            if sockets.unless_severed(driver).await.is_some() {
+                sockets.interrupts.lock().remove(key);
+            }
+        });
+    }
+
+    pub(super) fn connecting(&self) -> Option<Ticket> {
+        self.open.enter("pool", "connecting", None).ok()
+    }
+
+    pub(super) async fn unless_severed<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        unless(self.severed.cancelled(), future).await
+    }
+
+    pub(super) async fn closed(&self) {
+        self.open.idle().await;
+    }
+
+    /// How many connections have not ended by themselves.
+    pub(super) fn unfinished(&self) -> usize {
+        self.interrupts.lock().len()
+    }
+
+    /// Runs in the caller's task, so it works even when the app's runtime is blocked.
+    pub(super) async fn interrupt(&self) {
+        let interrupts: Vec<_> = self.interrupts.lock().iter().map(|(_, f)| f.clone()).collect();
+        join_all(interrupts.iter().map(|interrupt| interrupt())).await;
+    }
+
+    pub(super) fn sever(&self) {
+        self.severed.cancel();
+    }
+}
+
+impl fmt::Debug for Sockets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sockets").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! The log: text or JSON lines on standard error, which never block the app.
+
+use std::{
+    backtrace::{Backtrace, BacktraceStatus},
+    env,
+    fmt::{self, Write},
+    io::{self, IsTerminal},
+    sync::OnceLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use tracing::{field::Field, level_filters::LevelFilter};
+use tracing_subscriber::{EnvFilter, field::MakeExt, fmt::format, util::SubscriberInitExt};
+
+use super::log_queue::LogQueue;
+use crate::{Config, Error, Result, config::Origin};
+
+/// The name of the event after which nothing more is written.
+pub(crate) const LAST_LINE: &str = "igo shutdown complete";
+const FLUSH: Duration = Duration::from_millis(250);
+
+static INSTALLED: OnceLock<(LogQueue, Format)> = OnceLock::new();
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    level: Option<String>,
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Sets up the log and sends panics to it, unless the program has a subscriber of its own.
+pub(super) fn install(config: &Config) -> Result {
+    let settings: Settings = config.section("log")?;
+    let filter = filter(config, settings.level.as_deref().unwrap_or("info"))?;
+    let queue = LogQueue::start(io::stderr())?;
+    let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(queue.clone());
+    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
+    let installed = match settings.format {
+        Format::Json => builder.json().flatten_event(true).finish().try_init(),
+        Format::Text => {
+            let fields = format::debug_fn(write_field).delimited(" ");
+            builder.with_ansi(colour).fmt_fields(fields).finish().try_init()
+        }
+    };
+    if installed.is_ok() {
+        INSTALLED.get_or_init(|| (queue, settings.format));
+        // The default hook writes to standard error itself, which may block and is not JSON.
+        std::panic::set_hook(Box::new(|panic| {
+            let backtrace = Some(Backtrace::capture());
+            let backtrace = backtrace.filter(|trace| trace.status() == BacktraceStatus::Captured);
+            tracing::error!(
+                target: "igo",
+                thread = thread::current().name(),
+                location = panic.location().map(tracing::field::display),
+                backtrace = backtrace.map(|trace| tracing::field::display(format!("\n{trace}"))),
+                "panic: {}", panic.payload_as_str().unwrap_or("no message")
+            );
+        }));
+    }
+    Ok(())
+}
+
+pub(crate) fn is_text() -> bool {
+    INSTALLED.get().is_some_and(|(_, format)| *format == Format::Text)
+}
+
+/// Waits until everything logged has been written: for 250 ms at most, and not past `by`.
+pub(super) fn flush(by: Instant) {
+    if let Some((queue, _)) = INSTALLED.get() {
+        queue.flush(by.min(Instant::now() + FLUSH));
+    }
+}
+
+/// Logs why there is no app to shut down, even if it is the log's own settings.
+pub(super) fn fatal(error: &Error) {
+    if INSTALLED.get().is_none() {
+        let json = env::var("IGO_LOG__FORMAT").is_ok_and(|format| format == "json");
+        let format = if json { "json" } else { "text" };
+        let _nowhere_to_say_so = install(&Config::default().set("log.format", format));
+    }
+    tracing::error!(target: "igo", "cannot start: {error:#}");
+    flush(Instant::now() + FLUSH);
+}
+
+fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
+    const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
+    // To the filter a mistyped level is a crate's name. Only RUST_LOG is commonly used that way.
+    let conventional = Origin::Variable("RUST_LOG".into());
+    let lenient = config.entries().get("log.level").is_some_and(|set| set.origin == conventional);
+    let is_level = |part: &str| part.trim().parse::<LevelFilter>().is_ok();
+    let explicit = level.split(',').all(|part| part.contains('=') || is_level(part));
+    config.require("log.level", lenient || explicit, EXPECTED)?;
+    // A filter that names only other crates must not hide why the app stopped.
+    let floor = if level.split(',').any(is_level) { "" } else { "warn," };
+    let parsed = EnvFilter::builder().parse(format!("{floor}{level}"));
+    parsed.map_err(|_| config.invalid("log.level", EXPECTED))
+}
+
+fn write_field(out: &mut format::Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    match field.name() {
+        "message" => write!(OneLine(out), "{value:?}"),
+        "backtrace" => write!(out, "backtrace={value:?}"),
+        name => write!(OneLine(out), "{name}={value:?}"),
+    }
+}
+
+/// Escapes what would let a client's text forge a line or drive a terminal.
+struct OneLine<W>(W);
+
+impl<W: Write> Write for OneLine<W> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        text.chars().try_for_each(|c| match c {
+            // Line separators, and the marks that reverse the direction of text.
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(self.0, "{}", c.escape_unicode())
+            }
+            _ if c.is_control() => write!(self.0, "{}", c.escape_default()),
+            _ => self.0.write_char(c),
+        })
+    }
+}

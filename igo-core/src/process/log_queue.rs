@@ -1,0 +1,177 @@
+//! The queue between those who log and the one thread that writes.
+//!
+//! When the reader falls behind, the oldest lines go, so the last one is always kept.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex};
+use tracing::Metadata;
+use tracing_subscriber::fmt::MakeWriter;
+
+use super::{log::LAST_LINE, spawn};
+
+const MAX_BYTES: usize = 8 << 20;
+/// What is kept of a backlog that will not be written in time: enough for a shutdown's lines.
+const ENDING_BYTES: usize = 16 << 10;
+/// `PIPE_BUF`: a write up to this size is never mixed with another process's.
+const BATCH_BYTES: usize = 4096;
+
+#[derive(Clone)]
+pub(super) struct LogQueue(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    backlog: Mutex<Backlog>,
+    filled: Condvar,
+    emptied: Condvar,
+}
+
+#[derive(Default)]
+struct Backlog {
+    lines: VecDeque<Vec<u8>>,
+    bytes: usize,
+    dropped: usize,
+    writing: bool,
+    ended: bool,
+}
+
+impl LogQueue {
+    pub(super) fn start(sink: impl Write + Send + 'static) -> io::Result<Self> {
+        let queue = Self(Arc::default());
+        let writer = queue.clone();
+        spawn("igo-log", move || writer.write_to(sink))?;
+        Ok(queue)
+    }
+
+    pub(super) fn flush(&self, by: Instant) {
+        let half_way = Instant::now() + by.saturating_duration_since(Instant::now()) / 2;
+        let unwritten = |backlog: &mut Backlog| backlog.writing || !backlog.lines.is_empty();
+        let mut backlog = self.0.backlog.lock();
+        self.0.emptied.wait_while_until(&mut backlog, unwritten, half_way);
+        backlog.trim(ENDING_BYTES);
+        self.0.emptied.wait_while_until(&mut backlog, unwritten, by);
+    }
+
+    fn push(&self, line: &[u8], last: bool) {
+        let mut backlog = self.0.backlog.lock();
+        if !backlog.ended {
+            backlog.ended = last;
+            backlog.bytes += line.len();
+            backlog.lines.push_back(line.to_vec());
+            backlog.trim(MAX_BYTES);
+            self.0.filled.notify_one();
+        }
+    }
+
+    fn write_to(&self, mut sink: impl Write) {
+        loop {
+            let mut backlog = self.0.backlog.lock();
+            backlog.writing = false;
+            self.0.emptied.notify_all();
+            self.0.filled.wait_while(&mut backlog, |backlog| backlog.lines.is_empty());
+            backlog.writing = true;
+            let batch = backlog.take_batch();
+            let dropped =
+                if backlog.lines.is_empty() { std::mem::take(&mut backlog.dropped) } else { 0 };
+            drop(backlog);
+            write_patiently(&mut sink, &batch);
+            if dropped > 0 {
+                tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
+            }
+        }
+    }
+}
+
+impl Backlog {
+    fn pop(&mut self) -> Option<Vec<u8>> {
+        self.lines.pop_front().inspect(|line| self.bytes -= line.len())
+    }
+
+    fn trim(&mut self, bytes: usize) {
+        while self.bytes > bytes && self.lines.len() > 1 {
+            self.pop();
+            self.dropped += 1;
+        }
+    }
+
+    fn take_batch(&mut self) -> Vec<u8> {
+        let mut batch = self.pop().unwrap_or_default();
+        while self.lines.front().is_some_and(|line| batch.len() + line.len() <= BATCH_BYTES) {
+            batch.extend(self.pop().unwrap_or_default());
+        }
+        batch
+    }
+}
+
+/// Waits out a pipe that the parent made non-blocking. If the reader is gone, so is the line.
+fn write_patiently(sink: &mut impl Write, mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        match sink.write(bytes).map_err(|error| error.kind()) {
+            Ok(written @ 1..) => bytes = &bytes[written..],
+            Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                thread::sleep(Duration::from_millis(1));
+            }
+            Ok(0) | Err(_) => return,
+        }
+    }
+}
+
+/// Takes one line, which the formatter writes in one call.
+pub(super) struct Line<'a> {
+    queue: &'a LogQueue,
+    last: bool,
+}
+
+impl Write for Line<'_> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.queue.push(line, self.last);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<'a> MakeWriter<'a> for LogQueue {
+    type Writer = Line<'a>;
+
+    fn make_writer(&'a self) -> Line<'a> {
+        Line { queue: self, last: false }
+    }
+
+    fn make_writer_for(&'a self, event: &Metadata<'_>) -> Line<'a> {
+        Line { queue: self, last: event.name() == LAST_LINE }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use super::*;
+
+    #[test]
+    fn a_stalled_reader_costs_bounded_memory_and_still_gets_the_last_line() {
+        let (reader, writer) = io::pipe().unwrap();
+        let queue = LogQueue::start(writer).unwrap();
+        let line = [[b'x'; 1023].as_slice(), b"\n"].concat();
+        (0..3 * MAX_BYTES / line.len()).for_each(|_| queue.push(&line, false));
+        queue.push(b"last\n", true);
+        queue.push(b"too late\n", false);
+        {
+            let backlog = queue.0.backlog.lock();
+            assert!(backlog.bytes <= MAX_BYTES);
+            assert_eq!(backlog.lines.back().unwrap(), b"last\n");
+        }
+        queue.flush(Instant::now());
+        let before = BufReader::new(reader).lines().position(|line| line.unwrap() == "last");
+        assert!(before.unwrap() < 1024, "the backlog was not skipped");
+    }
+}

@@ -1,0 +1,156 @@
+//! The app as a whole process. Nothing outside this module touches process-wide state.
+//!
+//! | Thread | Job |
+//! |---|---|
+//! | main | assembly, and the script |
+//! | the app's runtime | everything the app spawns |
+//! | `igo-sequence` | the shutdown sequence and its timers, and nobody else's code |
+//! | `igo-steps` | timers, sockets and tasks of shutdown steps, each of which has a thread |
+//! | `igo-signals`, `igo-ceiling` | the forced exits, which need no runtime at all |
+//! | `igo-log` | the only writer to standard error |
+
+mod exit;
+mod inherit;
+pub(crate) mod log;
+mod log_queue;
+mod manager;
+mod reload;
+mod signals;
+
+use std::{io, mem, panic::Location, process::ExitCode, sync::Arc, thread};
+
+use tokio::runtime::{Builder, Runtime};
+
+use self::{inherit::Inheritance, manager::Manager, reload::Reload};
+use crate::{
+    App, Cause, Config, FailureKind, Mode, Result,
+    failure::contain,
+    lifecycle::Lifecycle,
+    listener::Listeners,
+    shutdown::{self, Policy, Steps},
+    work::unless,
+};
+
+impl App {
+    /// Runs a service until a signal or the app itself stops it. Return the result from `main`.
+    ///
+    /// This reads the settings, sets up the log (unless a `tracing` subscriber is installed
+    /// already), makes the runtime and handles SIGTERM and SIGINT. It returns when the shutdown is
+    /// complete. If it cannot, it ends the process `shutdown.delay + shutdown.timeout` after the
+    /// cause. Call it once, and not from inside a runtime.
+    pub fn run<S>(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> ExitCode {
+        let inheritance = Inheritance::take();
+        Process::main(Mode::Run, |process, config| {
+            let Inheritance { listeners, predecessor, pm2 } = inheritance?;
+            let life = process.launch(Listeners::inheriting(listeners))?;
+            let manager = Manager::new(pm2, predecessor, &life.policy);
+            let reload = Reload::new(&config, &life)?;
+            signals::listen(life.clone(), reload.clone())?;
+
+            process.runtime.block_on(async {
+                let app = App::new(life.clone(), config);
+                let state = app.boot(assemble, manager.admit(&life)).await;
+                manager.attend(&life, state.is_some()).await;
+                life.report.wait().await;
+                // Its `Drop` is somebody else's code, and the last line has been written.
+                mem::forget(state);
+            });
+            reload.finish();
+            Ok(life)
+        })
+    }
+
+    /// Runs a script with the app's resources, and then shuts down, also if the script fails.
+    /// Return the result from `main`.
+    ///
+    /// No listener, worker or periodic job starts, and no signal is handled. The log goes to
+    /// standard error, so standard output is the script's own.
+    ///
+    /// ```no_run
+    /// # use igo_core::{App, Result};
+    /// # async fn assemble(_: &mut App) -> Result<u32> { Ok(1) }
+    /// fn main() -> std::process::ExitCode {
+    ///     App::exec(assemble, async |state| Ok(println!("{state}")))
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn exec<S>(
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+        script: impl AsyncFnOnce(S) -> Result,
+    ) -> ExitCode {
+        let location = Location::caller();
+        Process::main(Mode::Exec, |process, config| {
+            let life = process.launch(Listeners::default())?;
+            process.runtime.block_on(async {
+                let ticket = life.work.enter("app", "script", Some(location));
+                let app = App::new(life.clone(), config);
+                if let Some(state) = app.boot(assemble, async { Ok(()) }).await {
+                    let running = contain(async { script(state).await });
+                    if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
+                        life.abort("script", fault, Cause::ScriptEnded, FailureKind::Script);
+                    }
+                }
+                drop(ticket);
+                life.trigger(Cause::ScriptEnded);
+                life.report.wait().await;
+            });
+            Ok(life)
+        })
+    }
+}
+
+struct Process {
+    mode: Mode,
+    policy: Policy,
+    runtime: Runtime,
+    steps: Runtime,
+}
+
+impl Process {
+    /// Everything that `run` and `exec` share, around a `body` that returns once there is a report.
+    fn main(mode: Mode, body: impl FnOnce(&Self, Config) -> Result<Arc<Lifecycle>>) -> ExitCode {
+        let mut cannot_start = 1;
+        let outcome = (|| {
+            let config = Config::load()?;
+            log::install(&config)?;
+            let policy = Policy::read(&config)?;
+            cannot_start = policy.exit_code(FailureKind::Start);
+            let files: Vec<_> = config.files().iter().map(|f| f.display().to_string()).collect();
+            match files.as_slice() {
+                [] => tracing::info!(target: "igo", "no settings file found"),
+                files => tracing::info!(target: "igo", "settings read from {}", files.join(", ")),
+            }
+            let runtime = Builder::new_multi_thread().enable_all().build()?;
+            let mut steps = Builder::new_multi_thread();
+            let steps = steps.worker_threads(1).thread_name("igo-steps").enable_all().build()?;
+            // Dropping a runtime waits for its blocked threads, and those must not hold the exit.
+            let process = mem::ManuallyDrop::new(Self { mode, policy, runtime, steps });
+            body(&process, config)
+        })();
+        ExitCode::from(match outcome {
+            Ok(life) => exit::orderly(&life),
+            Err(error) => {
+                log::fatal(&error);
+                cannot_start
+            }
+        })
+    }
+
+    /// Makes the app's shared state, and the threads that will end it.
+    fn launch(&self, listeners: Listeners) -> io::Result<Arc<Lifecycle>> {
+        let steps = Steps::as_threads(self.steps.handle().clone());
+        let runtime = self.runtime.handle().clone();
+        let life = Lifecycle::new(self.mode, self.policy.clone(), runtime, steps, listeners);
+
+        let own_runtime = Builder::new_current_thread().enable_time().build()?;
+        let sequence = shutdown::drive(life.clone());
+        spawn("igo-sequence", move || own_runtime.block_on(sequence))?;
+        let watched = life.clone();
+        spawn("igo-ceiling", move || exit::at_ceiling(&watched))?;
+        Ok(life)
+    }
+}
+
+fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(job)
+}

@@ -1,0 +1,92 @@
+//! The `shutdown` section of the settings.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+
+use crate::{
+    Config, FailureKind, Result,
+    config::{Span, duration},
+};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Policy {
+    #[serde(deserialize_with = "duration")]
+    pub(crate) delay: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) timeout: Duration,
+    reserve: Option<Span>,
+    pub(crate) second_signal: SecondSignal,
+    pub(crate) timeouts: BTreeMap<String, Span>,
+    exit_codes: ExitCodes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SecondSignal {
+    Exit,
+    Ignore,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExitCodes {
+    timeout: Option<u8>,
+    hook: Option<u8>,
+    plugin: Option<u8>,
+    start: Option<u8>,
+    crash: Option<u8>,
+    second_signal: Option<u8>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            delay: Duration::ZERO,
+            timeout: Duration::from_secs(10),
+            reserve: None,
+            second_signal: SecondSignal::Exit,
+            timeouts: BTreeMap::new(),
+            exit_codes: ExitCodes::default(),
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn read(config: &Config) -> Result<Self> {
+        let policy: Self = config.section("shutdown")?;
+        config.require("shutdown.timeout", !policy.timeout.is_zero(), "must be above zero")?;
+        let fits = !policy.reserve().is_zero() && policy.reserve() < policy.timeout;
+        config.require("shutdown.reserve", fits, "must be above zero and below the timeout")?;
+        for (plugin, Span(limit)) in &policy.timeouts {
+            let key = format!("shutdown.timeouts.{plugin}");
+            config.require(&key, !limit.is_zero(), "must be above zero")?;
+        }
+        Ok(policy)
+    }
+
+    /// The part of the timeout that is kept for the hook and the closing.
+    pub(crate) fn reserve(&self) -> Duration {
+        self.reserve.map_or(self.timeout / 5, |Span(reserve)| reserve)
+    }
+
+    /// A moment for things to settle: for cut tasks to drop, or for the last line to be written.
+    pub(crate) fn margin(&self) -> Duration {
+        (self.reserve() / 20).min(Duration::from_millis(25))
+    }
+
+    pub(crate) fn exit_code(&self, kind: FailureKind) -> u8 {
+        let codes = &self.exit_codes;
+        let chosen = match kind {
+            FailureKind::Timeout => codes.timeout,
+            FailureKind::Hook => codes.hook,
+            FailureKind::Plugin => codes.plugin,
+            FailureKind::Start => codes.start,
+            FailureKind::Crash => codes.crash,
+            FailureKind::SecondSignal => codes.second_signal,
+            FailureKind::Script => None,
+        };
+        chosen.unwrap_or(1)
+    }
+}

@@ -1,0 +1,73 @@
+//! How a shutdown went.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::Policy;
+use crate::{Blockers, Cause, Event, Failure, Phase, config::millis};
+
+/// How a shutdown went, worked out from its events. It serializes as the webhook sends it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The id on every line of this shutdown's log.
+    pub shutdown_id: String,
+    /// Why it began.
+    pub cause: Cause,
+    /// 0 if clean, else what `shutdown.exit_codes` gives for the first failure.
+    pub exit_code: u8,
+    /// From the cause to the end, the delay included.
+    #[serde(rename = "duration_ms", serialize_with = "millis")]
+    pub duration: Duration,
+    /// How long each phase took, in order.
+    #[serde(serialize_with = "phases")]
+    pub phases: Vec<(Phase, Duration)>,
+    /// What went wrong, in order.
+    pub failures: Vec<Failure>,
+    /// What was unfinished when time first ran out.
+    pub cut: Blockers,
+    /// Every event, with the time since the cause.
+    #[serde(skip)]
+    pub events: Vec<(Duration, Event)>,
+}
+
+impl Report {
+    /// Whether nothing failed and nothing was cut.
+    pub fn is_clean(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    pub(super) fn new(events: Vec<(Duration, Event)>, duration: Duration, policy: &Policy) -> Self {
+        let Some((_, Event::Began { cause, shutdown_id })) = events.first().cloned() else {
+            unreachable!("a journal takes no event before `Began`");
+        };
+        let mut failures = Vec::new();
+        let mut cut = None;
+        for (_, event) in &events {
+            if let Event::Failed { failure } | Event::TimedOut { failure, .. } = event {
+                failures.push(failure.clone());
+            }
+            if let Event::TimedOut { blockers, .. } = event {
+                cut.get_or_insert_with(|| blockers.clone());
+            }
+        }
+        let starts = events.iter().filter(|(_, event)| event.opens_phase());
+        let ends = starts.clone().skip(1).map(|(at, _)| *at).chain([duration]);
+        let phases =
+            starts.zip(ends).map(|((at, event), end)| (event.phase(), end - *at)).collect();
+        let exit_code = failures.first().map_or(0, |failure| policy.exit_code(failure.kind));
+        let cut = cut.unwrap_or_default();
+        Self { shutdown_id, cause, exit_code, duration, phases, failures, cut, events }
+    }
+}
+
+fn phases<S: Serializer>(phases: &[(Phase, Duration)], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Timed {
+        phase: Phase,
+        #[serde(serialize_with = "millis")]
+        duration_ms: Duration,
+    }
+    serializer.collect_seq(phases.iter().map(|&(phase, duration_ms)| Timed { phase, duration_ms }))
+}

@@ -1,0 +1,157 @@
+//! From nothing to ready, or back to nothing.
+
+use std::{mem, sync::Arc};
+
+use anyhow::{Context as _, bail};
+use tokio::runtime;
+
+use crate::{
+    App, Cause, Config, Context, Failure, FailureKind, Handle, Mode, Report, Result, Stage,
+    failure::{Fault, contain},
+    lifecycle::Lifecycle,
+    listener::Listeners,
+    shutdown::{self, Policy, Steps},
+};
+
+/// The app did not get ready. Whatever it had opened has been closed again.
+#[derive(Debug, thiserror::Error)]
+#[error("the app did not start: {}", self.reason())]
+pub struct StartError(Box<Report>);
+
+impl StartError {
+    /// How the unwinding went. Its first failure is why the start failed.
+    pub fn report(&self) -> &Report {
+        &self.0
+    }
+
+    fn reason(&self) -> String {
+        self.0.failures.first().map_or_else(|| self.0.cause.to_string(), Failure::to_string)
+    }
+}
+
+impl App {
+    /// Starts a service inside the current runtime, as a test would.
+    ///
+    /// Nothing process-wide is touched, so many apps can live in one process. The app runs until
+    /// [`Handle::shutdown`]. Dropping this future closes whatever has been opened.
+    ///
+    /// ```
+    /// use igo_core::{App, Config, Stage};
+    ///
+    /// # #[tokio::main] async fn main() -> igo_core::Result {
+    /// let config = Config::default().set("shutdown.timeout", "2s");
+    /// let (app, jobs) = App::start(config, async |app| Ok(app.tracker("jobs"))).await?;
+    /// jobs.spawn("greet", async { Ok(()) })?;
+    /// assert_eq!(app.shutdown().await.exit_code, 0);
+    /// assert_eq!(app.stage(), Stage::Stopped);
+    /// # Ok(()) }
+    /// ```
+    pub async fn start<S>(
+        config: Config,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+    ) -> Result<(Handle, S), StartError> {
+        embed(Mode::Start, config, assemble).await
+    }
+
+    /// Like [`start`](Self::start), but for a script inside somebody else's runtime: resources are
+    /// opened, and no listener or worker starts.
+    pub async fn configure<S>(
+        config: Config,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+    ) -> Result<(Handle, S), StartError> {
+        embed(Mode::Configure, config, assemble).await
+    }
+
+    /// Assembles the app and starts its plugins. `None` means that a shutdown is under way.
+    ///
+    /// `admitted` has the last word before the app counts as ready.
+    pub(crate) async fn boot<S>(
+        mut self,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+        admitted: impl Future<Output = Result>,
+    ) -> Option<S> {
+        let life = self.life.clone();
+        let _ending = Ending(&life);
+        let _named = life.steps.running.enter("app", "start-up", None);
+        let start_up = contain(async {
+            let state = assemble(&mut self).await?;
+            self.start_plugins().await?;
+            admitted.await?;
+            Ok(state)
+        });
+        let outcome = tokio::select! {
+            biased;
+            () = life.reached(Stage::Delaying) => return None,
+            outcome = start_up => outcome,
+        };
+        let state = outcome.map_err(|fault| fail_start(&life, fault)).ok()?;
+        if !life.advance(Stage::Ready) {
+            return None;
+        }
+        if life.mode.is_service() {
+            mem::take(&mut self.launches).into_iter().for_each(|launch| launch());
+        }
+        Some(state)
+    }
+
+    async fn start_plugins(&self) -> Result {
+        if !self.mistakes.is_empty() {
+            bail!("{}", self.mistakes.join("; "));
+        }
+        if !self.mode().is_service() {
+            return Ok(());
+        }
+        for name in self.life.policy.timeouts.keys().filter(|name| !self.has_plugin(name)) {
+            let key = format!("shutdown.timeouts.{name}");
+            tracing::warn!(target: "igo", "{}", self.config.invalid(&key, "no plugin has this name"));
+        }
+        self.config
+            .warnings()
+            .iter()
+            .for_each(|warning| tracing::warn!(target: "igo", "{warning}"));
+        for plugin in self.life.plugins() {
+            let cx = Context { app: self.handle(), plugin: plugin.name().into(), deadline: None };
+            plugin.start(&cx).await.with_context(|| format!("cannot start {}", plugin.name()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Lets the shutdown go ahead when start-up ends, also when it ends by being dropped.
+struct Ending<'a>(&'a Lifecycle);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        if self.0.stage() == Stage::Starting {
+            self.0.trigger(Cause::Requested("start-up was abandoned".into()));
+        }
+        self.0.assembled.cancel();
+    }
+}
+
+fn fail_start(life: &Lifecycle, fault: Fault) {
+    life.abort("start-up", fault, Cause::StartFailed, FailureKind::Start);
+}
+
+async fn embed<S>(
+    mode: Mode,
+    config: Config,
+    assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+) -> Result<(Handle, S), StartError> {
+    let (policy, bad_settings) = match Policy::read(&config) {
+        Ok(policy) => (policy, None),
+        Err(error) => (Policy::default(), Some(error)),
+    };
+    let runtime = runtime::Handle::current();
+    let steps = Steps::as_tasks(runtime.clone());
+    let life = Lifecycle::new(mode, policy, runtime, steps, Listeners::default());
+    tokio::spawn(shutdown::drive(life.clone()));
+
+    if let Some(error) = bad_settings {
+        fail_start(&life, Fault::Error(error));
+    }
+    match App::new(Arc::clone(&life), config).boot(assemble, async { Ok(()) }).await {
+        Some(state) => Ok((Handle(life), state)),
+        None => Err(StartError(Box::new(life.report.wait().await.clone()))),
+    }
+}

@@ -1,0 +1,11 @@
+//! Background work: the count of it, and the ways to add to that count.
+
+mod ledger;
+mod periodic;
+mod tracker;
+mod worker;
+
+pub(crate) use ledger::{Ledger, Ticket};
+pub use tracker::{Refused, Tracker, Work};
+pub use worker::Stop;
+pub(crate) use worker::unless;

@@ -1,0 +1,42 @@
+//! Jobs that run on a timer.
+
+use std::{panic::Location, time::Duration};
+
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::unless;
+use crate::{App, Result, Stage, failure::contain};
+
+impl App {
+    /// Runs `tick` once the app is ready, and then every `period`. Scripts do not run it.
+    ///
+    /// Ticks never overlap, and missed ones are not made up for. The drain waits for a running tick
+    /// and starts no new one. A tick's error or panic is logged, and the next tick runs as usual.
+    #[track_caller]
+    pub fn every<S, F, Fut>(&mut self, name: &str, period: Duration, state: S, tick: F)
+    where
+        S: Clone + Send + 'static,
+        F: FnOnce(S) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output = Result> + Send + 'static,
+    {
+        if period.is_zero() {
+            return self.mistakes.push(format!("the periodic job '{name}' has a period of zero"));
+        }
+        let (life, name, location) = (self.life.clone(), name.to_owned(), Location::caller());
+        let runtime = life.runtime.clone();
+        let ticking = async move {
+            let mut timer = interval(period);
+            timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            while unless(life.reached(Stage::Draining), timer.tick()).await.is_some()
+                && let Ok(_ticket) = life.work.enter(name.as_str(), "tick", Some(location))
+            {
+                let (tick, state) = (tick.clone(), state.clone());
+                let running = contain(async move { tick(state).await });
+                if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
+                    tracing::error!(target: "igo", "a tick of '{name}' failed: {fault}");
+                }
+            }
+        };
+        self.when_ready(move || drop(runtime.spawn(ticking)));
+    }
+}

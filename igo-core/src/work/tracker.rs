@@ -1,0 +1,105 @@
+//! Named work that the drain waits for.
+
+use std::{borrow::Cow, panic::Location, sync::Arc};
+
+use tokio::sync::watch;
+use tracing::Instrument;
+
+use super::{Ticket, unless};
+use crate::{Handle, Result, Stage, failure::contain};
+
+/// Counts named work in flight, so that the drain waits for it. Made by
+/// [`App::tracker`](crate::App::tracker), and cheap to clone.
+///
+/// Work that work starts is awaited too: a tracker admits new items all through the drain, and
+/// refuses them once the drain is over.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> igo_core::Result {
+/// use igo_core::{App, Config};
+///
+/// let (app, mail) = App::start(Config::default(), async |app| Ok(app.tracker("mail"))).await?;
+/// mail.spawn("welcome", async { Ok(()) })?;
+/// app.shutdown().await;
+/// assert!(mail.track("too late").is_err());
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Tracker {
+    app: Handle,
+    name: Arc<str>,
+    count: watch::Sender<usize>,
+}
+
+/// One tracked item. It is finished when this is dropped.
+#[derive(Debug)]
+#[must_use = "the work counts as finished when this is dropped"]
+pub struct Work {
+    count: watch::Sender<usize>,
+    _ticket: Ticket,
+}
+
+/// A [`Tracker`] was given work after the drain.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("Tracker '{tracker}' refused '{what}': the application is shutting down.")]
+pub struct Refused {
+    tracker: Arc<str>,
+    what: Cow<'static, str>,
+}
+
+impl Tracker {
+    pub(crate) fn new(app: Handle, name: &str) -> Self {
+        Self { app, name: name.into(), count: watch::Sender::new(0) }
+    }
+
+    /// Counts one item until the guard is dropped. Send the guard along with a queued item.
+    #[track_caller]
+    pub fn track(&self, what: impl Into<Cow<'static, str>>) -> Result<Work, Refused> {
+        let entered = self.app.0.work.enter(self.name.clone(), what, Some(Location::caller()));
+        let ticket = entered.map_err(|what| Refused { tracker: self.name.clone(), what })?;
+        self.count.send_modify(|count| *count += 1);
+        Ok(Work { count: self.count.clone(), _ticket: ticket })
+    }
+
+    /// Runs a one-off job in the background. Its error or panic is logged, and the app goes on.
+    /// A job that outlasts the drain is dropped.
+    #[track_caller]
+    pub fn spawn(
+        &self,
+        what: impl Into<Cow<'static, str>>,
+        job: impl Future<Output = Result> + Send + 'static,
+    ) -> Result<(), Refused> {
+        let what = what.into();
+        let work = self.track(what.clone())?;
+        let (tracker, cut) = (self.name.clone(), self.app.0.cut.clone());
+        let job = async move {
+            let _work = work;
+            if let Some(Err(fault)) = unless(cut.cancelled(), contain(job)).await {
+                tracing::error!(target: "igo", "job '{what}' of '{tracker}' failed: {fault}");
+            }
+        };
+        self.app.0.runtime.spawn(job.in_current_span());
+        Ok(())
+    }
+
+    /// Whether the drain has begun. A long job can ask between two pieces of its work.
+    pub fn is_draining(&self) -> bool {
+        self.app.stage() >= Stage::Draining
+    }
+
+    /// Resolves once this tracker has nothing in flight.
+    pub async fn idle(&self) {
+        drop(self.count.subscribe().wait_for(|count| *count == 0).await);
+    }
+
+    /// The app whose drain waits for this tracker.
+    pub fn app(&self) -> &Handle {
+        &self.app
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.count.send_modify(|count| *count -= 1);
+    }
+}

@@ -1,0 +1,148 @@
+//! Long-lived tasks.
+
+use std::{panic::Location, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::Ledger;
+use crate::{
+    App, Cause, FailureKind, Handle, Result, Stage, failure::contain, lifecycle::Lifecycle,
+};
+
+/// Tells a worker when to stop.
+#[derive(Debug, Clone)]
+pub struct Stop {
+    app: Handle,
+    role: Role,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Role {
+    /// Brings work in, so it stops when the drain begins.
+    Producer,
+    /// Works off the app's own work, so it stops when there is none left.
+    Consumer,
+}
+
+impl Stop {
+    /// Whether it is time to stop.
+    pub fn is_requested(&self) -> bool {
+        match self.role {
+            Role::Producer => self.app.stage() >= Stage::Draining,
+            Role::Consumer => self.app.0.sealed.is_cancelled(),
+        }
+    }
+
+    /// Resolves when it is time to stop.
+    pub async fn requested(&self) {
+        match self.role {
+            Role::Producer => self.app.reached(Stage::Draining).await,
+            Role::Consumer => self.app.0.sealed.cancelled().await,
+        }
+    }
+
+    /// Waits for `next`, or drops it and gives `None` when it is time to stop. Wrap the waiting for
+    /// an item in this, and not the handling of one.
+    pub async fn or<T>(&self, next: impl Future<Output = T>) -> Option<T> {
+        unless(self.requested(), next).await
+    }
+}
+
+impl App {
+    /// Adds a long-lived task that brings work in, such as a poller. It starts once the app is
+    /// ready, is told to stop when the drain begins, and is awaited. Scripts do not run it.
+    ///
+    /// If it returns an error, the app shuts down in order and exits 1. A panic is a crash.
+    ///
+    /// ```
+    /// # async fn next_message() {}
+    /// # fn assemble(app: &mut igo_core::App) {
+    /// app.worker("inbox", async |stop| {
+    ///     while let Some(message) = stop.or(next_message()).await {
+    ///         // A shutdown never interrupts this part.
+    ///     }
+    ///     Ok(())
+    /// });
+    /// # }
+    /// ```
+    #[track_caller]
+    pub fn worker<F, Fut>(&mut self, name: &str, worker: F)
+    where
+        F: FnOnce(Stop) -> Fut + Send + 'static,
+        Fut: Future<Output = Result> + Send + 'static,
+    {
+        let (life, name, location) = (self.life.clone(), name.to_owned(), Location::caller());
+        self.when_ready(move || launch(life, Role::Producer, name, location, worker));
+    }
+
+    /// Adds a long-lived task that works off the app's own work, such as a queue that requests
+    /// fill. It starts at once, in scripts too, and is told to stop only when nothing is in flight.
+    /// Queue each item with its [`Work`](crate::Work) guard, so that it counts until it is done.
+    ///
+    /// Errors and panics are treated as a [`worker`](Self::worker)'s.
+    ///
+    /// ```
+    /// # fn assemble(app: &mut igo_core::App) -> igo_core::Result {
+    /// let (queue, mut items) = tokio::sync::mpsc::channel(100);
+    /// app.consumer("mailer", async move |stop| {
+    ///     while let Some((address, _work)) = stop.or(items.recv()).await.flatten() {
+    ///         println!("writing to {address}");
+    ///     }
+    ///     Ok(())
+    /// });
+    /// queue.try_send(("ops@example.com", app.tracker("mail").track("welcome")?))?;
+    /// # Ok(()) }
+    /// ```
+    #[track_caller]
+    pub fn consumer<F, Fut>(&mut self, name: &str, consumer: F)
+    where
+        F: FnOnce(Stop) -> Fut + Send + 'static,
+        Fut: Future<Output = Result> + Send + 'static,
+    {
+        launch(self.life.clone(), Role::Consumer, name.to_owned(), Location::caller(), consumer);
+    }
+
+    pub(super) fn when_ready(&mut self, launch: impl FnOnce() + Send + 'static) {
+        // The lock only makes it `Sync`, so that a future that holds `&App` is `Send`.
+        let launch = Mutex::new(launch);
+        self.launches.push(Box::new(move || launch.into_inner()()));
+    }
+}
+
+fn launch<F, Fut>(
+    life: Arc<Lifecycle>,
+    role: Role,
+    name: String,
+    location: &'static Location<'static>,
+    worker: F,
+) where
+    F: FnOnce(Stop) -> Fut + Send + 'static,
+    Fut: Future<Output = Result> + Send + 'static,
+{
+    let (ledger, what): (&Ledger, _) = match role {
+        Role::Producer => (&life.work, "worker"),
+        Role::Consumer => (&life.consumers, "consumer"),
+    };
+    let Ok(ticket) = ledger.enter(name.as_str(), what, Some(location)) else { return };
+    life.runtime.clone().spawn(async move {
+        // Held until the failure is on record, so that the drain cannot end before that.
+        let _ticket = ticket;
+        let stop = Stop { app: Handle(life.clone()), role };
+        let running = contain(async move { worker(stop).await });
+        if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
+            life.abort(&name, fault, Cause::WorkerFailed(name.clone()), FailureKind::Plugin);
+        }
+    });
+}
+
+/// Runs `future`, but never polls it again once `stop` has resolved.
+pub(crate) async fn unless<T>(
+    stop: impl Future<Output = ()>,
+    future: impl Future<Output = T>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = stop => None,
+        output = future => Some(output),
+    }
+}

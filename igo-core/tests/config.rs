@@ -1,0 +1,128 @@
+//! Settings, read from real files.
+
+use std::{fs, time::Duration};
+
+use igo_core::{Config, Result, config::duration};
+use serde::Deserialize;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Http {
+    port: u16,
+    code: String,
+    open: bool,
+    limit: Option<u32>,
+    tags: Vec<u8>,
+    #[serde(deserialize_with = "duration")]
+    wait: Duration,
+}
+
+fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Config> {
+    let folder = tempfile::tempdir()?;
+    fs::create_dir(folder.path().join("sub"))?;
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text)?;
+    }
+    Config::load_from(folder.path(), variables.iter().copied())
+}
+
+fn http(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Http> {
+    load(files, variables)?.section("http")
+}
+
+fn refusal(files: &[(&str, &str)], variables: &[(&str, &str)]) -> String {
+    format!("{:#}", http(files, variables).unwrap_err())
+}
+
+#[test]
+fn later_sources_win() {
+    let files =
+        [("igo.toml", "http = { port = 1, code = 'base' }"), ("igo.live.toml", "http.port = 2")];
+    let variables = [("IGO_ENV", "live"), ("PORT", "3"), ("IGO_HTTP__PORT", "4")];
+    for count in 0..=3 {
+        let http = http(&files, &variables[..count]).unwrap();
+        assert_eq!((usize::from(http.port), http.code.as_str()), (count + 1, "base"));
+    }
+}
+
+#[test]
+fn a_variable_is_typed_by_the_field_that_reads_it() {
+    for code in ["007", "true", "[a]", "1e3", "", "\"quoted\""] {
+        let variables =
+            [("IGO_HTTP__CODE", code), ("IGO_HTTP__OPEN", "true"), ("IGO_HTTP__LIMIT", "12")];
+        let expected = Http { code: code.into(), open: true, limit: Some(12), ..Http::default() };
+        assert_eq!(http(&[], &variables).unwrap(), expected);
+    }
+}
+
+#[test]
+fn durations_have_units_or_are_milliseconds() {
+    for (text, millis) in [
+        ("'5s'", 5000),
+        ("'250ms'", 250),
+        ("1500", 1500),
+        ("'1500'", 1500),
+        ("'1.5s'", 1500),
+        ("0", 0),
+    ] {
+        let file = format!("http.wait = {text}");
+        assert_eq!(http(&[("igo.toml", &file)], &[]).unwrap().wait, Duration::from_millis(millis));
+    }
+    for text in ["-1", "'soon'", "1.5", "'100000years'", "9223372036854775807", "true"] {
+        let message = refusal(&[("igo.toml", &format!("http.wait = {text}"))], &[]);
+        assert!(
+            message.contains("http.wait") && message.contains("a duration such as"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn errors_name_the_key_and_its_source_and_never_the_value() {
+    let variable = refusal(&[], &[("PORT", "hunter2")]);
+    assert_eq!(variable, "setting http.port (from PORT): expected a whole number from 0 to 65535");
+    let unknown = refusal(&[], &[("IGO_HTTP__Prot", "hunter2")]);
+    assert_eq!(unknown, "setting http.prot (from IGO_HTTP__Prot): unknown key");
+    for (text, naming) in [
+        ("http.port = 70000", "http.port (from /"),
+        ("http.tags = [1, 'hunter2']", "http.tags.1 (from /"),
+        ("http = 'hunter2'", "http (from /"),
+        ("[http]\n\ncode = hunter2", "igo.toml, line 3"),
+    ] {
+        let message = refusal(&[("igo.toml", text)], &[]);
+        assert!(message.contains(naming) && !message.contains("hunter2"), "{message}");
+    }
+    let config = load(&[], &[("DATABASE_URL", "hunter2"), ("IGO_DB__MAIN__PORT", "x")]).unwrap();
+    assert!(!format!("{config:?}").contains("hunter2"));
+    let nested = config.section::<Http>("db.main").unwrap_err().to_string();
+    assert!(nested.starts_with("setting db.main.port (from IGO_DB__MAIN__PORT)"), "{nested}");
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_like_a_clean_one() {
+    assert_eq!(http(&[("igo.toml", "\u{feff}[http]\r\nport = 8\r\n")], &[]).unwrap().port, 8);
+}
+
+#[test]
+fn files_are_read_beside_igo_config_which_must_exist() {
+    let files = [
+        ("igo.toml", "http.port = 1"),
+        ("sub/a.toml", "http.code = 'a'"),
+        ("sub/igo.live.toml", "http.port = 2"),
+    ];
+    let found = http(&files, &[("IGO_CONFIG", "sub/a.toml"), ("IGO_ENV", "live")]).unwrap();
+    assert_eq!((found.port, found.code.as_str()), (2, "a"));
+    assert!(refusal(&files, &[("IGO_CONFIG", "sub/b.toml")]).contains("does not exist"));
+}
+
+#[test]
+fn what_platforms_inject_is_no_setting() {
+    let variables =
+        [("IGO_PORT", "tcp://10.0.0.1:80"), ("IGO_HTTP_SERVICE_PORT", "80"), ("PORT", "")];
+    assert!(load(&[], &variables).unwrap().entries().is_empty());
+}
+
+#[test]
+fn an_endless_file_is_refused() {
+    assert!(refusal(&[], &[("IGO_CONFIG", "/dev/zero")]).contains("larger than 1 MiB"));
+}
