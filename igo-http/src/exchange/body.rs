@@ -1,0 +1,113 @@
+//! A reply's body, which keeps its request in flight until the last byte has been written.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+use super::stream::Ending;
+use crate::server::Exchange;
+
+pin_project! {
+    #[project = SourceProjection]
+    pub(super) enum Source<B> {
+        App { #[pin] body: B },
+        Own { bytes: Bytes },
+    }
+}
+
+impl<B: Body> Source<B> {
+    pub(super) fn own(bytes: Bytes) -> Self {
+        Self::Own { bytes }
+    }
+
+    #[inline]
+    pub(super) fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::App { body } => body.size_hint(),
+            Self::Own { bytes } => SizeHint::with_exact(bytes.len() as u64),
+        }
+    }
+}
+
+pin_project! {
+    pub(crate) struct ReplyBody<B> {
+        #[pin]
+        source: Source<B>,
+        ending: Option<Box<Ending>>,
+        exchange: Exchange,
+    }
+}
+
+impl<B> ReplyBody<B> {
+    #[inline]
+    pub(super) fn new(source: Source<B>, ending: Option<Box<Ending>>, exchange: Exchange) -> Self {
+        Self { source, ending, exchange }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    #[inline]
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        if this.ending.as_mut().is_some_and(|ending| ending.is_due(cx)) {
+            return Poll::Ready(None);
+        }
+        let mut frame = match this.source.project() {
+            SourceProjection::App { body } => ready!(body.poll_frame(cx)),
+            SourceProjection::Own { bytes } if bytes.is_empty() => None,
+            SourceProjection::Own { bytes } => Some(Ok(Frame::data(std::mem::take(bytes)))),
+        };
+        if (this.ending.is_some() || this.exchange.http2)
+            && let Some(Ok(frame)) = &mut frame
+            && let Some(data) = frame.data_mut()
+        {
+            if let Some(ending) = this.ending {
+                ending.pass(data);
+            }
+            if this.exchange.http2 {
+                hold_while_queued(data, this.exchange);
+            }
+        }
+        Poll::Ready(frame)
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        match &self.source {
+            Source::App { body } => body.is_end_stream(),
+            Source::Own { bytes } => bytes.is_empty(),
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        self.source.size_hint()
+    }
+}
+
+/// HTTP/2 drops the body while its chunks still wait for flow control, so each holds the exchange.
+fn hold_while_queued(data: &mut Bytes, exchange: &Exchange) {
+    struct Chunk {
+        bytes: Bytes,
+        _exchange: Exchange,
+    }
+
+    impl AsRef<[u8]> for Chunk {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+
+    *data = Bytes::from_owner(Chunk { bytes: std::mem::take(data), _exchange: exchange.clone() });
+}

@@ -1,0 +1,61 @@
+//! A handler that outlives its client.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use axum::BoxError;
+use futures_util::future::BoxFuture;
+use tokio::runtime;
+
+use crate::server::{CURRENT, Exchange};
+
+/// hyper drops a handler when the client goes, which would cut a POST's work in half. Given an
+/// exchange, this moves the handler to a task of its own instead, where the drain waits for it.
+pub(super) struct Detachable<T: 'static> {
+    /// Out of its place while it is polled, so that one that ends or panics is never detached.
+    future: Option<BoxFuture<'static, Result<T, BoxError>>>,
+    exchange: Option<Exchange>,
+}
+
+impl<T> Detachable<T> {
+    pub(super) fn new(
+        future: BoxFuture<'static, Result<T, BoxError>>,
+        exchange: Option<Exchange>,
+    ) -> Self {
+        Self { future: Some(future), exchange }
+    }
+}
+
+impl<T> Future for Detachable<T> {
+    type Output = Result<T, BoxError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut future = self.future.take().expect("polled after its end");
+        let polled = future.as_mut().poll(cx);
+        match polled {
+            Poll::Pending => self.future = Some(future),
+            Poll::Ready(_) => self.exchange = None,
+        }
+        polled
+    }
+}
+
+impl<T> Drop for Detachable<T> {
+    fn drop(&mut self) {
+        let (Some(future), Some(exchange)) = (self.future.take(), self.exchange.take()) else {
+            return;
+        };
+        let Ok(runtime) = runtime::Handle::try_current() else { return };
+        let server = exchange.connection.server.clone();
+        let Ok(permit) = server.detached.clone().try_acquire_owned() else {
+            let name = exchange.name();
+            return tracing::warn!(target: "igo", "dropped {name} with its client: http.max_detached are running");
+        };
+        runtime.spawn(CURRENT.scope(exchange.connection.clone(), async move {
+            let _held = (exchange, permit);
+            server.cut.run_until_cancelled(future).await;
+        }));
+    }
+}

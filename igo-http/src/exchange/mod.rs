@@ -1,0 +1,122 @@
+//! One request and its reply, on their way between hyper and the user's service.
+
+mod body;
+mod detach;
+mod reply;
+mod stream;
+
+use std::{
+    cell::RefCell,
+    mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
+
+use axum::BoxError;
+use bytes::Bytes;
+use futures_util::{FutureExt, TryFutureExt};
+use hyper::{
+    Method, Request, Response,
+    body::{Body, Incoming},
+};
+use tower::{Service, ServiceExt};
+
+pub use self::stream::OnDrain;
+use self::{
+    body::ReplyBody,
+    detach::Detachable,
+    reply::{Handler, Reply},
+};
+use crate::{
+    probes::Probe,
+    server::{Connection, Exchange},
+};
+
+/// Any tower service from hyper's requests to responses with a body of `Bytes`, such as an axum
+/// `Router` with or without layers around it. There is nothing to implement.
+pub trait HttpService:
+    Service<
+        Request<Incoming>,
+        Response = Response<Self::Body>,
+        Error: Into<BoxError> + Send,
+        Future: Send,
+    > + Clone
+    + Send
+    + 'static
+{
+    /// The body of its responses.
+    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static;
+}
+
+impl<S, B> HttpService for S
+where
+    S: Service<
+            Request<Incoming>,
+            Response = Response<B>,
+            Error: Into<BoxError> + Send,
+            Future: Send,
+        >,
+    S: Clone + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Body = B;
+}
+
+/// What hyper calls for each request of one connection.
+pub(crate) struct Dispatch<S> {
+    connection: Arc<Connection>,
+    /// The connection's own clone, so that a request needs none.
+    service: RefCell<S>,
+}
+
+impl<S: HttpService> Dispatch<S> {
+    pub(crate) fn new(connection: Arc<Connection>, service: S) -> Self {
+        Self { connection, service: RefCell::new(service) }
+    }
+
+    #[inline]
+    fn handler(
+        &self,
+        request: Request<Incoming>,
+        exchange: &Exchange,
+    ) -> Handler<S::Future, S::Body> {
+        let service = &mut *self.service.borrow_mut();
+        let safe = request.method().is_safe();
+        let future = match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(())) if safe => {
+                return Handler::Inline { future: service.call(request) };
+            }
+            Poll::Ready(Ok(())) => service.call(request).map_err(Into::into).boxed(),
+            Poll::Ready(Err(error)) => async { Err(error.into()) }.boxed(),
+            // The instance that was asked has its place in the queue, so it takes the request.
+            Poll::Pending => {
+                let asked = mem::replace(service, service.clone());
+                asked.oneshot(request).map_err(Into::into).boxed()
+            }
+        };
+        Handler::Boxed { future: Detachable::new(future, (!safe).then(|| exchange.clone())) }
+    }
+}
+
+impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> {
+    type Response = Response<ReplyBody<S::Body>>;
+    type Error = h2::Error;
+    type Future = Reply<S::Future, S::Body>;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        let (connection, method, path) = (&self.connection, request.method(), request.uri().path());
+        if request.version() == hyper::Version::HTTP_2 && connection.has_outstayed_drain() {
+            return Reply::refused();
+        }
+        let exchange = connection.begin(method, path, !request.body().is_end_stream());
+        let kind = reply::Kind { get: method == Method::GET, connect: method == Method::CONNECT };
+        let handler = match Probe::at(&connection.server.settings, method, path) {
+            Some(probe) => Handler::Own { future: probe.answer(connection.server.clone()).boxed() },
+            None => catch_unwind(AssertUnwindSafe(|| self.handler(request, &exchange)))
+                .unwrap_or(Handler::Nothing),
+        };
+        Reply::new(handler, exchange, kind)
+    }
+}

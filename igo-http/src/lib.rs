@@ -1,0 +1,44 @@
+//! An HTTP server for igo that loses no request at a shutdown.
+//!
+//! It speaks HTTP/1.1 and cleartext HTTP/2 on one port, for an axum `Router` or any other tower
+//! service. A client that never retries loses nothing, and a connection without a request in flight
+//! holds the exit for 2 s at most. Handlers need no shutdown code, not even for event streams and
+//! [WebSockets](WebSocketUpgrade).
+//!
+//! ```
+//! use igo_core::{App, Config};
+//! use igo_http::{Http, axum::{Router, routing::get}};
+//!
+//! # #[tokio::main] async fn main() -> igo_core::Result {
+//! let routes = Router::new().route("/", get(async || "hello"));
+//! let config = Config::default().set("http.port", 0);
+//! let (app, ()) = App::start(config, async |app| Http::serve(app, routes)).await?;
+//! println!("listening on {:?}", app.local_addr("http"));
+//! assert!(app.shutdown().await.is_clean());
+//! # Ok(()) }
+//! ```
+
+mod exchange;
+mod extract;
+mod guard;
+mod observe;
+mod plugin;
+mod probes;
+mod server;
+mod settings;
+mod websocket;
+
+pub use axum;
+pub use hyper;
+#[cfg(feature = "metrics")]
+pub use metrics;
+pub use tower;
+
+pub use crate::{
+    exchange::{HttpService, OnDrain},
+    extract::{Draining, Peer},
+    guard::{DrainGuard, Guarded},
+    observe::observe,
+    plugin::Http,
+    websocket::{WebSocket, WebSocketUpgrade},
+};

@@ -1,0 +1,88 @@
+//! The admin port.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Json, Router, extract::State, routing::get};
+use igo_core::{App, Context, Handle, Layer, Plugin, Report, Result, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+use crate::{server::Server, settings::Settings};
+
+const NAME: &str = "admin";
+/// `/in-flight` lists this many of the oldest items.
+const LISTED: usize = 1000;
+/// How long a request that is being answered at the very end may hold the exit.
+const LAST_REPLY: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AdminSettings {
+    host: Option<String>,
+    port: Option<u16>,
+}
+
+pub(super) fn add(app: &mut App) -> Result {
+    let admin: AdminSettings = app.settings(NAME)?;
+    let http = Settings::read(app.config())?;
+    let Some(port) = admin.port.filter(|_| !app.has_plugin(NAME)) else { return Ok(()) };
+    let settings = Settings {
+        host: admin.host.unwrap_or(Settings::default().host),
+        port,
+        idle_grace: Duration::ZERO,
+        syn_filter: false,
+        access_log: false,
+        ..http
+    };
+    let routes = Router::new().route("/in-flight", get(in_flight));
+    #[cfg(feature = "metrics")]
+    let routes = routes.route("/metrics", get(super::metrics::scrape));
+    app.add(Admin(Server::new(app.handle(), settings, routes.with_state::<()>(app.handle()))));
+    Ok(())
+}
+
+async fn in_flight(State(app): State<Handle>) -> Json<Value> {
+    let mut items = app.in_flight();
+    let total = items.len();
+    items.sort_by_key(|item| std::cmp::Reverse(item.age));
+    items.truncate(LISTED);
+    Json(json!({ "stage": app.stage(), "total": total, "items": items }))
+}
+
+struct Admin(Arc<Server>);
+
+#[async_trait]
+impl Plugin for Admin {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn layer(&self) -> Layer {
+        Layer::Telemetry
+    }
+
+    async fn start(&self, cx: &Context) -> Result {
+        let address = self.0.listen(cx)?;
+        tracing::info!(target: "igo", "admin port on http://{address}");
+        Ok(())
+    }
+
+    async fn begin_drain(&self, cx: &Context) -> Result {
+        // After a reload the port speaks for the new process.
+        if cx.app().is_ready() {
+            self.0.stop_accepting(cx.deadline()).await;
+        }
+        Ok(())
+    }
+
+    /// The port closes here and not in `close`, so that it sees every other plugin close.
+    async fn report(&self, _: &Report) {
+        let drained = async {
+            self.0.stop_accepting(Some(Instant::now() + LAST_REPLY)).await;
+            self.0.connections.emptied().await;
+        };
+        let _cut_either_way = timeout(LAST_REPLY, drained).await;
+        self.0.cut();
+    }
+}

@@ -1,0 +1,85 @@
+//! Two JSON POSTs: when a shutdown starts, and when it is complete.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper::Method;
+use igo_core::{App, Handle, Layer, Plugin, Report, Result, Stage, async_trait};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout},
+};
+
+use super::client::{PATIENCE, Receiver};
+
+const NAME: &str = "webhook";
+/// The first POST runs beside the shutdown, so it can afford to wait.
+const STARTED_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    url: Option<String>,
+}
+
+pub(super) fn add(app: &mut App) -> Result {
+    let settings: Settings = app.settings(NAME)?;
+    let Some(url) = settings.url.filter(|url| !url.is_empty() && !app.has_plugin(NAME)) else {
+        return Ok(());
+    };
+    let receiver = Receiver::new(app.config(), "webhook.url", &url)?;
+    let webhook = Webhook { app: app.handle(), receiver, started: Arc::default() };
+    app.add(webhook.clone());
+    tokio::spawn(async move {
+        webhook.app.reached(Stage::Delaying).await;
+        webhook.announce().await;
+    });
+    Ok(())
+}
+
+#[derive(Clone)]
+struct Webhook {
+    app: Handle,
+    receiver: Receiver,
+    started: Arc<OnceCell<()>>,
+}
+
+impl Webhook {
+    /// Sends the first POST, or waits for whoever is sending it.
+    async fn announce(&self) {
+        let Some(Report { shutdown_id, cause, .. }) = self.app.progress() else { return };
+        let body =
+            json!({ "event": "shutdown_started", "shutdown_id": shutdown_id, "cause": cause });
+        self.started.get_or_init(|| self.post(body, STARTED_PATIENCE)).await;
+    }
+
+    async fn post(&self, body: Value, limit: Duration) {
+        let what = format!("the webhook {}", body["event"]);
+        self.receiver.send(&what, Method::POST, "application/json", body.to_string(), limit).await;
+    }
+}
+
+#[async_trait]
+impl Plugin for Webhook {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn layer(&self) -> Layer {
+        Layer::Telemetry
+    }
+
+    async fn report(&self, report: &Report) {
+        // The two arrive in order, unless the first is so slow that the second would be lost.
+        let began = Instant::now();
+        let _still_on_its_way = timeout(PATIENCE / 2, self.announce()).await;
+        let body = json!({
+            "event": "shutdown_complete",
+            "shutdown_id": report.shutdown_id,
+            "exit_code": report.exit_code,
+            "report": report,
+        });
+        self.post(body, PATIENCE.saturating_sub(began.elapsed())).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! The server as a plugin.
+
+use std::{any::Any, fmt, mem, sync::Arc};
+
+use axum::Router;
+use igo_core::{App, Context, Gauge, InFlight, Phase, Plugin, Result, async_trait};
+
+use crate::{HttpService, observe, server::Server, settings::Settings};
+
+/// The app's HTTP server: the plugin `http`.
+pub struct Http(Arc<Server>);
+
+impl Http {
+    /// Serves `service` on `http.host` and `http.port`, with the health probes in front of it.
+    /// Also calls [`observe`].
+    ///
+    /// The port is opened after assembly, and not at all in a script.
+    /// [`Handle::local_addr("http")`](igo_core::Handle::local_addr) then has the address.
+    pub fn serve(app: &mut App, mut service: impl HttpService) -> Result {
+        // A router that was never given its state would build each route anew for every request.
+        if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
+            *router = mem::take(router).with_state(());
+        }
+        observe(app)?;
+        let settings = Settings::read(app.config())?;
+        app.add(Self(Server::new(app.handle(), settings, service)));
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Plugin for Http {
+    fn name(&self) -> &str {
+        "http"
+    }
+
+    async fn start(&self, cx: &Context) -> Result {
+        let address = self.0.listen(cx)?;
+        tracing::info!(target: "igo", "listening on http://{address}");
+        Ok(())
+    }
+
+    async fn begin_drain(&self, cx: &Context) -> Result {
+        let cut = Cut { server: &self.0, cx };
+        if let Some(address) = cx.app().local_addr(self.name()) {
+            let open = self.0.connections.len();
+            cx.emit(
+                Phase::ServerClosing,
+                format_args!("closing {address}, {open} connection(s) open"),
+            );
+        }
+        self.0.stop_accepting(cx.deadline()).await;
+        mem::forget(cut);
+        Ok(())
+    }
+
+    async fn drain(&self, cx: &Context) -> Result {
+        let _cut = Cut { server: &self.0, cx };
+        self.0.connections.emptied().await;
+        Ok(())
+    }
+
+    async fn close(&self, cx: &Context) -> Result {
+        drop(Cut { server: &self.0, cx });
+        Ok(())
+    }
+
+    fn in_flight(&self) -> Vec<InFlight> {
+        self.0.in_flight()
+    }
+
+    fn gauges(&self) -> Vec<Gauge> {
+        let (open, cut) = (self.0.connections.len() as f64, self.0.requests_cut() as f64);
+        vec![
+            Gauge::new("http_connections", "Open connections.", open),
+            Gauge::new("http_requests_cut", "Requests that the shutdown cut.", cut),
+        ]
+    }
+}
+
+/// Closes what is left when it is dropped, which is how a step learns that its time is up.
+struct Cut<'a> {
+    server: &'a Server,
+    cx: &'a Context,
+}
+
+impl Drop for Cut<'_> {
+    fn drop(&mut self) {
+        if let connections @ 1.. = self.server.cut() {
+            let requests = self.server.requests_cut();
+            let message =
+                format_args!("cut {connections} connection(s) with {requests} request(s)");
+            self.cx.emit(Phase::TimeoutReached, message);
+        }
+    }
+}
+
+impl fmt::Debug for Http {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Http").field("settings", &self.0.settings).finish_non_exhaustive()
+    }
+}

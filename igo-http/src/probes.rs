@@ -1,0 +1,66 @@
+//! Readiness, liveness and health.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use hyper::{
+    Method, Response, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue},
+};
+use serde_json::{Value, json};
+
+use crate::{server::Server, settings::Settings};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Probe {
+    Ready,
+    Live,
+    Health,
+}
+
+impl Probe {
+    #[inline]
+    pub(crate) fn at(settings: &Settings, method: &Method, path: &str) -> Option<Self> {
+        let probe = match path {
+            _ if path == settings.ready_path => Self::Ready,
+            _ if path == settings.live_path => Self::Live,
+            _ if path == settings.health_path => Self::Health,
+            _ => return None,
+        };
+        // OPTIONS is what HAProxy's check sends by default.
+        let asks = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
+        (asks && !path.is_empty()).then_some(probe)
+    }
+
+    pub(crate) async fn answer(self, server: Arc<Server>) -> Response<Bytes> {
+        let app = &server.app;
+        let word = |well| if well { "ok" } else { "failing" };
+        match self {
+            Self::Ready => json_reply(app.is_ready(), &json!({ "stage": app.stage() })),
+            Self::Live => json_reply(true, &json!({ "stage": app.stage() })),
+            Self::Health => {
+                let (mut checks, mut well) = (BTreeMap::new(), true);
+                for (plugin, outcome) in app.check(server.settings.health_timeout).await {
+                    // The cause is for the log alone: anybody may be asking.
+                    if let Err(error) = &outcome {
+                        tracing::warn!(target: "igo", "the check of {plugin} failed: {error:#}");
+                    }
+                    well &= outcome.is_ok();
+                    checks.insert(plugin, word(outcome.is_ok()));
+                }
+                json_reply(
+                    well,
+                    &json!({ "status": word(well), "stage": app.stage(), "checks": checks }),
+                )
+            }
+        }
+    }
+}
+
+fn json_reply(well: bool, body: &Value) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(body.to_string()));
+    *response.status_mut() = if well { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}

@@ -1,0 +1,138 @@
+//! A listener and its connections.
+//!
+//! [`life`] decides when a connection ends, and knows nothing of sockets. [`connection`] holds one
+//! life and its socket, [`task`] serves it, [`watch`] keeps its time, and [`registry`] knows them all.
+
+mod accept;
+mod connection;
+mod kernel;
+mod life;
+mod registry;
+mod socket;
+mod task;
+mod watch;
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use igo_core::{Context, Handle, InFlight, Result};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Semaphore,
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::connection::{CURRENT, Connection, Exchange};
+use self::{
+    life::{Drain, LINGER, Timing},
+    registry::Registry,
+};
+use crate::{HttpService, settings::Settings};
+
+/// Starts the task of one connection. It hides the service's type from everything else.
+type Launch = Box<dyn Fn(Arc<Connection>) + Send>;
+
+pub(crate) struct Server {
+    pub(crate) app: Handle,
+    pub(crate) settings: Settings,
+    pub(crate) connections: Registry,
+    /// One permit for each handler that runs on without its client.
+    pub(crate) detached: Arc<Semaphore>,
+    pub(crate) draining: CancellationToken,
+    pub(crate) cut: CancellationToken,
+    drain: OnceLock<Drain>,
+    requests_cut: OnceLock<usize>,
+    launch: Mutex<Option<Launch>>,
+    acceptor: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Server {
+    pub(crate) fn new(app: Handle, settings: Settings, service: impl HttpService) -> Arc<Self> {
+        let launch = move |connection| task::spawn(connection, service.clone());
+        Arc::new(Self {
+            app,
+            connections: Registry::default(),
+            detached: Arc::new(Semaphore::new(settings.max_detached.min(Semaphore::MAX_PERMITS))),
+            settings,
+            draining: CancellationToken::new(),
+            cut: CancellationToken::new(),
+            drain: OnceLock::new(),
+            requests_cut: OnceLock::new(),
+            launch: Mutex::new(Some(Box::new(launch))),
+            acceptor: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn listen(self: &Arc<Self>, cx: &Context) -> Result<SocketAddr> {
+        let listener = cx.listen(&self.settings.host, self.settings.port)?;
+        let address = listener.socket().local_addr()?;
+        let launch = self.launch.lock().take().expect("a plugin starts once");
+        let acceptor = accept::Acceptor::new(self.clone(), listener, launch)?;
+        *self.acceptor.lock() = Some(tokio::spawn(acceptor.run()));
+        tokio::spawn(
+            self.draining.clone().run_until_cancelled_owned(self.clone().enforce_limits()),
+        );
+        Ok(address)
+    }
+
+    /// Begins the drain, and resolves once the listener is closed. `cut` is when time will be up.
+    pub(crate) async fn stop_accepting(&self, cut: Option<Instant>) {
+        self.drain.get_or_init(|| Drain::new(Instant::now(), cut));
+        self.draining.cancel();
+        self.connections.all().iter().for_each(|connection| connection.alert());
+        let acceptor = self.acceptor.lock().take();
+        if let Some(acceptor) = acceptor {
+            let _ended_either_way = acceptor.await;
+        }
+    }
+
+    /// Closes every connection at once, and tells how many there were. A second call finds none.
+    pub(crate) fn cut(&self) -> usize {
+        if self.requests_cut.set(self.in_flight().len()).is_err() {
+            return 0;
+        }
+        self.cut.cancel();
+        self.draining.cancel();
+        let connections = self.connections.all();
+        connections.iter().for_each(|connection| connection.sever());
+        connections.len()
+    }
+
+    pub(crate) fn requests_cut(&self) -> usize {
+        self.requests_cut.get().copied().unwrap_or(0)
+    }
+
+    pub(crate) fn in_flight(&self) -> Vec<InFlight> {
+        self.connections.all().iter().flat_map(|connection| connection.in_flight()).collect()
+    }
+
+    /// Until when to wait for a peer from now on: [`LINGER`], but never up to the cut.
+    pub(crate) fn patience(&self) -> Instant {
+        let until = Instant::now() + LINGER;
+        self.drain.get().map_or(until, |drain| drain.bound(until))
+    }
+
+    fn timing(&self) -> Timing {
+        let Settings { idle_grace, head_timeout, idle_timeout, .. } = self.settings;
+        Timing { idle_grace, head_timeout, idle_timeout, drain: self.drain.get().copied() }
+    }
+
+    /// One coarse sweep does the work of a timer per request.
+    async fn enforce_limits(self: Arc<Self>) {
+        let shortest = self.settings.head_timeout.min(self.settings.idle_timeout);
+        loop {
+            sleep((shortest / 4).min(Duration::from_secs(1))).await;
+            let (timing, now) = (self.timing(), Instant::now());
+            for connection in self.connections.all() {
+                if connection.lock().life.deadline(&timing).is_some_and(|due| due <= now) {
+                    connection.alert();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The task of one connection: tell the protocol, serve it, close in stages.
+
+use std::{
+    future::poll_fn,
+    net::Shutdown,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::TokioIo;
+use igo_core::Stage;
+use socket2::SockRef;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    CURRENT, Connection, kernel,
+    life::{State, TAIL_POLL},
+    socket::Socket,
+    watch::Watch,
+};
+use crate::{HttpService, exchange::Dispatch};
+
+const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// This much always fits the peer's first window, so it leaves no tail in the kernel.
+const ONE_SEGMENT: usize = 1400;
+
+pub(super) fn spawn(connection: Arc<Connection>, service: impl HttpService) {
+    tokio::spawn(CURRENT.scope(connection.clone(), async move {
+        if let Some(orderly) = serve(&connection, service).await
+            && !may_close_at_once(&connection, orderly)
+        {
+            // Boxed, since most connections never get here and all would pay for its size.
+            Box::pin(close_in_stages(&connection)).await;
+        }
+        connection.lock().stream = None;
+    }));
+}
+
+/// Gives whether HTTP ended in good order, or `None` if the connection expired or was cut.
+async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Option<bool> {
+    let mut watch = Watch::new(connection).await;
+    let mut opening = Vec::new();
+    poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await?;
+
+    let max_head = connection.server.settings.max_head_bytes;
+    let is_http2 = opening.starts_with(PREFACE);
+    let socket = TokioIo::new(Socket::lend(connection.clone(), opening));
+    let service = Dispatch::new(connection.clone(), service);
+    if is_http2 {
+        connection.lock().life.speaks_http2();
+        let mut builder = http2::Builder::new(Streams(connection.clone()));
+        let mut http =
+            Box::pin(builder.max_header_list_size(max_head).serve_connection(socket, service));
+        drop(builder);
+        let mut warned = false;
+        let mut serve = |cx: &mut Context<'_>, leaving: bool| {
+            if leaving && !std::mem::replace(&mut warned, true) {
+                http.as_mut().graceful_shutdown();
+            }
+            http.as_mut().poll(cx).map(|outcome| outcome.is_ok())
+        };
+        poll_fn(|cx| watch.poll(cx, &mut serve)).await
+    } else {
+        // hyper's `graceful_shutdown` would close under a request that is on its way. Replies say
+        // `Connection: close` instead, and the watch ends a connection that stays quiet.
+        let mut http = http1::Builder::new()
+            .header_read_timeout(None)
+            .max_header_size(max_head as usize)
+            .serve_connection(socket, service)
+            .with_upgrades();
+        poll_fn(|cx| watch.poll(cx, |cx, _| Pin::new(&mut http).poll(cx).map(|end| end.is_ok())))
+            .await
+    }
+}
+
+/// Reads until what has come is not the beginning of the HTTP/2 preface, or is all of it.
+fn poll_opening(connection: &Connection, cx: &mut Context<'_>, opening: &mut Vec<u8>) -> Poll<()> {
+    while opening.len() < PREFACE.len() && PREFACE.starts_with(opening) {
+        if !ready!(connection.poll_input(cx, |bytes| opening.extend_from_slice(bytes))) {
+            break;
+        }
+    }
+    Poll::Ready(())
+}
+
+/// Whether no reply can be waiting in the kernel, and no more input is to be expected.
+fn may_close_at_once(connection: &Connection, orderly: bool) -> bool {
+    let inner = connection.lock();
+    let asked_to_close = || {
+        orderly
+            && !inner.had_body
+            && connection.server.app.stage() == Stage::Ready
+            && inner.stream.as_ref().is_some_and(|stream| !kernel::look(stream, false).arrived)
+    };
+    !inner.upgraded && inner.written <= ONE_SEGMENT && (inner.peer_closed || asked_to_close())
+}
+
+/// Closing with unread input sends a reset, which discards what is still on its way to the client.
+/// So let the reply leave, send a FIN, and read until the client's own (RFC 9112, section 9.6).
+async fn close_in_stages(connection: &Arc<Connection>) {
+    poll_fn(|_| if connection.lock().lent { Poll::Pending } else { Poll::Ready(()) }).await;
+
+    let discard_input = |cx: &mut Context<'_>| {
+        while ready!(connection.poll_input(cx, |_| ())) {}
+        Poll::Ready(())
+    };
+    let (server, began) = (&connection.server, Instant::now());
+    let has_tail =
+        || connection.lock().stream.as_ref().is_some_and(|s| kernel::look(s, true).unsent);
+    // Outside a drain the kernel can finish the job alone, since the host is not going away.
+    let patient =
+        || server.draining.is_cancelled() || began.elapsed() < server.settings.idle_timeout;
+    while has_tail() && patient() {
+        connection.lock().life.state = State::Tail;
+        if timeout(TAIL_POLL, poll_fn(discard_input)).await.is_ok() {
+            sleep(TAIL_POLL).await;
+        }
+        connection.lock().life.reply_left(Instant::now());
+    }
+
+    {
+        let mut inner = connection.lock();
+        inner.life.sent_fin(Instant::now());
+        let fin =
+            inner.stream.as_ref().map(|stream| SockRef::from(stream).shutdown(Shutdown::Write));
+        if inner.peer_closed || !matches!(fin, Some(Ok(()))) {
+            return;
+        }
+    }
+    connection.alert();
+    let mut watch = Watch::new(connection).await;
+    poll_fn(|cx| watch.poll(cx, |cx, _| discard_input(cx))).await;
+}
+
+/// Spawns the tasks of a connection's HTTP/2 streams.
+#[derive(Clone)]
+struct Streams(Arc<Connection>);
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {
+    fn execute(&self, stream: F) {
+        tokio::spawn(CURRENT.scope(self.0.clone(), stream));
+    }
+}

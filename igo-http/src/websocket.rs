@@ -1,0 +1,257 @@
+//! WebSockets that a drain closes and waits for.
+
+use std::{
+    fmt,
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
+};
+
+use axum::{
+    Error,
+    extract::{
+        FromRequestParts,
+        ws::{self, CloseFrame, Message, close_code, rejection::WebSocketUpgradeRejection},
+    },
+    response::Response,
+};
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use hyper::http::request::Parts;
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{sleep_until, timeout_at},
+};
+
+use crate::server::{CURRENT, Connection};
+
+/// Use this in place of axum's extractor of the same name, whose sockets know nothing of a drain.
+///
+/// When the drain begins, the handler first gets 2 s to answer a message that it has in hand. Then
+/// the client is sent close code 1001, `send` fails, and `recv` gives `None` once the client has
+/// closed too or 2 s have passed. The handler is awaited before the hook runs. Only one that has
+/// never read, and so has no client's work in hand, is dropped at that point.
+///
+/// ```
+/// use igo_http::{WebSocketUpgrade, axum::response::Response};
+///
+/// async fn echo(upgrade: WebSocketUpgrade) -> Response {
+///     upgrade.on_upgrade(async |mut socket| {
+///         while let Some(Ok(message)) = socket.recv().await {
+///             if socket.send(message).await.is_err() {
+///                 break;
+///             }
+///         }
+///     })
+/// }
+/// ```
+pub struct WebSocketUpgrade {
+    inner: ws::WebSocketUpgrade,
+    connection: Option<Arc<Connection>>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for WebSocketUpgrade {
+    type Rejection = WebSocketUpgradeRejection;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Self::Rejection> {
+        let inner = ws::WebSocketUpgrade::from_request_parts(parts, state).await?;
+        Ok(Self { inner, connection: CURRENT.try_with(Arc::clone).ok() })
+    }
+}
+
+impl WebSocketUpgrade {
+    /// Sets subprotocols, size limits and the like, with axum's own methods.
+    #[must_use]
+    pub fn configure(
+        self,
+        with: impl FnOnce(ws::WebSocketUpgrade) -> ws::WebSocketUpgrade,
+    ) -> Self {
+        Self { inner: with(self.inner), ..self }
+    }
+
+    /// Gives the response that completes the handshake, and runs `handler` on the socket.
+    pub fn on_upgrade<F, Fut>(self, handler: F) -> Response
+    where
+        F: FnOnce(WebSocket) -> Fut + Send + 'static,
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        // axum spawns this untracked. The connection that it holds is what the drain waits for.
+        self.inner.on_upgrade(async move |socket| {
+            let (reading, watched) = watch::channel(Reading::Never);
+            let (reader, writer) = (Waker::noop().clone(), Waker::noop().clone());
+            let shared =
+                Arc::new(Mutex::new(Shared { socket, leaving: Leaving::No, reader, writer }));
+            let handler = handler(WebSocket { shared: shared.clone(), reading });
+            let Some(connection) = self.connection else { return handler.await };
+
+            let handled = async {
+                let (abandon, abandoned) = tokio::sync::oneshot::channel();
+                let handler = async {
+                    tokio::select! {
+                        () = handler => {}
+                        Ok(()) = abandoned => {}
+                    }
+                };
+                let escort = async {
+                    if escort(shared, watched, &connection).await == Reading::Never {
+                        let _has_ended = abandon.send(());
+                    }
+                };
+                tokio::join!(handler, escort);
+            };
+            connection.server.cut.run_until_cancelled(handled).await;
+        })
+    }
+}
+
+/// An open WebSocket: a `Stream` and a `Sink` of axum's messages, so it can be split.
+pub struct WebSocket {
+    shared: Arc<Mutex<Shared>>,
+    /// Dropping this tells the escort that the handler is done with the socket.
+    reading: watch::Sender<Reading>,
+}
+
+struct Shared {
+    socket: ws::WebSocket,
+    leaving: Leaving,
+    reader: Waker,
+    writer: Waker,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Leaving {
+    No,
+    CloseSent,
+    Over,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Never,
+    Waiting,
+    MessageInHand,
+}
+
+/// Closes the socket when the drain begins or the handler lets go of it. Gives how the handler was
+/// reading if it still holds the socket at the end.
+async fn escort(
+    shared: Arc<Mutex<Shared>>,
+    mut reading: watch::Receiver<Reading>,
+    connection: &Connection,
+) -> Reading {
+    let draining = &connection.server.draining;
+    let mut released = reading.clone();
+    let mut released = async || drop(released.wait_for(|_| false).await);
+    draining.run_until_cancelled(released()).await;
+    let answered = reading.wait_for(|now| *now != Reading::MessageInHand);
+    drop(timeout_at(connection.server.patience(), answered).await);
+
+    let deadline = connection.server.patience();
+    let code = if draining.is_cancelled() { close_code::AWAY } else { close_code::NORMAL };
+    let mut close = Some(Message::Close(Some(CloseFrame { code, reason: "".into() })));
+    shared.lock().advance(Leaving::CloseSent);
+    let send_close = poll_fn(|cx| {
+        let socket = &mut shared.lock().socket;
+        if close.is_some() {
+            ready!(socket.poll_ready_unpin(cx))?;
+            // This fails if the client has closed first, and then the flush sends our answer.
+            drop(close.take().map(|close| socket.start_send_unpin(close)));
+        }
+        socket.poll_flush_unpin(cx)
+    });
+    drop(timeout_at(deadline, send_close).await);
+
+    tokio::select! {
+        () = released() => return Reading::Waiting,
+        () = sleep_until(deadline) => shared.lock().advance(Leaving::Over),
+    }
+    *reading.borrow()
+}
+
+impl Shared {
+    fn advance(&mut self, leaving: Leaving) {
+        self.leaving = leaving;
+        self.reader.wake_by_ref();
+        self.writer.wake_by_ref();
+    }
+
+    fn sink(&mut self) -> Result<&mut ws::WebSocket, Error> {
+        match self.leaving {
+            Leaving::No => Ok(&mut self.socket),
+            _ => Err(Error::new("the WebSocket is closed: the application is shutting down")),
+        }
+    }
+}
+
+impl WebSocket {
+    /// The next message, or `None` once the socket has closed. Dropping the future loses none.
+    pub async fn recv(&mut self) -> Option<Result<Message, Error>> {
+        self.next().await
+    }
+
+    /// Sends a message. Fails once either side has begun to close.
+    pub async fn send(&mut self, message: Message) -> Result<(), Error> {
+        SinkExt::send(self, message).await
+    }
+
+    fn poll_sink(
+        &self,
+        cx: &mut Context<'_>,
+        poll: fn(&mut ws::WebSocket, &mut Context<'_>) -> Poll<Result<(), Error>>,
+    ) -> Poll<Result<(), Error>> {
+        let mut shared = self.shared.lock();
+        shared.writer.clone_from(cx.waker());
+        poll(shared.sink()?, cx)
+    }
+}
+
+impl Stream for WebSocket {
+    type Item = Result<Message, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut shared = self.shared.lock();
+        if shared.leaving == Leaving::Over {
+            return Poll::Ready(None);
+        }
+        shared.reader.clone_from(cx.waker());
+        let polled = shared.socket.poll_next_unpin(cx);
+        let in_hand =
+            matches!(polled, Poll::Ready(Some(Ok(Message::Text(_) | Message::Binary(_)))));
+        let now = if in_hand { Reading::MessageInHand } else { Reading::Waiting };
+        self.reading.send_if_modified(|reading| std::mem::replace(reading, now) != now);
+        polled
+    }
+}
+
+impl Sink<Message> for WebSocket {
+    type Error = Error;
+
+    fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.poll_sink(cx, SinkExt::poll_ready_unpin)
+    }
+
+    fn start_send(self: Pin<&mut Self>, message: Message) -> Result<(), Error> {
+        self.shared.lock().sink()?.start_send_unpin(message)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.poll_sink(cx, SinkExt::poll_flush_unpin)
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.poll_sink(cx, SinkExt::poll_close_unpin)
+    }
+}
+
+impl fmt::Debug for WebSocketUpgrade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}
+
+impl fmt::Debug for WebSocket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WebSocket").finish_non_exhaustive()
+    }
+}
