@@ -1,0 +1,126 @@
+//! A borrowed connection, and what decides whether anybody else may have it.
+
+use std::fmt;
+
+use igo_core::pool::Pooled;
+use redis::{Arg, Cmd, Pipeline, RedisFuture, Value, aio::ConnectionLike};
+use tokio_util::sync::DropGuard;
+
+use crate::manager::{Link, Manager};
+
+/// A borrowed connection, for the commands of [`redis::AsyncCommands`], pipelines and scripts.
+///
+/// It cannot be cloned, so it cannot escape its pool. One that is left in a transaction or a
+/// subscription, or has changed its database or user, is closed instead of being given back.
+///
+/// Dropping the future of a blocking command such as `BLPOP` closes the connection at once, so that
+/// the server cannot hand it a value that nobody would read. Borrow another one to go on.
+///
+/// ```no_run
+/// # async fn next_job(cache: igo_cache::Cache) -> Result<(), igo_cache::Error> {
+/// use igo_cache::redis::AsyncCommands;
+///
+/// let job: Option<(String, String)> = cache.connection().await?.blpop("jobs", 2.0).await?;
+/// # Ok(()) }
+/// ```
+pub struct Connection {
+    pooled: Option<Pooled<Manager>>,
+    residue: Residue,
+}
+
+/// What the commands so far may have left behind on the connection.
+#[derive(Debug, Default)]
+struct Residue {
+    unanswered: bool,
+    in_multi: bool,
+    watching: bool,
+    /// With a command unanswered, there is no telling whether the transaction has ended.
+    transacted: bool,
+    changed_for_good: bool,
+}
+
+impl Residue {
+    /// Notes a command that is about to be sent, and tells whether it may block on the server.
+    fn note(&mut self, command: &Cmd) -> bool {
+        let Some(Arg::Simple(name)) = command.args_iter().next() else { return false };
+        let is =
+            |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+        let ended = is(&["EXEC", "DISCARD"]) && self.in_multi;
+        self.watching =
+            is(&["WATCH"]) || self.watching && !ended && (self.in_multi || !is(&["UNWATCH"]));
+        self.in_multi = is(&["MULTI"]) || self.in_multi && !ended;
+        self.transacted |= self.in_multi || self.watching;
+        self.changed_for_good |=
+            is(&["SELECT", "AUTH", "HELLO", "RESET", "CLIENT", "MONITOR", "QUIT"])
+                || is(&["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"]);
+        is(&["BLPOP", "BRPOP", "BRPOPLPUSH", "BLMOVE", "BLMPOP", "BZPOPMIN", "BZPOPMAX", "BZMPOP"])
+            || is(&["XREAD", "XREADGROUP", "WAIT", "WAITAOF"])
+    }
+}
+
+impl Connection {
+    pub(crate) fn new(pooled: Pooled<Manager>) -> Self {
+        Self { pooled: Some(pooled), residue: Residue::default() }
+    }
+
+    async fn send<T>(&mut self, blocks: bool, send: impl AsyncFnOnce(&mut Link) -> T) -> T {
+        let link = &mut **self.pooled.as_mut().expect("present until the drop");
+        let hang_up = blocks.then(|| link.closed.clone().drop_guard());
+        // A command that was given up may never have been sent, so no later answer clears this.
+        let earlier = std::mem::replace(&mut self.residue.unanswered, true);
+        let answer = send(link).await;
+        self.residue.unanswered = earlier;
+        hang_up.map(DropGuard::disarm);
+        answer
+    }
+}
+
+impl ConnectionLike for Connection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async move {
+            let blocks = self.residue.note(command);
+            self.send(blocks, async |link| link.redis.send_packed_command(command).await).await
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move {
+            let blocks =
+                pipeline.cmd_iter().filter(|command| self.residue.note(command)).count() > 0;
+            let send = async |link: &mut Link| {
+                link.redis.send_packed_commands(pipeline, offset, count).await
+            };
+            let answer = self.send(blocks, send).await;
+            // Its own EXEC is not among its commands.
+            self.residue.watching &= !pipeline.is_transaction();
+            answer
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.pooled.as_ref().map_or(0, |link| link.redis.get_db())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let Some(link) = self.pooled.take() else { return };
+        let Residue { unanswered, in_multi, watching, transacted, changed_for_good } = self.residue;
+        if in_multi || watching || changed_for_good || unanswered && transacted {
+            link.closed.cancel();
+        } else if unanswered {
+            link.return_after(|link| Box::pin(async { link.ping().await.is_ok() }));
+        }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connection").field(&self.pooled).finish()
+    }
+}

@@ -1,0 +1,25 @@
+//! Redis pools for igo that really close.
+//!
+//! Values are stored under the key as given, as plain JSON, so any client can read them.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use igo_cache::Cache;
+//! use igo_core::{App, Result};
+//!
+//! async fn assemble(app: &mut App) -> Result<Cache> {
+//!     let cache = Cache::open(app, "main").await?;
+//!     cache.set("primes", &[2, 3, 5], Duration::from_secs(60)).await?;
+//!     assert_eq!(cache.get("primes").await?, Some(vec![2, 3, 5]));
+//!     Ok(cache)
+//! }
+//! ```
+
+mod cache;
+mod connection;
+mod error;
+mod manager;
+
+pub use redis;
+
+pub use crate::{cache::Cache, connection::Connection, error::Error};

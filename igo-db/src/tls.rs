@@ -1,0 +1,183 @@
+//! `sslmode` and its companions, with libpq's meanings.
+
+use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
+
+use igo_core::{
+    Result,
+    anyhow::{Context, bail, ensure},
+};
+use rustls::{
+    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+enum Mode {
+    #[default]
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+#[derive(Default)]
+pub(crate) struct Tls {
+    mode: Mode,
+    root: Option<String>,
+    identity: Option<(String, String)>,
+}
+
+impl Tls {
+    /// Takes out the keys that tokio-postgres would refuse.
+    pub(crate) fn take_from(keys: &mut BTreeMap<String, String>) -> Result<Self> {
+        let root = keys.remove("sslrootcert");
+        let system = root.as_deref() == Some("system");
+        let mode = match keys.remove("sslmode").as_deref() {
+            None if system => Mode::VerifyFull,
+            Some("disable") => Mode::Disable,
+            Some("allow") => Mode::Allow,
+            Some("prefer") | None => Mode::Prefer,
+            Some("require") => Mode::Require,
+            Some("verify-ca") => Mode::VerifyCa,
+            Some("verify-full") => Mode::VerifyFull,
+            Some(_) => {
+                bail!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
+            }
+        };
+        // Anybody can get a certificate from a public authority, so only the name proves anything.
+        ensure!(
+            !system || mode == Mode::VerifyFull,
+            "sslrootcert=system needs sslmode=verify-full"
+        );
+        let (certificate, key) = (keys.remove("sslcert"), keys.remove("sslkey"));
+        ensure!(certificate.is_some() == key.is_some(), "sslcert and sslkey go together");
+        Ok(Self { mode, root, identity: certificate.zip(key) })
+    }
+
+    /// A mode that demands TLS has no second choice.
+    pub(crate) fn attempts(&self) -> &'static [SslMode] {
+        match self.mode {
+            Mode::Disable => &[SslMode::Disable],
+            Mode::Allow => &[SslMode::Disable, SslMode::Prefer],
+            Mode::Prefer => &[SslMode::Prefer, SslMode::Disable],
+            Mode::Require | Mode::VerifyCa | Mode::VerifyFull => &[SslMode::Require],
+        }
+    }
+
+    pub(crate) fn connector(&self) -> Result<MakeRustlsConnect> {
+        let provider = aws_lc_rs::default_provider();
+        let verifier = Verifier {
+            roots: self.roots()?,
+            checks_name: self.mode == Mode::VerifyFull,
+            algorithms: provider.signature_verification_algorithms,
+        };
+        let builder = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match &self.identity {
+            None => builder.with_no_client_auth(),
+            Some((certificate, key)) => builder.with_client_auth_cert(
+                certificates(certificate.into()).context("cannot read sslcert")?,
+                PrivateKeyDer::from_pem_file(key).context("cannot read sslkey")?,
+            )?,
+        };
+        // `sslnegotiation=direct` needs it.
+        config.alpn_protocols = vec![b"postgresql".into()];
+        Ok(MakeRustlsConnect::new(config))
+    }
+
+    /// With a root certificate every mode checks the chain, also `require`.
+    fn roots(&self) -> Result<Option<RootCertStore>> {
+        let usual = env::home_dir().map(|home| home.join(".postgresql/root.crt"));
+        let found = match (self.mode, self.root.as_deref(), usual.filter(|file| file.exists())) {
+            (Mode::Disable, ..) => return Ok(None),
+            (_, Some("system"), _) | (Mode::VerifyFull, None, None) => {
+                rustls_native_certs::load_native_certs().certs
+            }
+            (_, Some(file), _) => certificates(file.into()).context("cannot read sslrootcert")?,
+            (_, None, Some(file)) => certificates(file)?,
+            (Mode::VerifyCa, None, None) => bail!("sslmode=verify-ca needs sslrootcert"),
+            (_, None, None) => return Ok(None),
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(found);
+        ensure!(!roots.is_empty(), "found no root certificate: set sslrootcert to a PEM file");
+        Ok(Some(roots))
+    }
+}
+
+fn certificates(file: PathBuf) -> Result<Vec<CertificateDer<'static>>> {
+    let read = || -> Result<_> {
+        let text = std::fs::read_to_string(&file)?;
+        let pem = text.trim_start_matches('\u{feff}').as_bytes();
+        Ok(CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?)
+    };
+    read().with_context(|| file.display().to_string())
+}
+
+/// Checks as much as the mode asks for. The handshake's own signatures are always checked.
+#[derive(Debug)]
+struct Verifier {
+    roots: Option<RootCertStore>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                chain,
+                now,
+                self.algorithms.all,
+            )?;
+            if self.checks_name {
+                verify_server_name(&parsed, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,162 @@
+//! An ordinary igo app for black-box tests, with no shutdown logic of its own.
+//!
+//! To *mark* is to append a line to the file that `SPECIMEN_MARKS` names. `DATABASE_URL` and
+//! `REDIS_URL` each open a pool, which the hook then uses. `specimen script [error|panic|hang]` runs
+//! as a script.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `SPECIMEN_HOOK` = `error`, `panic`, `hang`, `block` | what the hook does after marking |
+//! | `SPECIMEN_MARK_CLOSE` | a plugin, added first, marks `closed` |
+//! | `SPECIMEN_START_MS` | assembly sleeps this long after adding that plugin |
+//! | `SPECIMEN_CRASH_MS` | a worker panics after this long |
+//! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
+
+mod routes;
+
+use std::{env, fs::OpenOptions, future::pending, io::Write, process::ExitCode, time::Duration};
+
+use igo_cache::Cache;
+use igo_core::{
+    App, Context, Handle, Layer, Plugin, Result, Tracker, Work, anyhow::bail, async_trait,
+};
+use igo_db::Db;
+use igo_http::Http;
+use tokio::{sync::mpsc, time::sleep};
+
+#[derive(Clone)]
+struct Specimen {
+    app: Handle,
+    jobs: Tracker,
+    queue: mpsc::UnboundedSender<Work>,
+    db: Option<Db>,
+    cache: Option<Cache>,
+}
+
+fn main() -> ExitCode {
+    match env::args().nth(1).as_deref() {
+        Some("script") => App::exec(assemble, script),
+        _ => App::run(assemble),
+    }
+}
+
+async fn assemble(app: &mut App) -> Result<Specimen> {
+    app.on_crash(async |_| mark("crash"));
+    if is_set("SPECIMEN_MARK_CLOSE") {
+        app.add(MarkClose);
+    }
+    if let Some(pause) = millis("SPECIMEN_START_MS") {
+        sleep(pause).await;
+    }
+    let db = if is_set("DATABASE_URL") { Some(Db::open(app, "main").await?) } else { None };
+    let cache = if is_set("REDIS_URL") { Some(Cache::open(app, "main").await?) } else { None };
+
+    let (queue, mut items) = mpsc::unbounded_channel();
+    app.consumer("dequeuer", async move |stop| {
+        while let Some(_work) = stop.or(items.recv()).await.flatten() {
+            sleep(Duration::from_millis(100)).await;
+            mark("dequeued")?;
+        }
+        Ok(())
+    });
+    if let Some(fuse) = millis("SPECIMEN_CRASH_MS") {
+        app.worker("crasher", async move |stop| match stop.or(sleep(fuse)).await {
+            Some(()) => panic!("specimen crash"),
+            None => Ok(()),
+        });
+    }
+
+    let specimen = Specimen { app: app.handle(), jobs: app.tracker("jobs"), queue, db, cache };
+    if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
+        app.add(QueryAfterClose(specimen.clone()));
+    }
+    Http::serve(app, routes::routes(app.tracker("guarded")).with_state(specimen.clone()))?;
+    app.on_shutdown(specimen.clone(), on_shutdown);
+    Ok(specimen)
+}
+
+async fn script(specimen: Specimen) -> Result {
+    println!("listening: {}", specimen.app.local_addr("http").is_some());
+    specimen.queue.send(specimen.jobs.track("item")?)?;
+    misbehave(env::args().nth(2)).await
+}
+
+async fn on_shutdown(specimen: Specimen) -> Result {
+    mark("hook")?;
+    if let Some(db) = specimen.db {
+        db.execute("select 1", &[]).await?;
+        mark("hook used db")?;
+    }
+    if let Some(cache) = specimen.cache {
+        cache.set("hook", &true, Duration::from_secs(60)).await?;
+        mark("hook used cache")?;
+    }
+    misbehave(env::var("SPECIMEN_HOOK").ok()).await
+}
+
+async fn misbehave(how: Option<String>) -> Result {
+    match how.as_deref() {
+        Some("error") => bail!("specimen error"),
+        Some("panic") => panic!("specimen panic"),
+        Some("hang") => pending().await,
+        Some("block") => std::thread::sleep(Duration::from_secs(600)),
+        _ => {}
+    }
+    Ok(())
+}
+
+struct MarkClose;
+
+#[async_trait]
+impl Plugin for MarkClose {
+    fn name(&self) -> &str {
+        "mark_close"
+    }
+
+    async fn close(&self, _: &Context) -> Result {
+        mark("closed")
+    }
+}
+
+struct QueryAfterClose(Specimen);
+
+#[async_trait]
+impl Plugin for QueryAfterClose {
+    fn name(&self) -> &str {
+        "query_after_close"
+    }
+
+    fn layer(&self) -> Layer {
+        Layer::Telemetry
+    }
+
+    async fn close(&self, _: &Context) -> Result {
+        if let Some(db) = &self.0.db
+            && let Err(error) = db.execute("select 1", &[]).await
+        {
+            mark(&error.to_string())?;
+        }
+        if let Some(cache) = &self.0.cache
+            && let Err(error) = cache.get::<bool>("hook").await
+        {
+            mark(&error.to_string())?;
+        }
+        Ok(())
+    }
+}
+
+fn mark(line: &str) -> Result {
+    if let Some(path) = env::var_os("SPECIMEN_MARKS") {
+        let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+        file.write_all(format!("{line}\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some()
+}
+
+fn millis(variable: &str) -> Option<Duration> {
+    env::var(variable).ok()?.parse().ok().map(Duration::from_millis)
+}

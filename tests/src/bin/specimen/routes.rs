@@ -1,0 +1,123 @@
+//! The specimen's routes.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::{DefaultBodyLimit, Query, State},
+    http::StatusCode,
+    response::{IntoResponse, Response, Sse, sse::Event},
+    routing::{any, get, post},
+};
+use futures_util::stream;
+use igo_core::{Result, Tracker, anyhow::Context};
+use igo_http::{
+    DrainGuard, WebSocketUpgrade,
+    metrics::{counter, describe_counter},
+};
+use serde::Deserialize;
+use tokio::time::sleep;
+
+use crate::{Specimen, mark};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ask {
+    ms: u64,
+    bytes: usize,
+    id: i64,
+}
+
+impl Ask {
+    fn pause(&self) -> Duration {
+        Duration::from_millis(self.ms)
+    }
+}
+
+pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
+    Router::new()
+        .route("/hello", get(async || "hello"))
+        .route("/slow", any(slow))
+        .route(
+            "/count",
+            post(async |body: Bytes| body.len().to_string()).layer(DefaultBodyLimit::disable()),
+        )
+        .route("/big", get(async |Query(ask): Query<Ask>| vec![b'x'; ask.bytes]))
+        .route("/events", get(events))
+        .route("/block", get(async |Query(ask): Query<Ask>| std::thread::sleep(ask.pause())))
+        .route("/blocking", get(blocking))
+        .route("/later", post(later))
+        .route("/enqueue", post(enqueue))
+        .route(
+            "/stop",
+            post(async |State(specimen): State<Specimen>| {
+                specimen.app.request_shutdown("POST /stop")
+            }),
+        )
+        .route("/guarded", get(async || answer(mark("guarded"))).layer(DrainGuard::new(guarded)))
+        .route("/ws", get(echo))
+        .route("/panic", get(async || -> Response { panic!("specimen handler panic") }))
+        .route("/pid", get(async || std::process::id().to_string()))
+        .route("/db/insert", post(insert))
+}
+
+fn answer(outcome: Result) -> Response {
+    match outcome {
+        Ok(()) => "done".into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")).into_response(),
+    }
+}
+
+async fn slow(Query(ask): Query<Ask>) -> Response {
+    describe_counter!("specimen_slow_total", "Slow requests begun.");
+    counter!("specimen_slow_total").increment(1);
+    sleep(ask.pause()).await;
+    answer(mark("slow"))
+}
+
+async fn events() -> impl IntoResponse {
+    Sse::new(stream::unfold(0, async |number| {
+        sleep(Duration::from_millis(100)).await;
+        Some((Ok::<_, Infallible>(Event::default().data(format!("{number}"))), number + 1))
+    }))
+}
+
+async fn blocking(Query(ask): Query<Ask>) {
+    tokio::task::spawn_blocking(move || std::thread::sleep(ask.pause()));
+}
+
+async fn later(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+    sleep(ask.pause()).await;
+    let job = async move {
+        sleep(ask.pause()).await;
+        mark("later")
+    };
+    answer(specimen.jobs.spawn("later", job).map_err(Into::into))
+}
+
+async fn enqueue(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+    sleep(ask.pause()).await;
+    let queue = || Ok(specimen.queue.send(specimen.jobs.track("item")?)?);
+    answer(queue())
+}
+
+async fn echo(upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(async |mut socket| {
+        while let Some(Ok(message)) = socket.recv().await {
+            if socket.send(message).await.is_err() {
+                break;
+            }
+        }
+        mark("ws closed").expect("the marks file is writable");
+    })
+}
+
+async fn insert(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+    let insert = async {
+        let sql = "insert into rows select $1::bigint from pg_sleep($2::bigint / 1000.0)";
+        specimen.db.context("no DATABASE_URL")?.execute(sql, &[&ask.id, &(ask.ms as i64)]).await?;
+        Ok(())
+    };
+    answer(insert.await)
+}
