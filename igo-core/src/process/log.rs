@@ -12,7 +12,12 @@ use std::{
 
 use serde::Deserialize;
 use tracing::{field::Field, level_filters::LevelFilter};
-use tracing_subscriber::{EnvFilter, field::MakeExt, fmt::format, util::SubscriberInitExt};
+use tracing_subscriber::{
+    EnvFilter,
+    field::RecordFields,
+    fmt::{FormatFields, format::Writer},
+    util::SubscriberInitExt,
+};
 
 use super::log_queue::LogQueue;
 use crate::{Config, Error, Result, config::Origin};
@@ -47,10 +52,7 @@ pub(super) fn install(config: &Config) -> Result {
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
     let installed = match settings.format {
         Format::Json => builder.json().flatten_event(true).finish().try_init(),
-        Format::Text => {
-            let fields = format::debug_fn(write_field).delimited(" ");
-            builder.with_ansi(colour).fmt_fields(fields).finish().try_init()
-        }
+        Format::Text => builder.with_ansi(colour).fmt_fields(TextFields).finish().try_init(),
     };
     if installed.is_ok() {
         INSTALLED.get_or_init(|| (queue, settings.format));
@@ -106,11 +108,22 @@ fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
     parsed.map_err(|_| config.invalid("log.level", EXPECTED))
 }
 
-fn write_field(out: &mut format::Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
-    match field.name() {
-        "message" => write!(OneLine(out), "{value:?}"),
-        "backtrace" => write!(out, "backtrace={value:?}"),
-        name => write!(OneLine(out), "{name}={value:?}"),
+struct TextFields;
+
+impl<'a> FormatFields<'a> for TextFields {
+    fn format_fields<R: RecordFields>(&self, mut out: Writer<'a>, fields: R) -> fmt::Result {
+        let (mut gap, mut outcome) = ("", Ok(()));
+        fields.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            outcome = outcome.and(match field.name() {
+                // Where a line of the `log` crate came from, which its target says already.
+                name if name.starts_with("log.") => return,
+                "message" => write!(OneLine(&mut out), "{gap}{value:?}"),
+                "backtrace" => write!(out, "{gap}backtrace={value:?}"),
+                name => write!(OneLine(&mut out), "{gap}{name}={value:?}"),
+            });
+            gap = " ";
+        });
+        outcome
     }
 }
 

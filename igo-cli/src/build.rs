@@ -1,0 +1,117 @@
+//! Asking Cargo.
+
+use std::{
+    env,
+    io::Read,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::{Message, MetadataCommand, Target};
+use clap::Args;
+
+use crate::{features::Feature, group::Group, project::Project};
+
+/// The options that are passed on to Cargo.
+#[derive(Args, Default, PartialEq)]
+pub(crate) struct Build {
+    /// Build with optimizations
+    #[arg(long, short)]
+    release: bool,
+    /// Cargo features to turn on besides the default ones
+    #[arg(long, short = 'F', value_name = "LIST")]
+    features: Vec<String>,
+    /// Turn on every Cargo feature
+    #[arg(long)]
+    all_features: bool,
+    /// Turn off the default Cargo features
+    #[arg(long)]
+    no_default_features: bool,
+}
+
+pub(crate) struct Binaries {
+    pub(crate) service: Option<Target>,
+    pub(crate) scripts: Vec<Target>,
+}
+
+pub(crate) struct Built {
+    pub(crate) program: PathBuf,
+    pub(crate) features: Vec<String>,
+}
+
+pub(crate) fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
+impl Binaries {
+    pub(crate) fn of(project: &Project) -> Result<Self> {
+        let json = output(cargo().args(["metadata", "--no-deps", "--format-version=1"]), project)?;
+        let mut packages = MetadataCommand::parse(json)?.packages.into_iter();
+        let package = packages.find(|package| package.name == project.name);
+        let package = package.context("Cargo does not know this package")?;
+
+        let mut scripts: Vec<_> = package.targets.into_iter().filter(Target::is_bin).collect();
+        let is_service = |target: &Target| match &package.default_run {
+            Some(name) => target.name == *name,
+            None => target.src_path.ends_with("src/main.rs"),
+        };
+        let service = scripts.iter().position(is_service).map(|index| scripts.remove(index));
+        Ok(Self { service, scripts })
+    }
+}
+
+impl Build {
+    pub(crate) fn service(&self, project: &Project) -> Result<Built> {
+        let service = Binaries::of(project)?.service;
+        self.binary(project, &service.context("the project has no src/main.rs")?.name)
+    }
+
+    pub(crate) fn binary(&self, project: &Project, name: &str) -> Result<Built> {
+        let mut build = self.command("build");
+        build.args(["--message-format=json-render-diagnostics", "--bin", name]);
+        let messages = output(&mut build, project).context("the build failed")?;
+        let built = |message| match message {
+            Ok(Message::CompilerArtifact(artifact)) if artifact.target.name == name => {
+                Some(Built { program: artifact.executable?.into(), features: artifact.features })
+            }
+            _ => None,
+        };
+        Message::parse_stream(messages.as_bytes()).find_map(built).context("Cargo built no program")
+    }
+
+    /// The plugins whose crates this build has.
+    pub(crate) fn pools(&self, project: &Project) -> Result<Vec<Feature>> {
+        let mut tree = cargo();
+        tree.args(["tree", "--edges=normal", "--prefix=none"]).args(self.feature_flags());
+        let tree = output(&mut tree, project)?;
+        let linked = |pool: &Feature| {
+            tree.lines().any(|line| line.split(' ').next() == Some(pool.package()))
+        };
+        Ok([Feature::Db, Feature::Cache].into_iter().filter(linked).collect())
+    }
+
+    pub(crate) fn command(&self, verb: &str) -> Command {
+        let mut command = cargo();
+        command.arg(verb).args(self.release.then_some("--release")).args(self.feature_flags());
+        command
+    }
+
+    fn feature_flags(&self) -> impl Iterator<Item = String> {
+        let lists = self.features.iter().map(|list| format!("--features={list}"));
+        lists
+            .chain(self.all_features.then(|| "--all-features".into()))
+            .chain(self.no_default_features.then(|| "--no-default-features".into()))
+    }
+}
+
+/// Cargo's own progress and errors go straight to the terminal.
+fn output(command: &mut Command, project: &Project) -> Result<String> {
+    command.current_dir(&project.root).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut cargo = Group::spawn(command).context("cannot run cargo")?;
+    let mut text = String::new();
+    cargo.stdout.take().expect("piped above").read_to_string(&mut text)?;
+    let status = cargo.wait()?;
+    ensure!(status.success(), "cargo ended with {status}");
+    Ok(text)
+}

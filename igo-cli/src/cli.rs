@@ -1,0 +1,99 @@
+//! The commands and their help. Each command's options stand beside its code.
+
+use clap::{Command, Parser};
+use clap_complete::Shell;
+
+use crate::{
+    doctor::Doctor,
+    drill::Drill,
+    features::Features,
+    launch::{Exec, Run, Test},
+    local::Keeper,
+    new::{New, Render},
+    show_config::ShowConfig,
+    vendor::Upgrade,
+};
+
+/// Generate, run and check a service whose deploys lose nothing
+#[derive(Parser)]
+#[command(name = "igo", version, after_help = examples(&[
+    "igo new myapp && cd myapp && igo run",
+    "igo help drill",
+]))]
+pub(crate) enum Igo {
+    /// Generate a project
+    #[command(after_help = examples(&[
+        "igo new myapp",
+        "igo new shop --features db,cache",
+        "igo new mailer --no-default-features --features db",
+    ]))]
+    New(New),
+
+    /// Build the service and become it
+    #[command(after_help = examples(&["igo run", "PORT=8080 igo run --release --features db"]))]
+    Run(Run),
+
+    /// Build a script from src/bin and become it, or list the scripts
+    #[command(after_help = examples(&["igo exec", "igo exec --release backfill --since 2020"]))]
+    Exec(Exec),
+
+    /// Run `cargo test` with throwaway servers
+    #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture"]))]
+    Test(Test),
+
+    /// Turn plugins on in Cargo.toml
+    #[command(after_help = examples(&["igo enable db cache"]))]
+    Enable(Features),
+
+    /// Turn plugins off in Cargo.toml
+    #[command(after_help = examples(&["igo disable http"]))]
+    Disable(Features),
+
+    /// Print the effective settings and where each came from, with secrets masked
+    #[command(after_help = examples(&["igo config", "igo config --env production"]))]
+    Config(ShowConfig),
+
+    /// Hold the deployment files against the production settings; exit 1 on a problem
+    #[command(after_help = examples(&["igo doctor", "igo doctor --fix"]))]
+    Doctor(Doctor),
+
+    /// Shut a server down under load; exit 1 on a lost request, a late exit or an unclean one
+    #[command(after_help = examples(&[
+        "igo drill",
+        "igo drill --path /slow --path 'POST /notes {\"text\":\"hi\"}' --rounds 10",
+        "igo drill --reload",
+        "igo drill --json --kill-time 30s -- node server.js",
+    ]))]
+    Drill(Box<Drill>),
+
+    /// Refresh third_party/igo with the source that this igo carries
+    #[command(after_help = examples(&["igo upgrade"]))]
+    Upgrade(Upgrade),
+
+    /// Print a shell's completion script
+    #[command(after_help = examples(&[
+        "source <(igo completions bash)",
+        "igo completions fish > ~/.config/fish/completions/igo.fish",
+    ]))]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+
+    #[command(hide = true, name = "__keeper")]
+    Keeper(Keeper),
+
+    #[command(hide = true, name = "__render")]
+    Render(Render),
+}
+
+fn examples(lines: &[&str]) -> String {
+    let heading = anstyle::Style::new().bold().underline();
+    format!("{heading}Examples:{heading:#}\n  {}", lines.join("\n  "))
+}
+
+/// Completion scripts would offer the hidden commands too.
+pub(crate) fn public(all: Command) -> Command {
+    let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    Command::new("igo").version(env!("CARGO_PKG_VERSION")).subcommands(visible)
+}

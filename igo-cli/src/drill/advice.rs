@@ -1,0 +1,146 @@
+//! From what happened to what is wrong, and what to do about it.
+
+use std::time::Duration;
+
+use super::{
+    outcome::{Ending, Finding, Round, Tally},
+    round::Plan,
+};
+
+/// No load balancer stops routing to an instance in less.
+const SHORTEST_USEFUL_DELAY: Duration = Duration::from_millis(500);
+
+pub(super) fn findings(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
+    let mut found = requests(plan, tally);
+    for finding in rounds.iter().flat_map(|round| process(plan, round)) {
+        if found.iter().all(|earlier| earlier.kind != finding.kind) {
+            found.push(finding);
+        }
+    }
+    found.sort_by_key(|finding| !finding.fails);
+    found
+}
+
+fn failure(kind: &'static str, summary: String, advice: &'static str) -> Finding {
+    Finding { kind, fails: true, summary, advice }
+}
+
+fn hint(kind: &'static str, summary: String, advice: &'static str) -> Finding {
+    Finding { kind, fails: false, summary, advice }
+}
+
+fn requests(plan: &Plan, tally: &Tally) -> Vec<Finding> {
+    let mut found = Vec::new();
+    if let lost @ 1.. = tally.lost - tally.lost_before_signal {
+        found.push(failure(
+            "lost",
+            format!("{lost} request(s) were sent and never answered in full."),
+            "Finish what is in flight, answer with `Connection: close` from the signal on, and close \
+             a connection only once it has been quiet for a while.",
+        ));
+    }
+    if let lost @ 1.. = tally.lost_before_signal {
+        found.push(failure(
+            "lost_before_signal",
+            format!("{lost} request(s) were lost before any signal."),
+            "The server drops connections under this load. Mend that first, or use fewer --clients.",
+        ));
+    }
+    if plan.is_reload() && tally.refused + tally.rejected > 0 {
+        found.push(failure(
+            "downtime",
+            format!("{} request(s) were turned away in a reload.", tally.refused + tally.rejected),
+            "Keep the listening socket open and hand it on, instead of closing and opening it.",
+        ));
+    }
+    let answers =
+        |from| tally.statuses.range(from..from + 100).map(|(_, count)| count).sum::<u64>();
+    if let errors @ 1.. = answers(500) {
+        found.push(hint(
+            "server_errors",
+            format!("{errors} answer(s) were server errors."),
+            "If they only come in a shutdown, something closes while requests still need it.",
+        ));
+    }
+    if tally.answered > 0 && answers(400) == tally.answered {
+        found.push(hint(
+            "no_real_work",
+            "Every answer was a 4xx, so little was in flight.".into(),
+            "Give --path a route that does real work, with the --header that it needs.",
+        ));
+    }
+    found
+}
+
+fn process(plan: &Plan, round: &Round) -> Vec<Finding> {
+    let mut found = Vec::from_iter(ending(plan, round));
+    if let Some(reason) = &round.reload_failure {
+        let advice = "The old process went on serving. Mend what keeps the new one from starting.";
+        found.push(failure("reload_failed", format!("The app said: {reason}."), advice));
+    }
+    if let count @ 1.. = round.left_behind {
+        found.push(failure(
+            "left_behind",
+            format!("{count} process(es) outlived the one that was signalled."),
+            "A wrapper must `exec` the server or pass the signal on, and a parent must wait for its \
+             children.",
+        ));
+    }
+    if !round.blockers.is_empty() && round.ending.is_clean() {
+        found.push(hint(
+            "slow_drain",
+            "Work in flight held the shutdown for over a second.".into(),
+            "That is fine as long as the slowest of it fits in shutdown.timeout less the reserve.",
+        ));
+    }
+    if plan.is_reload() || plan.clients == 0 {
+        return found;
+    }
+    if round.port_closed.is_some_and(|closed| closed < SHORTEST_USEFUL_DELAY) {
+        found.push(hint(
+            "no_delay",
+            "The port closed at once.".into(),
+            "Behind a load balancer, fail readiness and keep serving until it has noticed. In igo \
+             that is shutdown.delay.",
+        ));
+    } else if round.port_closed.is_some() && round.readiness_failed.is_none() {
+        found.push(hint(
+            "readiness",
+            format!("{} never failed before the port closed.", plan.probe.uri().path()),
+            "Answer 503 there from the signal on, or name the real probe with --ready-path.",
+        ));
+    }
+    found
+}
+
+fn ending(plan: &Plan, round: &Round) -> Option<Finding> {
+    Some(match round.ending {
+        Ending::Exited { code: 0, .. } | Ending::Stayed => return None,
+        Ending::Killed { after } => failure(
+            "late_exit",
+            format!("It did not exit within the kill time of {after:?}, and was killed."),
+            "Give the shutdown a deadline of its own, and do not wait for idle connections.",
+        ),
+        Ending::Signalled { signal, .. } if signal == plan.signal.0.as_raw() => failure(
+            "unclean_exit",
+            format!("It died of the {}.", plan.signal.1),
+            "Handle the signal, drain, and exit with 0.",
+        ),
+        Ending::Signalled { signal, .. } => failure(
+            "unclean_exit",
+            format!("It died of signal {signal}."),
+            "It crashed or was killed in its shutdown. Run it by hand, and read its log.",
+        ),
+        Ending::Exited { code, .. } if round.blockers.iter().any(|blocker| blocker.cut) => failure(
+            "unclean_exit",
+            format!("It ran out of time, cut work, and exited with {code}."),
+            "Make that work shorter or let it stop early, or raise shutdown.timeout and run \
+             `igo doctor --fix`.",
+        ),
+        Ending::Exited { code, .. } => failure(
+            "unclean_exit",
+            format!("It exited with {code}."),
+            "A process manager counts that as a failure. Mend the step that failed, and exit with 0.",
+        ),
+    })
+}

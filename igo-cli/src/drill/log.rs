@@ -1,0 +1,150 @@
+//! What the server writes: its last lines, and an igo app's account of its shutdown.
+
+use std::{
+    collections::VecDeque,
+    io::{self, BufRead, BufReader, PipeReader, Read},
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant, SystemTime},
+};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::outcome::{Blocker, Phase};
+use crate::say;
+
+const KEPT_LINES: usize = 10;
+const MAX_LINE: u64 = 64 << 10;
+
+pub(super) struct Log {
+    heard: Arc<Mutex<Heard>>,
+    reader: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Heard {
+    last: VecDeque<String>,
+    steps: Vec<Line>,
+    reload: Option<Reload>,
+}
+
+#[derive(Clone)]
+pub(super) enum Reload {
+    UnderWay,
+    Failed(String),
+}
+
+/// A line of igo's JSON log.
+#[derive(Deserialize)]
+struct Line {
+    timestamp: String,
+    target: String,
+    message: String,
+    shutdown_id: Option<String>,
+    phase: Option<String>,
+    #[serde(flatten)]
+    blocker: Option<Blocker>,
+}
+
+/// An igo app's first shutdown. After a reload, the new process logs its own to the same pipe.
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) phases: Vec<Phase>,
+    pub(super) blockers: Vec<Blocker>,
+    pub(super) failures: Vec<String>,
+}
+
+impl Log {
+    pub(super) fn follow(pipe: PipeReader) -> io::Result<Self> {
+        let heard = Arc::<Mutex<Heard>>::default();
+        let shared = heard.clone();
+        let reader = thread::Builder::new().spawn(move || {
+            let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+            while pipe.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
+                shared.lock().hear(String::from_utf8_lossy(&line).trim_end());
+                line.clear();
+            }
+        })?;
+        Ok(Self { heard, reader })
+    }
+
+    /// Waits for the lines that are still in the pipe, once the server is gone.
+    pub(super) fn settle(&self) {
+        let patience = Instant::now() + Duration::from_secs(1);
+        while !self.reader.is_finished() && Instant::now() < patience {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    pub(super) fn last_words(&self) -> String {
+        match &self.heard.lock().last {
+            lines if lines.is_empty() => "It wrote nothing.".into(),
+            lines => {
+                lines.iter().fold("It last wrote:".into(), |all, line| format!("{all}\n  {line}"))
+            }
+        }
+    }
+
+    pub(super) fn reload(&self) -> Option<Reload> {
+        self.heard.lock().reload.clone()
+    }
+
+    pub(super) fn account(&self, signalled: SystemTime) -> Account {
+        let (heard, mut account) = (self.heard.lock(), Account::default());
+        let first = heard.steps.first().map(|line| &line.shutdown_id);
+        for line in heard.steps.iter().filter(|line| Some(&line.shutdown_id) == first) {
+            let logged = humantime::parse_rfc3339(&line.timestamp).unwrap_or(signalled);
+            let at = logged.duration_since(signalled).unwrap_or_default();
+            account.add(line, at);
+        }
+        account
+    }
+}
+
+impl Heard {
+    fn hear(&mut self, text: &str) {
+        let line = serde_json::from_str::<Line>(text).ok().filter(|line| line.target == "igo");
+        let said = line.as_ref().map_or(text, |line| &line.message);
+        self.last.push_back(say::plain(&said[..said.floor_char_boundary(500)]));
+        if self.last.len() > KEPT_LINES {
+            self.last.pop_front();
+        }
+        match line {
+            Some(line) if line.shutdown_id.is_some() => self.steps.push(line),
+            Some(line) if line.message.starts_with("reloading") => {
+                self.reload = Some(Reload::UnderWay);
+            }
+            Some(line) if line.message.starts_with("reload ") => {
+                self.reload = Some(Reload::Failed(line.message));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Account {
+    fn add(&mut self, line: &Line, at: Duration) {
+        if let Some(current) = self.phases.last_mut() {
+            current.duration = at.saturating_sub(current.began);
+        }
+        let name = line.phase.as_deref().unwrap_or_default();
+        match (&line.blocker, name) {
+            (Some(blocker), _) => {
+                // Each is named again every second, a second older.
+                let same = |old: &Blocker| old.owner == blocker.owner && old.what == blocker.what;
+                self.blockers.retain(|old| !same(old));
+                self.blockers.push(Blocker { cut: name == "timeout_reached", ..blocker.clone() });
+            }
+            (None, "error" | "timeout_reached") => {
+                let message = line.message.split_once("] ").map_or("", |(_, message)| message);
+                self.failures.push(message.to_owned());
+            }
+            (None, "signal_received" | "requested" | "server_closing" | "complete") => {}
+            (None, _) if self.phases.iter().any(|phase| phase.name == name) => {}
+            (None, _) => {
+                self.phases.push(Phase { name: name.into(), began: at, duration: Duration::ZERO });
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! `igo drill`: shutdowns under load, seen by clients that never retry.
+
+mod advice;
+mod client;
+mod log;
+mod outcome;
+mod render;
+mod request;
+mod round;
+mod subject;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use humantime::parse_duration;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use self::{outcome::Report, request::Requests, round::Plan, subject::Subject};
+use crate::{build::Build, local::Servers, project::Project};
+
+#[derive(Args)]
+pub(crate) struct Drill {
+    #[command(flatten)]
+    requests: Requests,
+    /// How many clients at once. Every fourth opens a connection for each request
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=1000))]
+    clients: u16,
+    /// How many times to start the server and stop it
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000))]
+    rounds: u16,
+    /// The signal that stops it
+    #[arg(long, default_value = "TERM", ignore_case = true)]
+    signal: Stop,
+    /// Send SIGHUP instead, and allow no refused connection either
+    #[arg(long, conflicts_with = "signal")]
+    reload: bool,
+    /// When to kill it [default: delay + timeout + 5s from the settings, which is 15s without any]
+    #[arg(long, value_parser = span, value_name = "TIME")]
+    kill_time: Option<Duration>,
+    /// How long the load runs before the signal
+    #[arg(long, default_value = "500ms", value_parser = span, value_name = "TIME")]
+    warm_up: Duration,
+    /// The readiness probe. Any answer below 500 means ready [default: http.ready_path, /health/ready]
+    #[arg(long, value_name = "PATH")]
+    ready_path: Option<String>,
+    /// How long it may take to get ready
+    #[arg(long, default_value = "20s", value_parser = span, value_name = "TIME")]
+    ready_timeout: Duration,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    build: Build,
+    /// Any server that listens on 127.0.0.1 at $PORT [default: this project's service]
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "UPPER")]
+enum Stop {
+    #[value(alias = "SIGTERM")]
+    Term,
+    #[value(alias = "SIGINT")]
+    Int,
+}
+
+fn span(text: &str) -> Result<Duration> {
+    let span = parse_duration(text)?;
+    ensure!(span <= Duration::from_secs(24 * 3600), "that is more than a day");
+    Ok(span)
+}
+
+impl Drill {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let requests = self.requests.resolve()?;
+        let (subject, _servers) = match self.command.split_first() {
+            Some((program, args)) => {
+                ensure!(self.build == Build::default(), "build options do not apply to a COMMAND");
+                (Subject::command(PathBuf::from(program), args)?, Servers::default())
+            }
+            None => {
+                let project = Project::find().context("give a server to drill after `--`")?;
+                Subject::project(&project, &self.build)?
+            }
+        };
+        let ready_path =
+            self.ready_path.as_deref().unwrap_or(subject.settings.get("http.ready_path"));
+        let plan = Plan {
+            probe: request::probe(ready_path)?,
+            requests,
+            clients: if subject.is_worker { 0 } else { self.clients },
+            signal: match (self.reload, self.signal) {
+                (true, _) => round::HANG_UP,
+                (false, Stop::Term) => round::TERMINATE,
+                (false, Stop::Int) => round::INTERRUPT,
+            },
+            kill_time: self.kill_time.unwrap_or(subject.settings.kill_time()),
+            warm_up: self.warm_up,
+            ready_timeout: self.ready_timeout,
+        };
+
+        let style = ProgressStyle::with_template("{bar:30} round {pos}/{len}, {msg}")?;
+        let progress = ProgressBar::new(self.rounds.into()).with_style(style);
+        let progress = progress.with_finish(ProgressFinish::AndClear);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let mut rounds = Vec::new();
+        for _ in 0..self.rounds {
+            progress.inc(1);
+            let round = runtime.block_on(plan.play(&subject, &progress))?;
+            // Waiting out the kill time again would teach nothing.
+            let killed = round.was_killed();
+            rounds.push(round);
+            if killed {
+                break;
+            }
+        }
+        drop(progress);
+
+        let report = Report::new(&plan, rounds);
+        if self.json {
+            anstream::println!("{}", serde_json::to_string_pretty(&report)?);
+        } else {
+            anstream::print!("{report}");
+        }
+        Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

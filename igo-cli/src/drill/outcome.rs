@@ -1,0 +1,177 @@
+//! What a drill found. As JSON this is a format that scripts rely on, so fields are only ever added.
+
+use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
+
+use hyper::StatusCode;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{advice, round::Plan};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) passed: bool,
+    #[serde(flatten)]
+    pub(super) tally: Tally,
+    pub(super) signal: &'static str,
+    pub(super) clients: u16,
+    #[serde(rename = "kill_time_ms", serialize_with = "millis")]
+    pub(super) kill_time: Duration,
+    pub(super) findings: Vec<Finding>,
+    pub(super) rounds: Vec<Round>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Finding {
+    pub(super) kind: &'static str,
+    /// Whether it fails the drill.
+    pub(super) fails: bool,
+    pub(super) summary: String,
+    pub(super) advice: &'static str,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Tally {
+    pub(super) answered: u64,
+    /// By the drain guard.
+    pub(super) rejected: u64,
+    /// No connection was made, so nothing was sent.
+    pub(super) refused: u64,
+    pub(super) lost: u64,
+    pub(super) lost_before_signal: u64,
+    /// The answers, by status.
+    pub(super) statuses: BTreeMap<u16, u64>,
+}
+
+/// Times count from the signal.
+#[derive(Default, Serialize)]
+pub(super) struct Round {
+    #[serde(flatten)]
+    pub(super) tally: Tally,
+    pub(super) has_probe: bool,
+    #[serde(rename = "readiness_failed_ms", serialize_with = "optional_millis")]
+    pub(super) readiness_failed: Option<Duration>,
+    #[serde(rename = "port_closed_ms", serialize_with = "optional_millis")]
+    pub(super) port_closed: Option<Duration>,
+    #[serde(flatten)]
+    pub(super) ending: Ending,
+    /// Processes that outlived the one that was signalled.
+    pub(super) left_behind: usize,
+    pub(super) reload_failure: Option<String>,
+    pub(super) phases: Vec<Phase>,
+    pub(super) blockers: Vec<Blocker>,
+    pub(super) failures: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(tag = "ending", rename_all = "snake_case")]
+pub(super) enum Ending {
+    Exited {
+        #[serde(rename = "exit_code")]
+        code: i32,
+        #[serde(rename = "exited_ms", serialize_with = "millis")]
+        after: Duration,
+    },
+    /// It died of a signal.
+    Signalled {
+        #[serde(rename = "exit_signal")]
+        signal: i32,
+        #[serde(rename = "exited_ms", serialize_with = "millis")]
+        after: Duration,
+    },
+    /// It was still there at the kill time.
+    Killed {
+        #[serde(rename = "exited_ms", serialize_with = "millis")]
+        after: Duration,
+    },
+    /// It went on running after a SIGHUP.
+    #[default]
+    Stayed,
+}
+
+#[derive(Serialize)]
+pub(super) struct Phase {
+    pub(super) name: String,
+    #[serde(rename = "began_ms", serialize_with = "millis")]
+    pub(super) began: Duration,
+    #[serde(rename = "duration_ms", serialize_with = "millis")]
+    pub(super) duration: Duration,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Blocker {
+    pub(super) owner: String,
+    #[serde(alias = "blocker")]
+    pub(super) what: String,
+    pub(super) age_ms: u64,
+    pub(super) location: Option<String>,
+    #[serde(default)]
+    pub(super) cut: bool,
+}
+
+impl Report {
+    pub(super) fn new(plan: &Plan, rounds: Vec<Round>) -> Self {
+        let mut tally = Tally::default();
+        rounds.iter().for_each(|round| tally += round.tally.clone());
+        let findings = advice::findings(plan, &tally, &rounds);
+        let passed = findings.iter().all(|finding| !finding.fails);
+        let (signal, clients, kill_time) = (plan.signal.1, plan.clients, plan.kill_time);
+        Self { passed, tally, signal, clients, kill_time, findings, rounds }
+    }
+}
+
+impl Round {
+    pub(super) fn was_killed(&self) -> bool {
+        matches!(self.ending, Ending::Killed { .. })
+    }
+}
+
+impl Ending {
+    pub(super) fn after(self) -> Option<Duration> {
+        match self {
+            Self::Exited { after, .. } | Self::Signalled { after, .. } | Self::Killed { after } => {
+                Some(after)
+            }
+            Self::Stayed => None,
+        }
+    }
+
+    pub(super) fn is_clean(self) -> bool {
+        matches!(self, Self::Exited { code: 0, .. } | Self::Stayed)
+    }
+}
+
+impl Tally {
+    pub(super) fn answer(&mut self, status: StatusCode) {
+        self.answered += 1;
+        *self.statuses.entry(status.as_u16()).or_default() += 1;
+    }
+
+    pub(super) fn lose(&mut self, signalled: bool) {
+        self.lost += 1;
+        self.lost_before_signal += u64::from(!signalled);
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.answered += other.answered;
+        self.rejected += other.rejected;
+        self.refused += other.refused;
+        self.lost += other.lost;
+        self.lost_before_signal += other.lost_before_signal;
+        for (status, count) in other.statuses {
+            *self.statuses.entry(status).or_default() += count;
+        }
+    }
+}
+
+fn millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    optional_millis(&Some(*duration), serializer)
+}
+
+fn optional_millis<S: Serializer>(
+    time: &Option<Duration>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_millis() as u64).serialize(serializer)
+}

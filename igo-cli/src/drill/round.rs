@@ -1,0 +1,223 @@
+//! One round: start, load, signal, and watch it go.
+
+use std::{
+    future::pending,
+    net::SocketAddr,
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use hyper::StatusCode;
+use indicatif::ProgressBar;
+use rustix::process::{Signal, kill_process};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{
+    client::{Connection, Fate, Load, is_refusal},
+    log::{Account, Reload},
+    outcome::{Ending, Round, Tally},
+    request::Request,
+    subject::{Running, Subject},
+};
+use crate::group::Group;
+
+pub(super) const TERMINATE: (Signal, &str) = (Signal::TERM, "SIGTERM");
+pub(super) const INTERRUPT: (Signal, &str) = (Signal::INT, "SIGINT");
+pub(super) const HANG_UP: (Signal, &str) = (Signal::HUP, "SIGHUP");
+
+/// How often the drill looks, and so how exact its times are.
+const POLL: Duration = Duration::from_millis(2);
+/// How long the load goes on after a hand-over, and how long replies get to arrive after an exit.
+const AFTERMATH: Duration = Duration::from_millis(300);
+/// How long to watch a server that reloads without replacing its first process, as nginx does.
+const RELOAD_IN_PLACE: Duration = Duration::from_secs(2);
+
+pub(super) struct Plan {
+    pub(super) probe: Request,
+    pub(super) requests: Vec<Request>,
+    pub(super) clients: u16,
+    pub(super) signal: (Signal, &'static str),
+    pub(super) kill_time: Duration,
+    pub(super) warm_up: Duration,
+    pub(super) ready_timeout: Duration,
+}
+
+impl Plan {
+    pub(super) fn is_reload(&self) -> bool {
+        self.signal == HANG_UP
+    }
+
+    pub(super) async fn play(&self, subject: &Subject, progress: &ProgressBar) -> Result<Round> {
+        progress.set_message("starting");
+        let mut server = subject.start(self.is_reload())?;
+        let played = self.drive(&mut server, progress).await;
+        let Running { group, log, .. } = server;
+        drop(group);
+        log.settle();
+
+        let (mut round, mut clients, signalled) =
+            played.map_err(|error| anyhow!("{error:#}. {}", log.last_words()))?;
+        while let Some(tally) = clients.join_next().await {
+            round.tally += tally?.context("the drill's own client failed")?;
+        }
+        Account { phases: round.phases, blockers: round.blockers, failures: round.failures } =
+            log.account(signalled);
+        if let Some(Reload::Failed(reason)) = log.reload() {
+            round.reload_failure = Some(reason);
+        }
+        Ok(round)
+    }
+
+    async fn drive(
+        &self,
+        server: &mut Running,
+        progress: &ProgressBar,
+    ) -> Result<(Round, JoinSet<std::io::Result<Tally>>, SystemTime)> {
+        let address = server.address;
+        let mut round = Round::default();
+        round.has_probe = self.wait_until_ready(server).await?.is_success();
+
+        progress.set_message("under load");
+        let load = Arc::new(Load {
+            address,
+            requests: self.requests.clone(),
+            signalled: Default::default(),
+            over: Default::default(),
+            leave_when_refused: !self.is_reload(),
+        });
+        let clients: JoinSet<_> =
+            (0..self.clients).map(|n| load.clone().client(n.into())).collect();
+        if let Ok(status) = timeout(self.warm_up, exit_of(&mut server.group)).await {
+            bail!("the server ended with {} before it was signalled", status?);
+        }
+
+        progress.set_message(format!("after {}", self.signal.1));
+        let (signalled, began) = (SystemTime::now(), Instant::now());
+        load.signalled.cancel();
+        kill_process(server.group.pid(), self.signal.0)?;
+        let Round { ending, readiness_failed, port_closed, has_probe, .. } = &mut round;
+        let watching = async {
+            let unready = async {
+                self.until_unready(address, *has_probe).await;
+                *readiness_failed = Some(began.elapsed());
+            };
+            let closed = async {
+                until_closed(address).await;
+                *port_closed = Some(began.elapsed());
+            };
+            tokio::join!(unready, closed);
+            pending().await
+        };
+        tokio::select! {
+            end = self.see_out(server, began) => *ending = end?,
+            () = watching => {}
+        }
+
+        if self.is_reload() {
+            sleep(AFTERMATH).await;
+        } else if let Ending::Exited { after, .. } | Ending::Signalled { after, .. } = round.ending
+        {
+            round.left_behind = server.group.orphans().len();
+            if round.left_behind == 0 {
+                round.port_closed.get_or_insert(after);
+            }
+        }
+        load.over.cancel();
+        // Whatever still runs is killed next, which must not be what loses a request.
+        let patience = if self.is_reload() { self.kill_time } else { AFTERMATH };
+        let answered = async {
+            while Arc::strong_count(&load) > 1 {
+                sleep(POLL).await;
+            }
+        };
+        if !round.was_killed() {
+            let _lost_if_not = timeout(patience, answered).await;
+        }
+        Ok((round, clients, signalled))
+    }
+
+    async fn wait_until_ready(&self, server: &mut Running) -> Result<StatusCode> {
+        let (address, mut last) = (server.address, None);
+        let ready = async {
+            loop {
+                last = self.ask(address).await.or(last);
+                match last {
+                    Some(status) if !status.is_server_error() => return status,
+                    _ => sleep(10 * POLL).await,
+                }
+            }
+        };
+        tokio::select! {
+            status = ready => return Ok(status),
+            status = exit_of(&mut server.group) => {
+                bail!("the server ended with {} before it was ready", status?);
+            }
+            () = sleep(self.ready_timeout) => {}
+        }
+        let cause = match last {
+            Some(status) => format!("{} answers {status}", self.probe.uri().path()),
+            None => format!("nothing answers on {address}, the PORT that it was given"),
+        };
+        bail!("the server was not ready after {:?} (--ready-timeout): {cause}", self.ready_timeout)
+    }
+
+    async fn ask(&self, address: SocketAddr) -> Option<StatusCode> {
+        match Connection::open(address).await.ok()?.send(self.probe.clone(), false).await {
+            Fate::Answered(status) => Some(status),
+            Fate::Rejected => Some(StatusCode::SERVICE_UNAVAILABLE),
+            Fate::Lost | Fate::Unsent => None,
+        }
+    }
+
+    async fn until_unready(&self, address: SocketAddr, has_probe: bool) {
+        while !has_probe || self.ask(address).await.is_none_or(|status| status.is_success()) {
+            sleep(5 * POLL).await;
+        }
+    }
+
+    async fn see_out(&self, server: &mut Running, began: Instant) -> Result<Ending> {
+        let Running { group, log, .. } = server;
+        let stays = async {
+            while !self.is_reload()
+                || match log.reload() {
+                    Some(Reload::Failed(_)) => false,
+                    Some(Reload::UnderWay) => true,
+                    None => began.elapsed() < RELOAD_IN_PLACE,
+                }
+            {
+                sleep(10 * POLL).await;
+            }
+        };
+        Ok(tokio::select! {
+            status = exit_of(group) => match (status?, began.elapsed()) {
+                (status, after) if let Some(code) = status.code() => Ending::Exited { code, after },
+                (status, after) => Ending::Signalled { signal: status.signal().unwrap_or(0), after },
+            },
+            () = stays => Ending::Stayed,
+            () = sleep(self.kill_time) => Ending::Killed { after: self.kill_time },
+        })
+    }
+}
+
+async fn exit_of(group: &mut Group) -> Result<ExitStatus> {
+    loop {
+        match group.try_wait()? {
+            Some(status) => return Ok(status),
+            None => sleep(POLL).await,
+        }
+    }
+}
+
+/// An attempt that gets no answer at all is given up, since the next may be refused at once.
+async fn until_closed(address: SocketAddr) {
+    let attempt = || timeout(5 * POLL, Connection::open(address));
+    while !matches!(attempt().await, Ok(Err(error)) if is_refusal(&error)) {
+        sleep(5 * POLL).await;
+    }
+}

@@ -1,0 +1,93 @@
+//! The server under drill, and how it is started.
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+
+use super::log::Log;
+use crate::{
+    build::Build,
+    features::Feature,
+    group::Group,
+    local::{Data, Servers},
+    project::Project,
+    settings::Settings,
+};
+
+pub(super) struct Subject {
+    program: PathBuf,
+    args: Vec<OsString>,
+    folder: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+    /// What it will read, if it is an igo app.
+    pub(super) settings: Settings,
+    /// It has no routes, and is watched on its admin port.
+    pub(super) is_worker: bool,
+}
+
+pub(super) struct Running {
+    pub(super) group: Group,
+    pub(super) address: SocketAddr,
+    pub(super) log: Log,
+}
+
+impl Subject {
+    pub(super) fn command(program: PathBuf, args: &[OsString]) -> Result<Self> {
+        let settings = Settings::inherited(Path::new(""), None)?;
+        let (args, folder, variables) = (args.to_vec(), ".".into(), Vec::new());
+        Ok(Self { program, args, folder, variables, settings, is_worker: false })
+    }
+
+    /// The project's service, with throwaway servers and the shutdown settings of production.
+    pub(super) fn project(project: &Project, build: &Build) -> Result<(Self, Servers)> {
+        let built = build.service(project)?;
+        let mut variables = Vec::new();
+        if env::var_os("IGO_ENV").is_none() {
+            for (key, entry) in Settings::production(&project.root)?.config.entries() {
+                let name = format!("IGO_{}", key.to_uppercase().replace('.', "__"));
+                if key.starts_with("shutdown.") && env::var_os(&name).is_none() {
+                    variables.push((name.into(), entry.value.clone().into()));
+                }
+            }
+        }
+        let settings = Settings::with(&project.root, env::vars_os().chain(variables.clone()))?;
+        let servers = Servers::start(project, build, Data::Throwaway, env::var_os("IGO_ENV"))?;
+        variables.extend(servers.variables().into_iter().map(|(k, v)| (k.into(), v.into())));
+
+        let has_http = built.features.iter().any(|feature| feature == Feature::Http.name());
+        let is_worker = project.declares(Feature::Http) && !has_http;
+        let (program, folder) = (built.program, project.root.clone());
+        Ok((Self { program, args: Vec::new(), folder, variables, settings, is_worker }, servers))
+    }
+
+    pub(super) fn start(&self, reload: bool) -> Result<Running> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let (host, port) = (address.ip().to_string(), address.port().to_string());
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).current_dir(&self.folder).envs(self.variables.clone());
+        command.envs([("HOST", &host), ("IGO_HTTP__HOST", &host), ("IGO_ADMIN__HOST", &host)]);
+        command.envs([("PORT", &port), ("IGO_HTTP__PORT", &port)]);
+        command.envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")]);
+        if self.is_worker {
+            command.env("IGO_ADMIN__PORT", &port);
+        } else if self.settings.is_set("admin.port") {
+            command.env("IGO_ADMIN__PORT", "0");
+        }
+        if reload {
+            command.env("IGO_RELOAD__ENABLED", "true");
+        }
+
+        let (reader, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let group = Group::spawn_adopting(&mut command);
+        let group = group.with_context(|| format!("cannot run {}", self.program.display()))?;
+        Ok(Running { group, address, log: Log::follow(reader)? })
+    }
+}

@@ -1,0 +1,156 @@
+//! Child processes that never outlive us, and nor do their own children.
+
+use std::{
+    fs, io,
+    ops::{Deref, DerefMut},
+    os::unix::process::CommandExt,
+    process::{Child, Command},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    thread,
+};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+    flag,
+    iterator::Signals,
+    low_level::emulate_default_handler,
+};
+
+/// One group at a time is all that any command needs.
+static CURRENT: Mutex<Option<Reach>> = Mutex::new(None);
+/// While this is set, a signal ends us on the spot, so none is lost on the way to an `exec`.
+static IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// A child in a process group of its own. The group is killed when this is dropped, and when a
+/// signal ends us.
+pub(crate) struct Group(Child);
+
+struct Reach {
+    leader: Pid,
+    /// If orphans come to us: the children that we had before, which are none of the group's.
+    spared: Option<Vec<Pid>>,
+}
+
+impl Group {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+        Self::spawn_sparing(command, None)
+    }
+
+    /// Also reaches descendants that leave the group, as a daemon does.
+    pub(crate) fn spawn_adopting(command: &mut Command) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        Self::spawn_sparing(command, Some(children()))
+    }
+
+    fn spawn_sparing(command: &mut Command, spared: Option<Vec<Pid>>) -> io::Result<Self> {
+        static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch_signals);
+        WATCHING.as_ref().map_err(io::Error::kind)?;
+        let mut current = CURRENT.lock();
+        IDLE.store(false, SeqCst);
+        let child = command.process_group(0).spawn().inspect_err(|_| fall_idle())?;
+        *current = Some(Reach { leader: Pid::from_child(&child), spared });
+        Ok(Self(child))
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+
+    /// Those still running whose parent has gone. Call it only once the leader has been waited for.
+    pub(crate) fn orphans(&self) -> Vec<Pid> {
+        let mut orphans = CURRENT.lock().as_ref().map(Reach::adopted).unwrap_or_default();
+        orphans.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
+        orphans
+    }
+}
+
+impl Reach {
+    fn adopted(&self) -> Vec<Pid> {
+        let Some(spared) = &self.spared else { return Vec::new() };
+        children().into_iter().filter(|pid| !spared.contains(pid)).collect()
+    }
+
+    fn kill(&self) {
+        let _already_gone = kill_process_group(self.leader, Signal::KILL);
+        let _already_reaped = waitpid(Some(self.leader), WaitOptions::empty());
+        // Each one that dies hands its own children to us.
+        while let Some(pid) = self.adopted().pop()
+            && kill_process(pid, Signal::KILL).is_ok()
+            && waitpid(Some(pid), WaitOptions::empty()).is_ok()
+        {}
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let mut current = CURRENT.lock();
+        current.take().inspect(|reach| reach.kill());
+        fall_idle();
+    }
+}
+
+fn fall_idle() {
+    IDLE.store(true, SeqCst);
+    if let signal @ 1.. = CAUGHT.load(SeqCst) {
+        let _cannot_fail = emulate_default_handler(signal as i32);
+    }
+}
+
+fn watch_signals() -> io::Result<()> {
+    // Under nohup SIGHUP is ignored, and a handler would undo that for the app that we become.
+    let hang_up = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+    let fatal: Vec<_> = [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up).collect();
+    for &signal in &fatal {
+        flag::register_usize(signal, CAUGHT.clone(), signal as usize)?;
+        flag::register_conditional_default(signal, IDLE.clone())?;
+    }
+    let mut signals = Signals::new(fatal)?;
+    thread::Builder::new().spawn(move || {
+        signals.forever().next();
+        let current = CURRENT.lock();
+        current.iter().for_each(Reach::kill);
+        fall_idle();
+    })?;
+    Ok(())
+}
+
+fn is_ignored(signal: i32) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+/// Our own children, where there is a `/proc` to tell.
+fn children() -> Vec<Pid> {
+    let us = std::process::id().to_string();
+    let child = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry.ok()?;
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+        // `PID (NAME) STATE PARENT …`, where the name may hold anything.
+        (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == us).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().filter_map(child).collect()
+}
+
+impl Deref for Group {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for Group {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
+}

@@ -1,0 +1,95 @@
+//! The process that runs one local server, and stops it when its last user has gone.
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process::{Child, Command},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::{
+    POLL,
+    server::{Server, private_folder},
+};
+
+#[derive(Args)]
+pub(crate) struct Keeper {
+    pub(super) server: Server,
+    pub(super) program: PathBuf,
+    pub(super) folder: PathBuf,
+    #[arg(long)]
+    pub(super) throwaway: bool,
+}
+
+impl Keeper {
+    /// The lock is its standard input, and so its server's too: held until both have ended.
+    pub(super) fn spawn(&self, lock: File, log: File) -> io::Result<Child> {
+        Command::new(env::current_exe()?)
+            .args(["__keeper", self.server.name()])
+            .args([&self.program, &self.folder])
+            .args(self.throwaway.then_some("--throwaway"))
+            .current_dir("/")
+            .stdin(lock)
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()
+    }
+
+    pub(crate) fn run(self) -> Result<()> {
+        // Ctrl-C must not reach the server, which the app needs for its drain.
+        rustix::process::setsid()?;
+        let told_to_stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, told_to_stop.clone())?;
+        }
+        let users = File::open(self.folder.join("users.lock"))?;
+        // A socket's path holds about 100 bytes, and the project's or TMPDIR's may be longer.
+        let private = private_folder(Path::new("/tmp"))?;
+        let sockets = private.path().join("run");
+        fs::create_dir(&sockets)?;
+
+        let mut server = self.server.start(&self, &sockets)?;
+        let announcement = self.folder.join("sockets");
+        let mut watch = || {
+            let mut up = false;
+            // Once we hold the lock, a newcomer waits until we have gone and starts afresh.
+            while !told_to_stop.load(Ordering::Relaxed) && users.try_lock().is_err() {
+                if let Some(status) = server.try_wait()? {
+                    bail!("{} ended with {status}", self.server.title());
+                }
+                if !up && self.server.is_ready(&self.folder, &sockets, &server) {
+                    up = true;
+                    fs::write(&announcement, sockets.to_str().context("/tmp is not UTF-8")?)?;
+                }
+                thread::sleep(if up { 5 * POLL } else { POLL });
+            }
+            Ok(())
+        };
+        let outcome = watch();
+
+        let _never_written = fs::remove_file(announcement);
+        if server.try_wait()?.is_none() {
+            // To both servers this means: save, disconnect everybody and stop.
+            kill_process(Pid::from_child(&server), Signal::INT)?;
+            server.wait()?;
+        }
+        outcome.inspect(|()| self.discard())
+    }
+
+    pub(super) fn discard(&self) {
+        if self.throwaway {
+            let _already_gone = fs::remove_dir_all(&self.folder);
+        }
+    }
+}

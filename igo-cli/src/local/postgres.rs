@@ -1,0 +1,112 @@
+//! A local PostgreSQL.
+
+use std::{
+    cmp::Reverse,
+    fs::{self, File},
+    os::{
+        fd::AsRawFd,
+        unix::{fs::chown, process::CommandExt},
+    },
+    path::{Path, PathBuf},
+    process::{Child, Command},
+};
+
+use anyhow::{Context, Result, ensure};
+use command_fds::CommandFdExt;
+
+use super::{Keeper, server::on_path};
+
+pub(super) const SOCKET: &str = ".s.PGSQL.5432";
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65_534;
+/// Where packages keep the server off the `PATH`.
+const HIDING_PLACES: [&str; 3] =
+    ["/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql*"];
+
+pub(super) fn url(sockets: &Path) -> String {
+    format!("postgres://igo@/postgres?host={}", sockets.display())
+}
+
+/// The server of the data's own major version, or else the newest.
+pub(super) fn locate(folder: Option<PathBuf>) -> Result<PathBuf> {
+    let hidden =
+        HIDING_PLACES.iter().flat_map(|place| glob::glob(&format!("{place}/bin/postgres")));
+    let programs = on_path("postgres").into_iter().chain(hidden.flatten().flatten());
+    let mut installed: Vec<_> = programs.filter_map(|path| Some((major(&path)?, path))).collect();
+    installed.sort_by_key(|(major, _)| Reverse(*major));
+    let (newest, program) = installed.first().context(
+        "PostgreSQL is not installed. Run `sudo apt install postgresql` (Debian, Ubuntu) or \
+         `brew install postgresql` (macOS), or set DATABASE_URL.",
+    )?;
+
+    let written_by = |folder: &PathBuf| fs::read_to_string(folder.join("data/PG_VERSION")).ok();
+    let Some((wanted, folder)) = folder.as_ref().and_then(written_by).zip(folder) else {
+        return Ok(program.clone());
+    };
+    let fitting = installed.iter().find(|(major, _)| major.to_string() == wanted.trim());
+    fitting.map(|(_, program)| program.clone()).with_context(|| {
+        format!(
+            "the data in {} is from PostgreSQL {wanted}, and {newest} is installed. It has not been \
+             touched. Install PostgreSQL {wanted}, or move that folder away to start afresh.",
+            folder.display(),
+            wanted = wanted.trim().escape_debug(),
+        )
+    })
+}
+
+/// From `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
+fn major(program: &Path) -> Option<u32> {
+    let version = String::from_utf8(Command::new(program).arg("--version").output().ok()?.stdout);
+    version.ok()?.split(' ').nth(2)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+pub(super) fn start(keeper: &Keeper, sockets: &Path) -> Result<Child> {
+    let data = keeper.folder.join("data");
+    if !data.exists() {
+        // Made aside, so that `data` is never half a database.
+        let draft = tempfile::tempdir_in(&keeper.folder)?;
+        let mut initdb = command(&keeper.program.with_file_name("initdb"));
+        let target = grant(&mut initdb, draft.path())?;
+        initdb.args(["--no-sync", "--auth=trust", "--username=igo", "--encoding=UTF8"]);
+        let status = initdb.args(["--locale=C.UTF-8", "-D"]).arg(target).status()?;
+        ensure!(status.success(), "initdb ended with {status}");
+        fs::rename(draft.keep(), &data)?;
+    }
+    let mut server = command(&keeper.program);
+    let (data, sockets) = (grant(&mut server, &data)?, grant(&mut server, sockets)?);
+    server.arg("-D").arg(data).arg("-k").arg(sockets).args(["-h", "", "-p", "5432"]);
+    Ok(server.args(keeper.throwaway.then_some("-F")).spawn()?)
+}
+
+/// The server's own pid file has its state on the eighth line.
+pub(super) fn is_ready(folder: &Path, server: &Child) -> bool {
+    let file = fs::read_to_string(folder.join("data/postmaster.pid")).unwrap_or_default();
+    let lines: Vec<_> = file.lines().map(str::trim).collect();
+    lines.first() == Some(&server.id().to_string().as_str()) && lines.get(7) == Some(&"ready")
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+fn command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_remove("PGDATA").env_remove("PGPORT").env("LC_ALL", "C");
+    if is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}
+
+/// The path by which `command` reaches `folder`. As `nobody` it could not pass through root's
+/// private folders, so it gets an open descriptor to start from.
+fn grant(command: &mut Command, folder: &Path) -> Result<PathBuf> {
+    if !is_root() {
+        return Ok(folder.to_owned());
+    }
+    chown(folder, Some(NOBODY), Some(NOBODY))?;
+    let open = File::open(folder)?;
+    let path = format!("/proc/self/fd/{}", open.as_raw_fd());
+    command.preserved_fds(vec![open.into()]);
+    Ok(path.into())
+}

@@ -1,0 +1,48 @@
+//! A local Redis.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+    process::{Child, Command},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Keeper, server::on_path};
+
+pub(super) const SOCKET: &str = "redis.sock";
+
+pub(super) fn url(sockets: &Path) -> String {
+    format!("unix://{}", sockets.join(SOCKET).display())
+}
+
+pub(super) fn locate() -> Result<PathBuf> {
+    ["redis-server", "valkey-server"].into_iter().flat_map(on_path).next().context(
+        "redis-server is not installed. Run `sudo apt install redis-server` (Debian, Ubuntu) or \
+         `brew install redis` (macOS), or set REDIS_URL.",
+    )
+}
+
+pub(super) fn start(keeper: &Keeper, sockets: &Path) -> Result<Child> {
+    let data = keeper.folder.join("data");
+    fs::create_dir_all(&data)?;
+    let mut server = Command::new(&keeper.program);
+    server.current_dir(data).args(["--port", "0", "--unixsocket"]).arg(sockets.join(SOCKET));
+    // With a rule for saving, it also saves when it stops.
+    Ok(server.args(["--save", if keeper.throwaway { "" } else { "60 1" }]).spawn()?)
+}
+
+/// While it loads its data, it answers with an error.
+pub(super) fn is_ready(sockets: &Path) -> bool {
+    let ping = || -> io::Result<[u8; 5]> {
+        let (mut socket, mut answer) = (UnixStream::connect(sockets.join(SOCKET))?, [0; 5]);
+        socket.set_read_timeout(Some(Duration::from_secs(1)))?;
+        socket.write_all(b"PING\r\n")?;
+        socket.read_exact(&mut answer)?;
+        Ok(answer)
+    };
+    ping().is_ok_and(|answer| &answer == b"+PONG")
+}

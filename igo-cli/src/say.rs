@@ -1,0 +1,35 @@
+//! Lines for the person at the terminal. anstream drops the colour for pipes and for `NO_COLOR`.
+
+use std::{fmt::Display, io::Write};
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const STRONG: Style = Style::new().bold();
+pub(crate) const FAINT: Style = Style::new().dimmed();
+
+/// What igo is doing, aligned with Cargo's own lines.
+pub(crate) fn status(verb: &str, rest: impl Display) {
+    line(format_args!("{GOOD}{verb:>12}{GOOD:#} {rest}"));
+}
+
+pub(crate) fn warning(message: impl Display) {
+    line(format_args!("{CAUTION}warning{CAUTION:#}: {message}"));
+}
+
+pub(crate) fn error(message: impl Display) {
+    line(format_args!("{BAD}error{BAD:#}: {message}"));
+}
+
+/// Somebody else's text, unable to drive the terminal.
+pub(crate) fn plain(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
+/// Standard output belongs to results, and to the app.
+fn line(text: impl Display) {
+    let _nowhere_to_say_so = writeln!(anstream::stderr(), "{text}");
+}

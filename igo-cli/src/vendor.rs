@@ -1,0 +1,133 @@
+//! The copy of igo's source that a project builds with, and `igo upgrade`.
+//!
+//! `bundle/` links to the library crates. Their manifests end in `.in` there, since `cargo package`
+//! leaves out any folder that holds a `Cargo.toml`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::semver::Version;
+use clap::Args;
+use include_dir::{Dir, include_dir};
+use sha2::{Digest, Sha256};
+use toml_edit::DocumentMut;
+use walkdir::WalkDir;
+
+use crate::{project::Project, say, text_file::TextFile};
+
+pub(crate) const FOLDER: &str = "third_party/igo";
+pub(crate) const CRATES: [&str; 4] = ["igo-core", "igo-http", "igo-db", "igo-cache"];
+/// What was written, in the format of `sha256sum`. Every later release reads it.
+const CHECKSUMS: &str = "SHA256SUMS";
+
+static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/igo");
+
+/// Checksums by relative path.
+type Sums = BTreeMap<String, String>;
+
+/// Writes the four crates, under a workspace root of their own.
+pub(crate) fn write(folder: &Path) -> Result<()> {
+    let mut folders = vec![&SOURCE];
+    while let Some(next) = folders.pop() {
+        fs::create_dir_all(folder.join(next.path()))?;
+        folders.extend(next.dirs());
+        for file in next.files() {
+            let path = file.path().to_string_lossy();
+            fs::write(folder.join(path.trim_end_matches(".in")), file.contents())?;
+        }
+    }
+    let root = folder.join("Cargo.toml");
+    let mut manifest: DocumentMut = fs::read_to_string(&root)?.parse()?;
+    manifest["workspace"]["members"] = toml_edit::value(toml_edit::Array::from_iter(CRATES));
+    manifest.remove("profile");
+    fs::write(root, manifest.to_string())?;
+
+    let lines: String =
+        sums(folder)?.iter().map(|(path, sum)| format!("{sum}  {path}\n")).collect();
+    Ok(fs::write(folder.join(CHECKSUMS), lines)?)
+}
+
+#[derive(Args)]
+pub(crate) struct Upgrade {
+    /// Discard edits in third_party/igo, and accept an older release
+    #[arg(long)]
+    force: bool,
+}
+
+impl Upgrade {
+    pub(crate) fn run(self, project: &Project) -> Result<()> {
+        let folder = project.root.join(FOLDER);
+        let source = project.manifest["dependencies"]["igo-core"].get("path");
+        ensure!(
+            source.and_then(|path| path.as_str()).is_some_and(|path| path.contains(FOLDER)),
+            "this project does not take igo from {FOLDER}: use `cargo update`, or update the source \
+             that Cargo.toml names"
+        );
+        let parent = folder.parent().expect("FOLDER has two parts");
+        fs::create_dir_all(parent)?;
+        let scratch = tempfile::tempdir_in(parent)?;
+        let fresh = scratch.path().join("new");
+        write(&fresh)?;
+
+        if folder.exists() {
+            if sums(&folder)? == sums(&fresh)? && folder.join(CHECKSUMS).exists() {
+                say::status("Fresh", format_args!("{FOLDER} is up to date"));
+                return Ok(());
+            }
+            if !self.force {
+                check_replaceable(&folder).context("nothing was changed")?;
+            }
+            fs::rename(&folder, scratch.path().join("old"))?;
+        }
+        fs::rename(fresh, folder)?;
+        say::status("Upgraded", format_args!("{FOLDER} to igo {}", env!("CARGO_PKG_VERSION")));
+        Ok(())
+    }
+}
+
+fn check_replaceable(folder: &Path) -> Result<()> {
+    const OVERRIDE: &str = "`igo upgrade --force` replaces it all the same.";
+    let recorded = TextFile::read(&folder.join(CHECKSUMS));
+    let recorded = recorded.with_context(|| format!("cannot look for edits. {OVERRIDE}"))?.text;
+    let recorded: Sums = (recorded.lines().filter_map(|line| line.split_once("  ")))
+        .map(|(sum, path)| (path.to_owned(), sum.to_owned()))
+        .collect();
+    let found = sums(folder)?;
+    let edited: BTreeSet<_> = (recorded.keys().chain(found.keys()))
+        .filter(|path| recorded.get(*path) != found.get(*path))
+        .map(|path| format!("  {FOLDER}/{}\n", say::plain(path)))
+        .collect();
+    if !edited.is_empty() {
+        bail!("{FOLDER} has been edited:\n{}{OVERRIDE}", String::from_iter(edited));
+    }
+
+    let manifest: DocumentMut = TextFile::read(&folder.join("Cargo.toml"))?.text.parse()?;
+    let version = || manifest.get("workspace")?.get("package")?.get("version")?.as_str();
+    let theirs: Version = version().context("it has no version")?.parse()?;
+    let ours: Version = env!("CARGO_PKG_VERSION").parse()?;
+    ensure!(theirs <= ours, "{FOLDER} is {theirs}, and this igo only {ours}. {OVERRIDE}");
+    Ok(())
+}
+
+/// What Cargo and the desktop leave behind is no edit, and nor are the line ends that git chose.
+fn sums(folder: &Path) -> Result<Sums> {
+    let ignored = [CHECKSUMS, "target", "Cargo.lock", ".DS_Store"];
+    let entries = WalkDir::new(folder).into_iter();
+    let mut sums = Sums::new();
+    for entry in
+        entries.filter_entry(|entry| !ignored.iter().any(|name| entry.file_name() == *name))
+    {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            let mut bytes = fs::read(entry.path())?;
+            bytes.retain(|byte| *byte != b'\r');
+            let sum = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+            sums.insert(entry.path().strip_prefix(folder)?.to_string_lossy().into_owned(), sum);
+        }
+    }
+    Ok(sums)
+}

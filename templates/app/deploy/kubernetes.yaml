@@ -1,0 +1,105 @@
+# Set the image, then: kubectl apply -f deploy/kubernetes.yaml
+# DATABASE_URL and other secrets come from the Secret "{{kube_name}}", if there is one.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "{{kube_name}}"
+spec:
+  replicas: 3
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "{{kube_name}}"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: "{{kube_name}}"
+    spec:
+      # delay + timeout + 5 s, from the production settings. The delay is the app's own, so it
+      # needs no preStop hook.
+      terminationGracePeriodSeconds: {{kill_seconds}}
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: "{{kube_name}}"
+          image: "{{kube_name}}:0.1.0"
+          env:
+            - name: IGO_ENV
+              value: production
+            # /metrics, /in-flight and the probes. The Service does not expose this port.
+            - name: IGO_ADMIN__HOST
+              value: "0.0.0.0"
+            - name: IGO_ADMIN__PORT
+              value: "9000"
+          envFrom:
+            - secretRef:
+                name: "{{kube_name}}"
+                optional: true
+          ports:
+            - name: http
+              containerPort: {{port}}
+            - name: admin
+              containerPort: 9000
+          startupProbe:
+            httpGet:
+              path: /health/ready
+              port: {{probe_port}}
+            periodSeconds: 1
+            failureThreshold: 60
+          # periodSeconds times failureThreshold must stay below shutdown.delay.
+          readinessProbe:
+            httpGet:
+              path: /health/ready
+              port: {{probe_port}}
+            periodSeconds: 2
+            failureThreshold: 2
+          livenessProbe:
+            httpGet:
+              path: /health/live
+              port: {{probe_port}}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 100m
+              memory: 64Mi
+            limits:
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "{{kube_name}}"
+spec:
+  selector:
+    app.kubernetes.io/name: "{{kube_name}}"
+  ports:
+    - name: http
+      port: 80
+      targetPort: http
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "{{kube_name}}"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "{{kube_name}}"
