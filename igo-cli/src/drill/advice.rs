@@ -11,7 +11,7 @@ use super::{
 const SHORTEST_USEFUL_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) fn findings(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
-    let mut found = requests(plan, tally);
+    let mut found = requests(plan, tally, rounds.iter().any(Round::cut_work));
     for finding in rounds.iter().flat_map(|round| process(plan, round)) {
         if found.iter().all(|earlier| earlier.kind != finding.kind) {
             found.push(finding);
@@ -29,15 +29,17 @@ fn hint(kind: &'static str, summary: String, advice: &'static str) -> Finding {
     Finding { kind, fails: false, summary, advice }
 }
 
-fn requests(plan: &Plan, tally: &Tally) -> Vec<Finding> {
+fn requests(plan: &Plan, tally: &Tally, cut: bool) -> Vec<Finding> {
     let mut found = Vec::new();
     if let lost @ 1.. = tally.lost - tally.lost_before_signal {
-        found.push(failure(
-            "lost",
-            format!("{lost} request(s) were sent and never answered in full."),
+        let advice = if cut {
+            "They were still running when the drain ran out of time."
+        } else {
             "Finish what is in flight, answer with `Connection: close` from the signal on, and close \
-             a connection only once it has been quiet for a while.",
-        ));
+             a connection only once it has been quiet for a while."
+        };
+        let summary = format!("{lost} request(s) were sent and never answered in full.");
+        found.push(failure("lost", summary, advice));
     }
     if let lost @ 1.. = tally.lost_before_signal {
         found.push(failure(
@@ -131,7 +133,7 @@ fn ending(plan: &Plan, round: &Round) -> Option<Finding> {
             format!("It died of signal {signal}."),
             "It crashed or was killed in its shutdown. Run it by hand, and read its log.",
         ),
-        Ending::Exited { code, .. } if round.blockers.iter().any(|blocker| blocker.cut) => failure(
+        Ending::Exited { code, .. } if round.cut_work() => failure(
             "unclean_exit",
             format!("It ran out of time, cut work, and exited with {code}."),
             "Make that work shorter or let it stop early, or raise shutdown.timeout and run \

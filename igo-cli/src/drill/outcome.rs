@@ -120,6 +120,10 @@ impl Report {
 }
 
 impl Round {
+    pub(super) fn cut_work(&self) -> bool {
+        self.blockers.iter().any(|blocker| blocker.cut)
+    }
+
     pub(super) fn was_killed(&self) -> bool {
         matches!(self.ending, Ending::Killed { .. })
     }

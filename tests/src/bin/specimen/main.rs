@@ -46,6 +46,7 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
         app.add(MarkClose);
     }
     if let Some(pause) = millis("SPECIMEN_START_MS") {
+        tracing::info!("assembly is pausing");
         sleep(pause).await;
     }
     let db = if is_set("DATABASE_URL") { Some(Db::open(app, "main").await?) } else { None };

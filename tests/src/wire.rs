@@ -1,0 +1,135 @@
+//! HTTP/1.1 by hand, so that a test decides which bytes are sent when.
+
+use std::{
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    net::{SocketAddr, TcpStream},
+};
+
+use crate::PATIENCE;
+
+/// One client connection.
+#[derive(Debug)]
+pub struct Wire(pub BufReader<TcpStream>);
+
+/// A complete message.
+#[derive(Debug, Default)]
+pub struct Reply {
+    /// Its status, or 0 if it is a request.
+    pub status: u16,
+    /// Its first line and headers, in lower case.
+    pub head: String,
+    /// Its body, unchunked.
+    pub body: String,
+}
+
+/// The text of a request without a body, from a line such as `GET /hello`.
+pub fn request(line: &str) -> String {
+    format!("{line} HTTP/1.1\r\nhost: test\r\n\r\n")
+}
+
+/// One GET on a connection of its own.
+#[track_caller]
+pub fn get(address: SocketAddr, path: &str) -> Reply {
+    Wire::connect(address).ask(&format!("GET {path}"))
+}
+
+impl Wire {
+    /// Connects, or says why not.
+    pub fn try_connect(address: SocketAddr) -> io::Result<Self> {
+        Self::over(TcpStream::connect(address)?)
+    }
+
+    /// Takes a connection from either side.
+    pub fn over(stream: TcpStream) -> io::Result<Self> {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_nodelay(true)?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    /// Connects.
+    #[track_caller]
+    pub fn connect(address: SocketAddr) -> Self {
+        Self::try_connect(address).unwrap()
+    }
+
+    /// Connects and sends a [`request`].
+    #[track_caller]
+    pub fn asking(address: SocketAddr, line: &str) -> Self {
+        let mut wire = Self::connect(address);
+        wire.send(request(line));
+        wire
+    }
+
+    /// Sends bytes as they are.
+    #[track_caller]
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.get_mut().write_all(bytes.as_ref()).unwrap();
+    }
+
+    /// Sends a [`request`] and reads the reply.
+    #[track_caller]
+    pub fn ask(&mut self, line: &str) -> Reply {
+        self.send(request(line));
+        self.reply().unwrap()
+    }
+
+    /// Reads a whole message. One that is cut short is an error.
+    pub fn reply(&mut self) -> io::Result<Reply> {
+        let mut reply = self.head()?;
+        if reply.head.contains("transfer-encoding: chunked") {
+            while let Some(chunk) = self.chunk()? {
+                reply.body += &chunk;
+            }
+        } else if let Some((_, rest)) = reply.head.split_once("content-length: ") {
+            reply.body = self.text(rest.lines().next().unwrap().parse().unwrap())?;
+        }
+        Ok(reply)
+    }
+
+    /// Reads a message up to its body.
+    pub fn head(&mut self) -> io::Result<Reply> {
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            head += &self.line()?.to_lowercase();
+        }
+        let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).unwrap_or(0);
+        Ok(Reply { status, head, body: String::new() })
+    }
+
+    /// Reads one chunk, or the body's clean end.
+    pub fn chunk(&mut self) -> io::Result<Option<String>> {
+        let length = usize::from_str_radix(self.line()?.trim(), 16).unwrap();
+        let chunk = self.text(length)?;
+        self.line()?;
+        Ok(Some(chunk).filter(|_| length > 0))
+    }
+
+    /// Reads exactly this many bytes.
+    pub fn bytes(&mut self, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.0.read_exact(&mut bytes).map(|()| bytes)
+    }
+
+    /// Waits for the server to close with a FIN, and with nothing more to say.
+    #[track_caller]
+    pub fn expect_close(mut self) {
+        assert_eq!(io::read_to_string(&mut self.0).unwrap(), "");
+    }
+
+    fn text(&mut self, length: usize) -> io::Result<String> {
+        Ok(String::from_utf8(self.bytes(length)?).unwrap())
+    }
+
+    fn line(&mut self) -> io::Result<String> {
+        let mut line = String::new();
+        self.0.read_line(&mut line)?;
+        if line.ends_with('\n') { Ok(line) } else { Err(ErrorKind::UnexpectedEof.into()) }
+    }
+}
+
+impl Reply {
+    /// Whether the server will close the connection after it.
+    pub fn says_close(&self) -> bool {
+        self.head.contains("connection: close")
+    }
+}
