@@ -18,8 +18,8 @@ pub enum Error {
     #[error("a cached value does not fit the type {type_name} as JSON")]
     Value { type_name: &'static str, cause: serde_json::Error },
     /// The server refused the command, or the connection broke.
-    #[error(transparent)]
-    Redis(#[from] redis::RedisError),
+    #[error("{0}")]
+    Redis(redis::RedisError),
 }
 
 impl Error {
@@ -34,5 +34,11 @@ impl From<pool::Error> for Error {
             pool::Error::Closed { pool } => Self::Closed { pool },
             pool::Error::Unavailable { pool, reason } => Self::Unavailable { pool, reason },
         }
+    }
+}
+
+impl From<redis::RedisError> for Error {
+    fn from(error: redis::RedisError) -> Self {
+        Self::Redis(error)
     }
 }

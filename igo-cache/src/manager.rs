@@ -143,7 +143,8 @@ impl ManageConnection for Manager {
     type Error = Error;
 
     async fn connect(&self) -> Result<Link> {
-        self.dial().await.with_context(|| self.target.info.addr().to_string())
+        // redis's errors repeat their message as their source, so the chain is left out.
+        self.dial().await.map_err(|error| anyhow!("{}: {error}", self.target.info.addr()))
     }
 
     async fn is_valid(&self, link: &mut Link) -> Result {

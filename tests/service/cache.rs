@@ -121,7 +121,7 @@ fn tls_checks_the_certificate_and_a_failed_start_gives_the_true_cause_and_no_pas
         (secure("localhost"), trusting("other-ca.crt"), "UnknownIssuer"),
         (secure("127.0.0.1"), trusting("ca.crt"), "not valid for name"),
         (String::new(), settings(), "REDIS_URL"),
-        (redis.url().replace("hush", "hushed"), settings(), "uthentication"),
+        (redis.url().replace("hush", "hushed"), settings(), "WRONGPASS"),
         (redis.url().replace(":hush@", ""), settings(), "NOAUTH"),
         (format!("redis://:hush@{}", free_address()), settings(), "refused"),
     ] {

@@ -1,0 +1,112 @@
+//! `igo doctor`.
+
+use crate::folder::{Folder, assert_has};
+
+const KUBERNETES: &str = "deploy/kubernetes.yaml";
+const UNIT: &str = "deploy/shop.service";
+const PM2: &str = "ecosystem.config.js";
+const PRODUCTION: &str = "igo.production.toml";
+
+#[test]
+fn a_longer_budget_is_carried_into_every_file_and_nothing_else_changes() {
+    let project = Folder::project("");
+    project.edit(KUBERNETES, "replicas: 3", "replicas: 7 # für den Andrang");
+    project.edit(PRODUCTION, "delay = \"5s\"", "delay = \"5s\"\ntimeout = \"29500ms\"");
+    let expected = [
+        (KUBERNETES, "Seconds: 20", "Seconds: 40"),
+        (UNIT, "StopSec=20", "StopSec=40"),
+        (PM2, "20000", "39500"),
+        ("compose.yaml", "20s", "40s"),
+    ]
+    .map(|(file, old, new)| {
+        project.add_bom_and_crlf(file);
+        (file, project.read(file).replace(old, new))
+    });
+    project.add_bom_and_crlf(PRODUCTION);
+
+    let verdict = project.fail("doctor");
+    assert_has(&verdict, "kill_timeout allows 20s, and the kill time is 39.5s");
+    assert_has(&verdict, "4 problem(s). `igo doctor --fix` mends 4.");
+    project.succeed("doctor --fix");
+    for (file, text) in expected {
+        assert_eq!(project.read(file), text);
+    }
+}
+
+#[test]
+fn each_wrong_value_is_named_and_put_back() {
+    let project = Folder::project("");
+    for (file, right, wrong, complaint) in [
+        ("Dockerfile", r#"CMD ["shop"]"#, "CMD shop", "CMD is in shell form"),
+        ("Dockerfile", r#"["shop"]"#, r#"["sh", "-c", "shop"]"#, "CMD runs a shell"),
+        ("Dockerfile", "EXPOSE 3000", "EXPOSE 80", "EXPOSE is 80"),
+        ("compose.yaml", "3000:3000", "3000:80", "publishes port 80"),
+        (KUBERNETES, "path: /health/live", "path: /healthz", "livenessProbe asks for /healthz"),
+        (KUBERNETES, "port: http", "port: 8080", "asks on port 8080, where nothing listens"),
+        (KUBERNETES, "containerPort: 3000", "containerPort: 80", "the port named http is 80"),
+        (KUBERNETES, "periodSeconds: 2", "periodSeconds: 10", "needs 20s to fail"),
+        (UNIT, "Type=notify", "Type=simple", "Type is not notify"),
+        (UNIT, "StopSec=20", "StopSec=5s", "TimeoutStopSec allows 5s"),
+        (PM2, "wait_ready: true", "wait_ready: false", "wait_ready is off"),
+        (PM2, "20000", "2 * 1000", "kill_timeout allows 2s"),
+    ] {
+        let original = project.read(file);
+        project.edit(file, right, wrong);
+        assert_has(&project.fail("doctor"), complaint);
+        assert_has(&project.succeed("doctor --fix"), file);
+        assert_eq!(project.read(file), original);
+    }
+}
+
+#[test]
+fn a_missing_kill_time_counts_as_the_managers_default_and_is_added() {
+    let project = Folder::project("");
+    project.edit(PM2, "kill_timeout: 20000,", "// kill_timeout: 20000,");
+    project.edit("compose.yaml", "stop_grace_period", "# stop_grace_period");
+    project.edit(KUBERNETES, "terminationGrace", "# terminationGrace");
+    project.edit(UNIT, "TimeoutStopSec", "#TimeoutStopSec");
+    project.edit(PRODUCTION, "\"5s\"", "\"2m\"");
+    let verdict = project.fail("doctor");
+    for default in ["1.6s", "10s", "30s", "90s"] {
+        assert_has(&verdict, &format!("allows {default},"));
+    }
+    project.succeed("doctor --fix");
+    assert_has(&project.read(PM2), "\n      kill_timeout: 135000,\n");
+    assert_has(&project.read(KUBERNETES), "\n      terminationGracePeriodSeconds: 135\n");
+}
+
+#[test]
+fn what_only_a_person_can_mend_is_reported_and_left() {
+    let project = Folder::project("");
+    let pre_stop = "lifecycle: {preStop: {sleep: {seconds: 1}}}\n          envFrom: [";
+    let oversized = "#".repeat(1 << 20);
+    for (file, right, wrong, complaint) in [
+        (PRODUCTION, "\"5s\"", "0", "shutdown.delay is 0"),
+        (PRODUCTION, "0.0.0.0", "127.0.0.1", "http.host is 127.0.0.1"),
+        (PRODUCTION, "host", "hots", "http.hots"),
+        (PRODUCTION, "\"5s\"", "\"soon\"", "shutdown.delay"),
+        (PM2, "\"production\"", "\"development\"", "IGO_ENV is not set to production"),
+        (UNIT, "ENABLED=true", "ENABLED=false", "reload.enabled is off"),
+        ("Dockerfile", r#"CMD ["shop"]"#, "CMD migrate && shop", "shell form"),
+        (KUBERNETES, "envFrom:", pre_stop, "was not checked"),
+        (KUBERNETES, "#", &oversized, "larger than 1 MiB"),
+    ] {
+        let original = project.read(file);
+        project.edit(file, right, wrong);
+        let edited = project.read(file);
+        assert_has(&project.fail("doctor --fix"), complaint);
+        assert_eq!(project.read(file), edited);
+        project.write(file, original);
+    }
+}
+
+#[test]
+fn a_files_own_variables_and_a_pre_stop_sleep_count() {
+    let project = Folder::project("");
+    project.edit(UNIT, "Restart=", "Environment=IGO_SHUTDOWN__TIMEOUT=1m\nRestart=");
+    let pre_stop = "lifecycle: {preStop: {sleep: {seconds: 7}}}\n          envFrom:";
+    project.edit(KUBERNETES, "envFrom:", pre_stop);
+    let verdict = project.fail("doctor");
+    assert_has(&verdict, "TimeoutStopSec allows 20s, and the kill time is 70s");
+    assert_has(&verdict, "terminationGracePeriodSeconds allows 20s, and the kill time is 27s");
+}

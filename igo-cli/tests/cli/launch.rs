@@ -1,0 +1,85 @@
+//! `igo run`, `igo exec` and `igo test`, in a project that has next to nothing to compile.
+
+use std::{
+    io::{self, BufRead, BufReader},
+    os::unix::{net::UnixListener, process::ExitStatusExt},
+    process::Stdio,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::folder::{Folder, assert_has, expect};
+
+const ECHO: &str = r#"//! Prints its arguments.
+fn main() {
+    println!("{} {:?}", std::process::id(), std::env::args().skip(1).collect::<Vec<_>>());
+    std::process::exit(7);
+}
+
+#[test]
+fn environment() {
+    println!("IGO_ENV is {}", std::env::var("IGO_ENV").unwrap());
+}"#;
+
+fn tiny_project() -> Folder {
+    let project = Folder::empty();
+    let package = |name| format!("[package]\nname = '{name}'\nedition = '2024'\n");
+    project.write("Cargo.toml", package("tiny") + "[dependencies]\nigo-core.path = 'core'\n");
+    project.write("core/Cargo.toml", package("igo-core"));
+    project.write("core/src/lib.rs", "");
+    project.write("src/main.rs", ECHO);
+    project.write("src/bin/echo.rs", ECHO);
+    project
+}
+
+#[test]
+fn igo_becomes_the_program_from_any_subfolder() {
+    let mut project = tiny_project();
+    project.path.push("src/bin");
+    for words in ["run -- --release", "exec echo --release", "exec echo -- --release"] {
+        let mut igo = project.command(words);
+        let igo = igo.arg("a b").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (pid, output) = (igo.id(), igo.wait_with_output().unwrap());
+        assert_eq!(output.status.code(), Some(7), "{output:?}");
+        assert_eq!(output.stdout, format!("{pid} [\"--release\", \"a b\"]\n").as_bytes());
+    }
+}
+
+#[test]
+fn scripts_are_listed_when_none_or_an_unknown_one_is_named() {
+    let (project, list) = (tiny_project(), "Scripts:\n  echo  Prints its arguments.\n");
+    assert_eq!(project.succeed("exec"), list);
+    assert_has(&project.fail("exec ecko"), &format!("no script named \"ecko\".\n{list}"));
+}
+
+#[test]
+fn test_passes_on_its_arguments_and_cargos_verdict() {
+    let project = tiny_project();
+    for words in ["test -- --nocapture", "test --bin tiny environment -- --nocapture"] {
+        assert_has(&project.succeed(words), "IGO_ENV is test");
+    }
+    project.write("src/main.rs", "fn main() { nonsense }");
+    assert_has(&expect(&mut project.command("test"), 101), "nonsense");
+    assert_has(&project.fail("run"), "the build failed");
+}
+
+#[test]
+fn a_signal_during_the_build_leaves_no_orphan() {
+    let project = tiny_project();
+    let build_script = r#"fn main() {
+        let mut socket = std::os::unix::net::UnixStream::connect("socket").unwrap();
+        std::io::Write::write_all(&mut socket, b"building\n").unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(60));
+        std::io::Write::write_all(&mut socket, b"orphaned\n").unwrap();
+    }"#;
+    project.write("build.rs", build_script);
+    let listener = UnixListener::bind(project.path.join("socket")).unwrap();
+    for signal in [Signal::INT, Signal::TERM] {
+        let mut igo = project.command("run").stderr(Stdio::null()).spawn().unwrap();
+        let mut socket = BufReader::new(listener.accept().unwrap().0);
+        socket.skip_until(b'\n').unwrap();
+        kill_process(Pid::from_child(&igo), signal).unwrap();
+        assert_eq!(igo.wait().unwrap().signal(), Some(signal.as_raw()));
+        assert_eq!(io::read_to_string(socket).unwrap(), "");
+    }
+}

@@ -1,0 +1,10 @@
+//! The commands, in every case that does not compile a real project.
+
+mod config;
+mod doctor;
+mod features;
+mod folder;
+mod help;
+mod launch;
+mod new;
+mod upgrade;

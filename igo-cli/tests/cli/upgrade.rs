@@ -1,0 +1,48 @@
+//! `igo upgrade`.
+
+use sha2::{Digest, Sha256};
+
+use crate::folder::{Folder, assert_has};
+
+const LIB: &str = "third_party/igo/igo-core/src/lib.rs";
+const ROOT: &str = "third_party/igo/Cargo.toml";
+
+/// Changes a file as another release would have written it.
+fn as_released(project: &Folder, file: &str, old: &str, new: &str) {
+    let sum = || -> String {
+        Sha256::digest(project.read(file)).iter().map(|byte| format!("{byte:02x}")).collect()
+    };
+    let before = sum();
+    project.edit(file, old, new);
+    project.edit("third_party/igo/SHA256SUMS", &before, &sum());
+}
+
+#[test]
+fn an_older_copy_is_replaced_whatever_its_line_ends() {
+    let project = Folder::project("");
+    assert_has(&project.succeed("upgrade"), "up to date");
+    let current = project.read(LIB);
+    as_released(&project, LIB, "mod app;", "mod old;");
+    project.write(LIB, project.read(LIB).replace('\n', "\r\n"));
+    assert_has(&project.succeed("upgrade"), "Upgraded");
+    assert_eq!(project.read(LIB), current);
+}
+
+#[test]
+fn edits_are_named_and_kept_unless_forced() {
+    let (project, added) = (Folder::project(""), "third_party/igo/mine.rs");
+    project.edit(LIB, "mod app;", "mod app; // mine");
+    project.write(added, "");
+    assert_has(&project.fail("upgrade"), &format!("  {LIB}\n  {added}\n"));
+    assert_has(&project.read(LIB), "// mine");
+
+    project.succeed("upgrade --force");
+    assert!(!project.read(LIB).contains("// mine") && !project.has(added));
+}
+
+#[test]
+fn a_newer_copy_is_not_downgraded() {
+    let project = Folder::project("");
+    as_released(&project, ROOT, env!("CARGO_PKG_VERSION"), "999.0.0");
+    assert_has(&project.fail("upgrade"), "is 999.0.0, and this igo only");
+}

@@ -1,0 +1,65 @@
+//! What a request costs.
+
+use std::process::Command;
+
+use igo_tests::{Wire, request, succeed};
+
+use crate::{
+    server::{CLIENTS, FRAMEWORKS, HELLO, PROGRAM, Server, number_after, word_after},
+    table::{heading, medians, row},
+};
+
+pub(crate) fn measure() {
+    compare(&FRAMEWORKS);
+    compare(&["igo-plain", "hyper"]);
+}
+
+fn compare<const N: usize>(names: &[&str; N]) {
+    heading(names);
+    row("Instructions per keep-alive request", 0, &names.map(instructions));
+    let servers = names.map(Server::start);
+    let [cpu] = medians(101, &servers, |server| [cpu_per_connection(server)]);
+    row("CPU per request on a new connection, µs", 1, &cpu);
+    let [rate, p99] = medians(7, &servers, throughput);
+    row("Requests per second", 0, &rate);
+    row("99th percentile of latency, ms", 2, &p99);
+}
+
+/// The difference between a long run and a short one leaves out the start and the stop.
+fn instructions(name: &str) -> f64 {
+    let total = |batches: usize| {
+        let mut valgrind = Command::new("valgrind");
+        valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null", PROGRAM, name]);
+        let mut server = Server::start_as(valgrind.env("TOKIO_WORKER_THREADS", "1"));
+        let mut wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address)).collect();
+        for _ in 0..batches {
+            wires.iter_mut().for_each(|wire| wire.send(request(HELLO)));
+            wires.iter_mut().for_each(|wire| assert_eq!(wire.reply().unwrap().body, "hello"));
+        }
+        drop(wires);
+        number_after(&server.process.stop(), "Collected :")
+    };
+    (total(1100) - total(100)) / (1000 * CLIENTS) as f64
+}
+
+fn cpu_per_connection(server: &Server) -> f64 {
+    const CONNECTIONS: u32 = 500;
+    let before = server.cpu();
+    for _ in 0..CONNECTIONS {
+        let mut wire = Wire::connect(server.address);
+        wire.send("GET /hello HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\r\n");
+        assert_eq!(wire.reply().unwrap().body, "hello");
+        wire.expect_close();
+    }
+    ((server.cpu() - before) / CONNECTIONS).as_secs_f64() * 1e6
+}
+
+/// Requests per second, and the 99th percentile in milliseconds.
+fn throughput(server: &Server) -> [f64; 2] {
+    let mut wrk = Command::new("wrk");
+    wrk.args(["--latency", "-t1", "-d2s", &format!("-c{CLIENTS}")]);
+    let report = succeed(wrk.arg(format!("http://{}/hello", server.address)));
+    assert!(!report.contains("errors") && !report.contains("Non-2xx"), "{report}");
+    let p99 = humantime::parse_duration(word_after(&report, "  99%")).unwrap();
+    [number_after(&report, "Requests/sec:"), p99.as_secs_f64() * 1e3]
+}

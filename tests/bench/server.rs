@@ -1,0 +1,65 @@
+//! A contender's process.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use igo_tests::{Process, Signal, Wire, eventually, free_address, get};
+
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_contender");
+pub(crate) const FRAMEWORKS: [&str; 3] = ["igo", "axum", "actix"];
+pub(crate) const HELLO: &str = "GET /hello";
+pub(crate) const CLIENTS: usize = 32;
+
+pub(crate) struct Server {
+    pub(crate) process: Process,
+    pub(crate) address: SocketAddr,
+}
+
+impl Server {
+    pub(crate) fn start(name: &str) -> Self {
+        Self::start_as(Command::new(PROGRAM).arg(name))
+    }
+
+    pub(crate) fn start_as(command: &mut Command) -> Self {
+        let address = free_address();
+        let process = Process::spawn(command.env("PORT", address.port().to_string()));
+        eventually("it listens", || Wire::try_connect(address).is_ok());
+        assert_eq!(get(address, "/hello").body, "hello");
+        Self { process, address }
+    }
+
+    /// From SIGTERM to a clean exit.
+    pub(crate) fn stop(&mut self) -> Duration {
+        let began = Instant::now();
+        self.process.signal(Signal::TERM);
+        assert!(self.process.exit().success(), "{}", self.process.log());
+        began.elapsed()
+    }
+
+    /// What all its threads have used, in the kernel too.
+    pub(crate) fn cpu(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.pid())).unwrap();
+        let stats = threads.map(|thread| fs::read_to_string(thread?.path().join("schedstat")));
+        Duration::from_nanos(stats.map(|stat| number_after(&stat.unwrap(), "") as u64).sum())
+    }
+
+    pub(crate) fn resident_bytes(&self) -> f64 {
+        let memory = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.process.pid()));
+        1024.0 * number_after(&memory.unwrap(), "Rss:")
+    }
+}
+
+#[track_caller]
+pub(crate) fn word_after<'a>(text: &'a str, label: &str) -> &'a str {
+    let word = text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
+    word.unwrap_or_else(|| panic!("no {label} in:\n{text}"))
+}
+
+#[track_caller]
+pub(crate) fn number_after(text: &str, label: &str) -> f64 {
+    word_after(text, label).parse().unwrap()
+}

@@ -1,0 +1,7 @@
+//! Real process managers, proxies and validators, on loopback. `tests/run --deploy` installs them.
+
+mod haproxy;
+mod kubernetes;
+mod pm2;
+mod prometheus;
+mod systemd;

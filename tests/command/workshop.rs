@@ -1,0 +1,114 @@
+//! One installed `igo` and one generated project, which the tests take turns with.
+//!
+//! Everything built here shares the workspace's build folder and profile, so that a dependency is
+//! compiled once.
+
+use std::{
+    env,
+    ffi::OsStr,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use igo_tests::succeed;
+
+const SOURCES: &str = "Cargo.toml Cargo.lock LICENSE-APACHE LICENSE-MIT rustfmt.toml docs igo-cache \
+                       igo-cli igo-core igo-db igo-http templates tests";
+const PROFILE: &str =
+    "[profile.dev]\ndebug = 'line-tables-only'\n[profile.dev.package.'*']\ndebug = false\n";
+/// Cargo names its own copies of a repository after it.
+const REPOSITORY: &str = "igo-under-test";
+
+pub(crate) struct Workshop {
+    pub(crate) root: PathBuf,
+    /// As `igo new myapp` wrote it.
+    pub(crate) project: PathBuf,
+}
+
+impl Workshop {
+    pub(crate) fn enter() -> MutexGuard<'static, Self> {
+        static ONLY: LazyLock<Mutex<Workshop>> = LazyLock::new(|| Mutex::new(Workshop::set_up()));
+        ONLY.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_up() -> Self {
+        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("workshop");
+        if root.exists() {
+            fs::remove_dir_all(&root).unwrap();
+        }
+        fs::create_dir_all(root.join(".cargo")).unwrap();
+        fs::write(root.join(".cargo/config.toml"), PROFILE).unwrap();
+        let workshop = Self { project: root.join("myapp"), root };
+        workshop.install();
+        succeed(workshop.igo("new myapp").current_dir(&workshop.root));
+        workshop
+    }
+
+    /// From a git URL. The repository and Cargo's copies of it are then deleted.
+    fn install(&self) {
+        let repository = self.snapshot(REPOSITORY);
+        for words in ["init -q", "add -A", "-c user.name=igo -c user.email= commit -qm igo"] {
+            let mut git = self.command("git", words);
+            // The same sources make the same commit, which Cargo then need not compile again.
+            git.envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@0 +0000")));
+            succeed(git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&repository));
+        }
+        let mut install =
+            self.cargo("install --debug --locked igo-cli --root . --target-dir target");
+        install.arg(format!("--git=file://{}", repository.display()));
+        succeed(install.current_dir(&self.root));
+
+        fs::remove_dir_all(repository).unwrap();
+        let home = env::var_os("CARGO_HOME").map(PathBuf::from);
+        let home = home.unwrap_or_else(|| env::home_dir().unwrap().join(".cargo"));
+        for copies in ["git/db", "git/checkouts"] {
+            for copy in fs::read_dir(home.join(copies)).unwrap().map(Result::unwrap) {
+                if copy.file_name().to_string_lossy().starts_with(REPOSITORY) {
+                    fs::remove_dir_all(copy.path()).unwrap();
+                }
+            }
+        }
+    }
+
+    /// A copy of igo's sources as they are now.
+    pub(crate) fn snapshot(&self, name: &str) -> PathBuf {
+        let copy = self.root.join(name);
+        fs::create_dir(&copy).unwrap();
+        let mut cp = self.command("cp", &format!("-RP {SOURCES}"));
+        succeed(cp.arg(&copy).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")));
+        copy
+    }
+
+    pub(crate) fn igo(&self, words: &str) -> Command {
+        self.command(self.root.join("bin/igo"), words)
+    }
+
+    pub(crate) fn cargo(&self, words: &str) -> Command {
+        self.command(env!("CARGO"), words)
+    }
+
+    /// In the project's folder, with none of the caller's settings.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>, words: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(words.split_whitespace()).current_dir(&self.project);
+        let settings = ["IGO_", "PORT", "DATABASE_URL", "REDIS_URL", "RUST_LOG"];
+        // What Cargo tells this test about its package would make build scripts run again.
+        let cargos = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TARGET_DIR", "OUT_DIR"];
+        for (name, _) in env::vars_os() {
+            if settings.iter().chain(&cargos).any(|it| name.to_string_lossy().starts_with(it)) {
+                command.env_remove(name);
+            }
+        }
+        let workspace_build = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+        command.env("CARGO_BUILD_BUILD_DIR", workspace_build).env("PORT", "0");
+        command
+    }
+
+    /// Builds ahead, since a test waits only so long for a running app. Gives the service.
+    pub(crate) fn build(&self, flags: &str) -> PathBuf {
+        succeed(&mut self.cargo(&format!("build {flags}")));
+        self.project.join("target/debug/myapp")
+    }
+}

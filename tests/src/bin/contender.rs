@@ -1,0 +1,85 @@
+//! One route, `/hello`, on igo or on a peer with its documented graceful shutdown.
+//!
+//! `contender igo|igo-plain|axum|hyper|actix` listens on `PORT`, and stops on SIGTERM.
+
+use std::{convert::Infallible, env, net::Ipv4Addr, process::ExitCode};
+
+use axum::{Router, routing::get};
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{Request, Response, body::Incoming, server::conn::http1};
+use hyper_util::rt::TokioIo;
+use igo_core::App;
+use igo_http::{Http, tower::service_fn};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+
+fn main() -> ExitCode {
+    match env::args().nth(1).as_deref() {
+        Some("igo") => return App::run(async |app| Http::serve(app, router())),
+        Some("igo-plain") => return App::run(async |app| Http::serve(app, service_fn(plain))),
+        Some("axum") => on_axum(),
+        Some("hyper") => on_hyper(),
+        #[cfg(feature = "peers")]
+        Some("actix") => on_actix(),
+        other => panic!("there is no contender {other:?}"),
+    }
+    ExitCode::SUCCESS
+}
+
+fn router() -> Router {
+    Router::new().route("/hello", get(async || "hello"))
+}
+
+async fn plain(_: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
+    Ok(Response::new(Full::new(Bytes::from_static(b"hello"))))
+}
+
+fn address() -> (Ipv4Addr, u16) {
+    (Ipv4Addr::LOCALHOST, env::var("PORT").unwrap().parse().unwrap())
+}
+
+fn terminated() -> impl Future<Output = ()> {
+    let mut signal = signal(SignalKind::terminate()).unwrap();
+    async move { signal.recv().await.unwrap() }
+}
+
+#[tokio::main]
+async fn on_axum() {
+    let terminated = terminated();
+    let listener = TcpListener::bind(address()).await.unwrap();
+    let server = axum::serve(listener, router().into_make_service());
+    server.with_graceful_shutdown(terminated).await.unwrap();
+}
+
+/// The floor: no drain, no timer and no limit.
+#[tokio::main]
+async fn on_hyper() {
+    let terminated = terminated();
+    let listener = TcpListener::bind(address()).await.unwrap();
+    tokio::spawn(async move {
+        loop {
+            let socket = TokioIo::new(listener.accept().await.unwrap().0);
+            let service = hyper::service::service_fn(plain);
+            tokio::spawn(http1::Builder::new().serve_connection(socket, service));
+        }
+    });
+    terminated.await;
+}
+
+#[cfg(feature = "peers")]
+fn on_actix() {
+    use std::time::Duration;
+
+    use actix_web::{HttpServer, rt::System, web};
+
+    let app = || actix_web::App::new().route("/hello", web::get().to(async || "hello"));
+    // As igo's defaults have it. actix would close an idle connection after 5 s.
+    let mut server = HttpServer::new(app).keep_alive(Duration::from_secs(75)).shutdown_timeout(10);
+    if let Ok(threads) = env::var("TOKIO_WORKER_THREADS") {
+        server = server.workers(threads.parse().unwrap());
+    }
+    System::new().block_on(async { server.bind(address()).unwrap().run().await }).unwrap();
+}
