@@ -1,1 +1,20 @@
-//! The manual.
+//! The manual's examples, as doctests.
+
+macro_rules! pages {
+    ($($page:ident = $file:literal),* $(,)?) => {
+        $(#[doc = include_str!(concat!("../../", $file))] mod $page {})*
+    };
+}
+
+pages! {
+    readme = "README.md",
+    background_work = "docs/background-work.md",
+    data = "docs/data.md",
+    existing_app = "docs/existing-app.md",
+    http = "docs/http.md",
+    observing = "docs/observing.md",
+    plugins = "docs/plugins.md",
+    scripts_and_tests = "docs/scripts-and-tests.md",
+    settings = "docs/settings.md",
+    shutdown = "docs/shutdown.md",
+}

@@ -28,7 +28,7 @@ fn the_api_server_accepts_the_manifests_at_the_restricted_level() {
     let server = format!(
         "--etcd-servers=http://{store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
          --secure-port={} --endpoint-reconciler-type=none --cert-dir=own --token-auth-file=tokens \
-         --service-account-issuer=test --service-account-key-file=server.key \
+         --service-account-issuer=test --service-account-key-file=server.crt \
          --service-account-signing-key-file=server.key --service-cluster-ip-range=10.0.0.0/24",
         api.port()
     );
