@@ -50,7 +50,7 @@ async fn databases(db: Db, url: String) -> [Subject; 3] {
     let manager = deadpool_postgres::Manager::new(url.parse().unwrap(), NoTls);
     let deadpool = deadpool_postgres::Pool::builder(manager).max_size(POOL_SIZE).build().unwrap();
     [
-        subject(db, async |db: Db| {
+        subject(db, async |db| {
             db.query_one(SQL, &[&7]).await.unwrap();
         }),
         subject(bb8, async |pool| {
@@ -66,16 +66,14 @@ async fn databases(db: Db, url: String) -> [Subject; 3] {
 async fn caches(cache: Cache, url: String) -> [Subject; 2] {
     let bb8 = bb8::Pool::builder().build(RedisConnectionManager::new(url).unwrap()).await.unwrap();
     [
-        subject(cache, async |cache: Cache| {
-            assert_eq!(cache.get("answer").await.unwrap(), Some(42))
-        }),
+        subject(cache, async |cache| assert_eq!(cache.get("answer").await.unwrap(), Some(42))),
         subject(bb8, async |pool| {
             assert_eq!(pool.get().await.unwrap().get::<_, u8>("answer").await.unwrap(), 42);
         }),
     ]
 }
 
-fn subject<P, Fut>(pool: P, query: fn(P) -> Fut) -> Subject
+fn subject<P, Fut>(pool: P, query: impl Fn(P) -> Fut + Copy + Send + 'static) -> Subject
 where
     P: Clone + Send + 'static,
     Fut: Future<Output = ()> + Send + 'static,
