@@ -49,7 +49,8 @@ impl Session {
                 outcome => return outcome,
             }
         }
-        let statement = self.prepare(sql).await?;
+        // The rare paths are boxed, since every query would otherwise move their size about.
+        let statement = Box::pin(self.prepare(sql)).await?;
         T::prepared(&self.client, &statement, params).await
     }
 

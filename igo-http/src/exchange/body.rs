@@ -16,13 +16,19 @@ pin_project! {
     #[project = SourceProjection]
     pub(super) enum Source<B> {
         App { #[pin] body: B },
-        Own { bytes: Bytes },
+        /// Boxed, so that the usual reply is smaller to move.
+        Own { bytes: Box<Bytes> },
     }
 }
 
 impl<B: Body> Source<B> {
+    #[inline]
+    pub(super) fn app(body: B) -> Self {
+        Self::App { body }
+    }
+
     pub(super) fn own(bytes: Bytes) -> Self {
-        Self::Own { bytes }
+        Self::Own { bytes: Box::new(bytes) }
     }
 
     #[inline]
@@ -54,7 +60,7 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    #[inline]
+    #[inline(always)]
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -66,7 +72,7 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
         let mut frame = match this.source.project() {
             SourceProjection::App { body } => ready!(body.poll_frame(cx)),
             SourceProjection::Own { bytes } if bytes.is_empty() => None,
-            SourceProjection::Own { bytes } => Some(Ok(Frame::data(std::mem::take(bytes)))),
+            SourceProjection::Own { bytes } => Some(Ok(Frame::data(std::mem::take(&mut **bytes)))),
         };
         if (this.ending.is_some() || this.exchange.http2)
             && let Some(Ok(frame)) = &mut frame
@@ -97,6 +103,7 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
 }
 
 /// HTTP/2 drops the body while its chunks still wait for flow control, so each holds the exchange.
+#[inline(never)]
 fn hold_while_queued(data: &mut Bytes, exchange: &Exchange) {
     struct Chunk {
         bytes: Bytes,

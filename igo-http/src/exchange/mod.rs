@@ -75,18 +75,16 @@ impl<S: HttpService> Dispatch<S> {
         Self { connection, service: RefCell::new(service) }
     }
 
-    #[inline]
-    fn handler(
-        &self,
+    /// For a request that has to wait for the service, or whose handler may outlive its client.
+    #[inline(never)]
+    fn boxed(
+        service: &mut S,
+        readiness: Poll<Result<(), S::Error>>,
         request: Request<Incoming>,
         exchange: &Exchange,
     ) -> Handler<S::Future, S::Body> {
-        let service = &mut *self.service.borrow_mut();
-        let safe = request.method().is_safe();
-        let future = match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) if safe => {
-                return Handler::Inline { future: service.call(request) };
-            }
+        let detaches = !request.method().is_safe();
+        let future = catch_unwind(AssertUnwindSafe(|| match readiness {
             Poll::Ready(Ok(())) => service.call(request).map_err(Into::into).boxed(),
             Poll::Ready(Err(error)) => async { Err(error.into()) }.boxed(),
             // The instance that was asked has its place in the queue, so it takes the request.
@@ -94,8 +92,10 @@ impl<S: HttpService> Dispatch<S> {
                 let asked = mem::replace(service, service.clone());
                 asked.oneshot(request).map_err(Into::into).boxed()
             }
-        };
-        Handler::Boxed { future: Detachable::new(future, (!safe).then(|| exchange.clone())) }
+        }));
+        future.map_or(Handler::Nothing, |future| Handler::Boxed {
+            future: Detachable::new(future, detaches.then(|| exchange.clone())),
+        })
     }
 }
 
@@ -104,6 +104,7 @@ impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> 
     type Error = h2::Error;
     type Future = Reply<S::Future, S::Body>;
 
+    /// Requests and futures are large, so the usual path is laid out to move them seldom.
     #[inline]
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let (connection, method, path) = (&self.connection, request.method(), request.uri().path());
@@ -112,11 +113,28 @@ impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> 
         }
         let exchange = connection.begin(method, path, !request.body().is_end_stream());
         let kind = reply::Kind { get: method == Method::GET, connect: method == Method::CONNECT };
-        let handler = match Probe::at(&connection.server.settings, method, path) {
-            Some(probe) => Handler::Own { future: probe.answer(connection.server.clone()).boxed() },
-            None => catch_unwind(AssertUnwindSafe(|| self.handler(request, &exchange)))
-                .unwrap_or(Handler::Nothing),
-        };
-        Reply::new(handler, exchange, kind)
+        if let Some(probe) = Probe::at(&connection.server.settings, method, path) {
+            let future = probe.answer(connection.server.clone()).boxed();
+            return Reply::new(Handler::Own { future }, exchange, kind);
+        }
+
+        let service = &mut *self.service.borrow_mut();
+        let ask = || service.poll_ready(&mut Context::from_waker(Waker::noop()));
+        match catch_unwind(AssertUnwindSafe(ask)) {
+            Ok(Poll::Ready(Ok(()))) if method.is_safe() => {
+                // `catch_unwind` would copy a return value twice.
+                let mut called = None;
+                let call = || _ = called.get_or_insert_with(|| service.call(request));
+                let _stays_none = catch_unwind(AssertUnwindSafe(call));
+                match called {
+                    Some(future) => Reply::new(Handler::Inline { future }, exchange, kind),
+                    None => Reply::new(Handler::Nothing, exchange, kind),
+                }
+            }
+            Ok(readiness) => {
+                Reply::new(Self::boxed(service, readiness, request, &exchange), exchange, kind)
+            }
+            Err(_) => Reply::new(Handler::Nothing, exchange, kind),
+        }
     }
 }

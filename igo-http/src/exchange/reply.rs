@@ -73,41 +73,55 @@ where
     B: Body + Send + 'static,
     E: Into<BoxError>,
 {
-    type Output = Result<Response<ReplyBody<B>>, h2::Error>;
+    type Output = Answer<B>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (slot, kind) = (this.exchange, *this.kind);
-        let polled = match this.handler.project() {
-            HandlerProjection::Inline { future } => {
-                catch_unwind(AssertUnwindSafe(|| future.poll(cx).map_err(Into::into)))
-            }
-            HandlerProjection::Boxed { future } => {
-                catch_unwind(AssertUnwindSafe(|| Pin::new(future).poll(cx)))
-            }
-            HandlerProjection::Own { future } => {
-                let response = ready!(future.as_mut().poll(cx));
-                return Poll::Ready(finish(response, Source::own, slot, kind));
-            }
-            HandlerProjection::Nothing => Err(Box::new(()) as _),
+        let poll = || match this.handler.project() {
+            HandlerProjection::Inline { future } => match ready!(future.poll(cx)) {
+                Ok(response) => Poll::Ready(finish(response, Source::app, slot, kind)),
+                Err(error) => Poll::Ready(internal_error(&error.into(), slot)),
+            },
+            HandlerProjection::Boxed { future } => poll_boxed(future, cx, slot, kind),
+            HandlerProjection::Own { future } => poll_own(future, cx, slot),
+            HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", slot)),
         };
-        Poll::Ready(match polled {
-            Ok(Poll::Pending) => return Poll::Pending,
-            Ok(Poll::Ready(Ok(response))) => {
-                finish(response, |body| Source::App { body }, slot, kind)
-            }
-            Ok(Poll::Ready(Err(error))) => internal_error(&error, slot),
-            Err(_) => internal_error(&"it panicked", slot),
-        })
+        catch_unwind(AssertUnwindSafe(poll))
+            .unwrap_or_else(|_| Poll::Ready(internal_error(&"it panicked", slot)))
     }
 }
 
-#[cold]
-fn internal_error<B: Body>(
-    cause: &dyn Display,
+type Answer<B> = Result<Response<ReplyBody<B>>, h2::Error>;
+
+#[inline(never)]
+fn poll_boxed<B: Body>(
+    future: &mut Detachable<Response<B>>,
+    cx: &mut Context<'_>,
     exchange: &mut Option<Exchange>,
-) -> Result<Response<ReplyBody<B>>, h2::Error> {
+    kind: Kind,
+) -> Poll<Answer<B>> {
+    Pin::new(future).poll(cx).map(|outcome| match outcome {
+        Ok(response) => finish(response, Source::app, exchange, kind),
+        Err(error) => internal_error(&error, exchange),
+    })
+}
+
+#[inline(never)]
+fn poll_own<B: Body>(
+    future: &mut BoxFuture<'static, Response<Bytes>>,
+    cx: &mut Context<'_>,
+    exchange: &mut Option<Exchange>,
+) -> Poll<Answer<B>> {
+    future
+        .as_mut()
+        .poll(cx)
+        .map(|response| finish(response, Source::own, exchange, Kind::default()))
+}
+
+#[cold]
+fn internal_error<B: Body>(cause: &dyn Display, exchange: &mut Option<Exchange>) -> Answer<B> {
     if let Some(exchange) = exchange {
         tracing::error!(target: "igo", "the handler of {} failed: {cause}", exchange.name());
     }
@@ -118,24 +132,25 @@ fn internal_error<B: Body>(
 
 #[inline(always)]
 fn finish<T, B: Body>(
-    response: Response<T>,
+    mut response: Response<T>,
     into_source: impl FnOnce(T) -> Source<B>,
     exchange: &mut Option<Exchange>,
     kind: Kind,
-) -> Result<Response<ReplyBody<B>>, h2::Error> {
+) -> Answer<B> {
     let exchange = exchange.take().ok_or(h2::Reason::REFUSED_STREAM)?;
-    let (mut head, body) = response.into_parts();
-    let (source, server) = (into_source(body), &exchange.connection.server);
-
-    if head.status == StatusCode::SWITCHING_PROTOCOLS || kind.connect && head.status.is_success() {
+    exchange.answered();
+    let (status, server) = (response.status(), &exchange.connection.server);
+    if status == StatusCode::SWITCHING_PROTOCOLS || kind.connect && status.is_success() {
         exchange.upgrade();
     } else if server.app.stage() >= Stage::Delaying && !exchange.http2 {
-        head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     if server.settings.access_log {
-        exchange.log_access(head.status);
+        exchange.log_access(status);
     }
+    let (head, body) = response.into_parts();
+    let source = into_source(body);
     let is_stream = source.size_hint().exact().is_none();
-    let ending = if is_stream { Ending::of(&head, kind.get, server) } else { None };
+    let ending = is_stream.then(|| Ending::of(&head, kind.get, server)).flatten();
     Ok(Response::from_parts(head, ReplyBody::new(source, ending, exchange)))
 }

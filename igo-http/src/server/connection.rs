@@ -47,6 +47,8 @@ pub(super) struct Inner {
     pub(super) upgraded: bool,
     pub(super) peer_closed: bool,
     pub(super) had_body: bool,
+    /// The request has a body, and a handler that must not be cut short and has yet to answer.
+    pub(super) feeds_handler: bool,
     pub(super) written: usize,
     /// Reused, so that naming a request allocates nothing. HTTP/1 only ever needs the first.
     slots: Vec<Slot>,
@@ -59,6 +61,15 @@ struct Slot {
     since: Instant,
 }
 
+impl Inner {
+    #[cold]
+    fn add_slot(&mut self) -> usize {
+        let since = self.life.active;
+        self.slots.push(Slot { holds: 0, method: Method::GET, path: String::new(), since });
+        self.slots.len() - 1
+    }
+}
+
 impl Connection {
     pub(super) fn register(server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) -> Arc<Self> {
         let inner = Inner {
@@ -69,6 +80,7 @@ impl Connection {
             upgraded: false,
             peer_closed: false,
             had_body: false,
+            feeds_handler: false,
             written: 0,
             slots: Vec::with_capacity(1),
         };
@@ -111,22 +123,23 @@ impl Connection {
     }
 
     /// Records a request, which is in flight until the last clone of the result is dropped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(self: &Arc<Self>, method: &Method, path: &str, has_body: bool) -> Exchange {
         let inner = &mut *self.lock();
         inner.life.request_began();
-        inner.had_body = has_body;
+        (inner.had_body, inner.feeds_handler) = (has_body, has_body && !method.is_safe());
         let since = inner.life.active;
-        let free = inner.slots.iter().position(|slot| slot.holds == 0).unwrap_or_else(|| {
-            inner.slots.push(Slot { holds: 0, method: Method::GET, path: String::new(), since });
-            inner.slots.len() - 1
-        });
+        let free = inner.slots.iter().position(|slot| slot.holds == 0);
+        let free = free.unwrap_or_else(|| inner.add_slot());
         let slot = &mut inner.slots[free];
         (slot.holds, slot.since) = (1, since);
-        slot.method.clone_from(method);
+        if slot.method != *method {
+            slot.method.clone_from(method);
+        }
         slot.path.clear();
         slot.path.push_str(&path[..path.floor_char_boundary(NAMED_PATH)]);
-        Exchange { connection: self.clone(), slot: free as u32, http2: inner.life.http2 }
+        let (slot, http2) = (free as u32, inner.life.http2);
+        Exchange { connection: self.clone(), slot, http2, has_body }
     }
 
     pub(super) fn in_flight(&self) -> Vec<InFlight> {
@@ -134,7 +147,8 @@ impl Connection {
         let name = |slot: &Slot, note| {
             InFlight::new(format!("{} {}{note}", slot.method, slot.path), slot.since.elapsed())
         };
-        let note = if inner.stream.is_some() { "" } else { " (connection closed)" };
+        let is_open = inner.stream.is_some() && !inner.peer_closed;
+        let note = if is_open { "" } else { " (connection closed)" };
         let open = inner.slots.iter().filter(|slot| slot.holds > 0);
         let mut items: Vec<_> = open.map(|slot| name(slot, note)).collect();
         if let (true, Some(last)) = (items.is_empty(), inner.slots.first()) {
@@ -160,9 +174,17 @@ pub(crate) struct Exchange {
     pub(crate) connection: Arc<Connection>,
     slot: u32,
     pub(crate) http2: bool,
+    has_body: bool,
 }
 
 impl Exchange {
+    #[inline]
+    pub(crate) fn answered(&self) {
+        if self.has_body {
+            self.connection.lock().feeds_handler = false;
+        }
+    }
+
     /// The reply hands the connection over to another protocol.
     pub(crate) fn upgrade(&self) {
         let mut inner = self.connection.lock();
@@ -190,7 +212,7 @@ impl Exchange {
 impl Clone for Exchange {
     fn clone(&self) -> Self {
         self.connection.lock().slots[self.slot as usize].holds += 1;
-        Self { connection: self.connection.clone(), slot: self.slot, http2: self.http2 }
+        Self { connection: self.connection.clone(), ..*self }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod accept;
 mod connection;
+mod departure;
 mod kernel;
 mod life;
 mod registry;

@@ -16,6 +16,9 @@ use tokio::{
 
 use super::connection::{Connection, Inner};
 
+/// This much always fits the peer's first window, so it leaves no tail in the kernel.
+const ONE_SEGMENT: usize = 1400;
+
 pub(super) struct Socket {
     connection: Arc<Connection>,
     /// What was read to tell the protocols apart, and has to be read again.
@@ -47,12 +50,16 @@ impl Drop for Socket {
 }
 
 impl Inner {
+    pub(super) fn may_have_tail(&self) -> bool {
+        self.written > ONE_SEGMENT
+    }
+
     #[inline]
     pub(super) fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
         self.stream.as_mut().map(Pin::new).ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_read(
         &mut self,
         cx: &mut Context<'_>,

@@ -15,7 +15,9 @@ use socket2::SockRef;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    CURRENT, Connection, kernel,
+    CURRENT, Connection,
+    departure::Departure,
+    kernel,
     life::{State, TAIL_POLL},
     socket::Socket,
     watch::Watch,
@@ -23,8 +25,6 @@ use super::{
 use crate::{HttpService, exchange::Dispatch};
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// This much always fits the peer's first window, so it leaves no tail in the kernel.
-const ONE_SEGMENT: usize = 1400;
 
 pub(super) fn spawn(connection: Arc<Connection>, service: impl HttpService) {
     tokio::spawn(CURRENT.scope(connection.clone(), async move {
@@ -66,12 +66,17 @@ async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Optio
         // hyper's `graceful_shutdown` would close under a request that is on its way. Replies say
         // `Connection: close` instead, and the watch ends a connection that stays quiet.
         let mut http = http1::Builder::new()
+            .half_close(true)
             .header_read_timeout(None)
             .max_header_size(max_head as usize)
             .serve_connection(socket, service)
             .with_upgrades();
-        poll_fn(|cx| watch.poll(cx, |cx, _| Pin::new(&mut http).poll(cx).map(|end| end.is_ok())))
-            .await
+        let mut departure = Departure::default();
+        let mut serve = |cx: &mut Context<'_>, _| match Pin::new(&mut http).poll(cx) {
+            Poll::Ready(outcome) => Poll::Ready(outcome.is_ok()),
+            Poll::Pending => departure.poll(connection, cx).map(|()| false),
+        };
+        poll_fn(|cx| watch.poll(cx, &mut serve)).await
     }
 }
 
@@ -94,7 +99,7 @@ fn may_close_at_once(connection: &Connection, orderly: bool) -> bool {
             && connection.server.app.stage() == Stage::Ready
             && inner.stream.as_ref().is_some_and(|stream| !kernel::look(stream, false).arrived)
     };
-    !inner.upgraded && inner.written <= ONE_SEGMENT && (inner.peer_closed || asked_to_close())
+    !inner.upgraded && !inner.may_have_tail() && (inner.peer_closed || asked_to_close())
 }
 
 /// Closing with unread input sends a reset, which discards what is still on its way to the client.

@@ -60,7 +60,7 @@ impl<'a> Watch<'a> {
         } else if inner.life.http2 && timing.drain.is_none() {
             self.retiring = Some(Box::new(Drain::new(now, None)));
         } else {
-            let look = inner.stream.as_ref().map(|stream| kernel::look(stream, true));
+            let look = inner.stream.as_ref().map(|it| kernel::look(it, inner.may_have_tail()));
             if inner.life.expire(now, look.unwrap_or_default(), &timing) == Fate::Close {
                 return Poll::Ready(());
             }
