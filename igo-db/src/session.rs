@@ -137,9 +137,9 @@ fn is_stale(error: &Error) -> bool {
 /// Whether a statement is anything but plain reading and writing: a `BEGIN` or a `SET`, say.
 pub(crate) fn may_change_session(sql: &str) -> bool {
     const PLAIN: [&str; 7] = ["select", "insert", "update", "delete", "with", "merge", "values"];
-    let verb =
-        sql.trim_start().split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-    !PLAIN.iter().any(|plain| verb.eq_ignore_ascii_case(plain))
+    let mut words = sql.as_bytes().trim_ascii_start().split(|byte| !byte.is_ascii_alphabetic());
+    let verb = words.next().unwrap_or_default();
+    !PLAIN.iter().any(|plain| verb.eq_ignore_ascii_case(plain.as_bytes()))
 }
 
 type Typed<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];

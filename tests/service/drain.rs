@@ -9,10 +9,12 @@ use std::{
 };
 
 use axum::{
+    body::{Body, to_bytes},
     extract::State,
     routing::{any, get},
 };
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
 use igo_core::{App, FailureKind, Stage};
 use igo_http::{DrainGuard, Draining, Http, tower::service_fn};
@@ -146,6 +148,48 @@ fn when_the_client_has_gone_a_post_runs_on_up_to_the_cap_and_a_get_is_dropped() 
     gate.release();
     served.expect_clean();
     assert_eq!(gate.marks()[3..], ["dropped", "dropped", "passed", "hook"]);
+}
+
+#[test]
+fn a_handler_that_reads_late_gets_the_whole_body_of_a_client_that_has_gone() {
+    let served = serve_with(settings().set("http.max_detached", 1), |_, routes| {
+        let late = async |State(gate): State<Gate>, body: Body| {
+            gate.pass().await;
+            assert_eq!(to_bytes(body, 9).await.unwrap(), "abc");
+            gate.mark("read");
+        };
+        routes.route("/late", any(late))
+    });
+    let gate = &served.state;
+    let clients = [(); 2].map(|()| {
+        let mut client = Wire::connect(served.address());
+        let head = "POST /late HTTP/1.1\r\nhost: test\r\ntransfer-encoding: chunked\r\n\r\n";
+        client.send(format!("{head}1\r\na\r\n1\r\nb\r\n1\r\nc\r\n0\r\n\r\n"));
+        client
+    });
+    gate.wait_for("entered", 2);
+    drop(clients);
+    gate.wait_for("dropped", 1);
+    served.drain();
+    gate.release();
+    served.expect_clean();
+    assert_eq!(gate.marks()[2..], ["dropped", "passed", "read", "hook"]);
+}
+
+#[test]
+fn a_quiet_stream_is_dropped_with_its_client_also_after_an_upload() {
+    let served = serve_with(settings(), |_, routes| {
+        let quiet = async |State(gate): State<Gate>, _: Bytes| {
+            let never = async move { gate.pass().map(|()| Ok::<_, Infallible>("")).await };
+            Body::from_stream(never.into_stream())
+        };
+        routes.route("/quiet", any(quiet))
+    });
+    let mut client = Wire::connect(served.address());
+    client.send("POST /quiet HTTP/1.1\r\nhost: test\r\ncontent-length: 1\r\n\r\nx");
+    assert_eq!(client.head().unwrap().status, 200);
+    drop(client);
+    served.state.wait_for("dropped", 1);
 }
 
 #[test]
