@@ -19,7 +19,10 @@ const DEFAULT_GRACE: u32 = 30;
 
 pub(super) fn check(exam: &mut Exam<'_>) -> Result<()> {
     let documents = match yaml::parse(exam.text) {
-        Err(_) if exam.text.contains("{{") => return Ok(exam.unreadable(0, "a template")),
+        Err(_) if exam.text.contains("{{") => {
+            exam.unreadable(0, "a template");
+            Vec::new()
+        }
         documents => documents?,
     };
     let documents: Vec<_> = documents.iter().map(|yaml| Node::new(yaml, exam.text)).collect();

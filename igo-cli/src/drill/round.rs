@@ -80,8 +80,8 @@ impl Plan {
         progress: &ProgressBar,
     ) -> Result<(Round, JoinSet<std::io::Result<Tally>>, SystemTime)> {
         let address = server.address;
-        let mut round = Round::default();
-        round.has_probe = self.wait_until_ready(server).await?.is_success();
+        let has_probe = self.wait_until_ready(server).await?.is_success();
+        let mut round = Round { has_probe, ..Round::default() };
 
         progress.set_message("under load");
         let load = Arc::new(Load {
