@@ -48,7 +48,7 @@ pub use crate::{
     plugin::{Context, Gauge, Layer, Plugin},
     shutdown::{Cause, Event, Events, Phase, Report},
     startup::StartError,
-    work::{Refused, Stop, Tracker, Work},
+    work::{Queue, Refused, Stop, Tracker, Work},
 };
 
 /// The error of assembly, hooks, jobs and plugins.

@@ -74,7 +74,9 @@ impl App {
         let _ending = Ending(&life);
         let _named = life.steps.running.enter("app", "start-up", None);
         let start_up = contain(async {
-            let state = assemble(&mut self).await?;
+            let assembled = assemble(&mut self).await;
+            warn(self.config.misspellings());
+            let state = assembled?;
             self.start_plugins().await?;
             admitted.await?;
             Ok(state)
@@ -105,10 +107,7 @@ impl App {
             let key = format!("shutdown.timeouts.{name}");
             tracing::warn!(target: "igo", "{}", self.config.invalid(&key, "no plugin has this name"));
         }
-        self.config
-            .warnings()
-            .iter()
-            .for_each(|warning| tracing::warn!(target: "igo", "{warning}"));
+        warn(self.config.unread());
         for plugin in self.life.plugins() {
             let cx = Context { app: self.handle(), plugin: plugin.name().into(), deadline: None };
             plugin.start(&cx).await.with_context(|| format!("cannot start {}", plugin.name()))?;
@@ -127,6 +126,10 @@ impl Drop for Ending<'_> {
         }
         self.0.assembled.cancel();
     }
+}
+
+fn warn(warnings: Vec<String>) {
+    warnings.iter().for_each(|warning| tracing::warn!(target: "igo", "{warning}"));
 }
 
 fn fail_start(life: &Lifecycle, fault: Fault) {

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use igo_tests::{Process, Signal, assert_has, eventually};
+use igo_tests::{Process, Signal, assert_has, eventually, succeed};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
 
@@ -81,6 +81,14 @@ fn cut_work_is_drawn_named_and_advised_on() {
     let shown = Process::spawn(drill.env("IGO_SHUTDOWN__TIMEOUT", "3s")).expect_exit(1);
     let parts = ["lost 2", "● ", "exited with 1", "cut http: GET /slow", "raise shutdown.timeout"];
     assert_has(&shown, &parts);
+}
+
+#[test]
+#[ignore = "installs igo: use tests/run"]
+fn answers_that_are_errors_are_shown_with_what_the_app_logged() {
+    let options = "--rounds 1 --clients 1 --path /panic";
+    let shown = succeed(&mut drill(&Workshop::enter(), options, &[SPECIMEN]));
+    assert_has(&shown, &["× 500", "logged an error: panic: specimen handler panic"]);
 }
 
 #[test]

@@ -141,6 +141,16 @@ fn a_bad_setting_is_named_as_it_was_typed() {
 }
 
 #[test]
+fn mistyped_names_are_warned_of_also_when_the_start_fails() {
+    let mistakes = [("IGO_ENV", "prod"), ("IGO_HTTP_PORT", "1"), ("IGO_SHOP__SIZE", "1")];
+    let warnings = ["no igo.prod.toml", "did you mean IGO_HTTP__PORT?"];
+    let log = Specimen::start(&mistakes).stop();
+    assert_has(&log, &[&warnings[..], &["shop.size (from IGO_SHOP__SIZE) has no effect"]].concat());
+    let log = Specimen::spawn(&[&mistakes[..], &[("DATABASE_URL", "")]].concat()).expect_exit(1);
+    assert_has(&log, &[&warnings[..], &["needs a URL"]].concat());
+}
+
+#[test]
 fn a_log_that_nobody_reads_holds_up_neither_requests_nor_the_exit() {
     let (address, (_unread, pipe)) = (free_address(), io::pipe().unwrap());
     let mut command = Command::new(PROGRAM);

@@ -88,6 +88,10 @@ fn process(plan: &Plan, round: &Round) -> Vec<Finding> {
              children.",
         ));
     }
+    if let (Some(error), None) = (&round.first_logged_error, &round.reload_failure) {
+        let advice = "Work that fails is quick, and so proves little about the drain.";
+        found.push(hint("logged_errors", format!("The app logged an error: {error}"), advice));
+    }
     if !round.blockers.is_empty() && round.ending.is_clean() {
         found.push(hint(
             "slow_drain",

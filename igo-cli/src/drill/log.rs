@@ -27,6 +27,7 @@ struct Heard {
     last: VecDeque<String>,
     steps: Vec<Line>,
     reload: Option<Reload>,
+    complaint: Option<String>,
 }
 
 #[derive(Clone)]
@@ -39,6 +40,7 @@ pub(super) enum Reload {
 #[derive(Deserialize)]
 struct Line {
     timestamp: String,
+    level: String,
     target: String,
     message: String,
     shutdown_id: Option<String>,
@@ -90,6 +92,11 @@ impl Log {
         self.heard.lock().reload.clone()
     }
 
+    /// The first error that an igo app logged, apart from those of its shutdown.
+    pub(super) fn complaint(&self) -> Option<String> {
+        self.heard.lock().complaint.clone()
+    }
+
     pub(super) fn account(&self, signalled: SystemTime) -> Account {
         let (heard, mut account) = (self.heard.lock(), Account::default());
         let first = heard.steps.first().map(|line| &line.shutdown_id);
@@ -104,13 +111,17 @@ impl Log {
 
 impl Heard {
     fn hear(&mut self, text: &str) {
-        let line = serde_json::from_str::<Line>(text).ok().filter(|line| line.target == "igo");
+        let line = serde_json::from_str::<Line>(text).ok();
         let said = line.as_ref().map_or(text, |line| &line.message);
-        self.last.push_back(say::plain(&said[..said.floor_char_boundary(500)]));
+        let said = say::plain(&said[..said.floor_char_boundary(500)]);
+        if line.as_ref().is_some_and(|line| line.level == "ERROR" && line.shutdown_id.is_none()) {
+            self.complaint.get_or_insert_with(|| said.clone());
+        }
+        self.last.push_back(said);
         if self.last.len() > KEPT_LINES {
             self.last.pop_front();
         }
-        match line {
+        match line.filter(|line| line.target == "igo") {
             Some(line) if line.shutdown_id.is_some() => self.steps.push(line),
             Some(line) if line.message.starts_with("reloading") => {
                 self.reload = Some(Reload::UnderWay);

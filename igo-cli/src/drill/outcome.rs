@@ -57,6 +57,7 @@ pub(super) struct Round {
     /// Processes that outlived the one that was signalled.
     pub(super) left_behind: usize,
     pub(super) reload_failure: Option<String>,
+    pub(super) first_logged_error: Option<String>,
     pub(super) phases: Vec<Phase>,
     pub(super) blockers: Vec<Blocker>,
     pub(super) failures: Vec<String>,

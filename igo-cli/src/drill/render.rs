@@ -27,7 +27,13 @@ impl fmt::Display for Report {
             self.signal, self.clients
         )?;
         write!(f, "  answered {answered}   rejected by the guard {rejected}   refused {refused}")?;
-        writeln!(f, "   {loss}lost {lost}{loss:#}\n")?;
+        writeln!(f, "   {loss}lost {lost}{loss:#}")?;
+        let statuses = &self.tally.statuses;
+        if statuses.keys().any(|status| *status >= 300) {
+            let counts: Vec<_> = statuses.iter().map(|(it, n)| format!("{n} × {it}")).collect();
+            writeln!(f, "  {CAUTION}by status: {}{CAUTION:#}", counts.join(", "))?;
+        }
+        writeln!(f)?;
 
         let badness = |(_, round): &(usize, &Round)| {
             (!round.ending.is_clean(), round.tally.lost, round.ending.after())

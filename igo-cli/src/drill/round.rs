@@ -68,6 +68,7 @@ impl Plan {
         }
         Account { phases: round.phases, blockers: round.blockers, failures: round.failures } =
             log.account(signalled);
+        round.first_logged_error = log.complaint();
         if let Some(Reload::Failed(reason)) = log.reload() {
             round.reload_failure = Some(reason);
         }

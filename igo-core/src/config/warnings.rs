@@ -9,18 +9,28 @@ const BUILT_IN: [&str; 9] =
     ["shutdown", "log", "reload", "http", "admin", "webhook", "metrics", "db", "cache"];
 
 impl Config {
-    /// Call after assembly, when everybody has read their sections.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        let read = self.read.lock();
-        let mut warnings = Vec::new();
-
-        if let Some(environment) = &self.environment {
+    /// Names that look mistyped. These hold however far assembly got, and may be why it failed.
+    pub(crate) fn misspellings(&self) -> Vec<String> {
+        let no_file = self.environment.iter().filter_map(|environment| {
             let file = format!("igo.{environment}.toml");
-            if !self.files.iter().any(|path| path.ends_with(&file)) {
-                warnings.push(format!("IGO_ENV is {environment}, but there is no {file}"));
-            }
-        }
+            let found = self.files.iter().any(|path| path.ends_with(&file));
+            (!found).then(|| format!("IGO_ENV is {environment}, but there is no {file}"))
+        });
+        let read = self.read.lock();
+        let one_underscore_short = self.strays.iter().filter_map(|name| {
+            read.iter().map(String::as_str).chain(BUILT_IN).find_map(|section| {
+                let section = section.to_uppercase();
+                let key = name.strip_prefix(&format!("IGO_{}_", section.replace('.', "_")))?;
+                let meant = format!("IGO_{}__{key}", section.replace('.', "__"));
+                Some(format!("{name} is ignored: did you mean {meant}?"))
+            })
+        });
+        no_file.chain(one_underscore_short).collect()
+    }
 
+    /// Call after a service's assembly, when everybody has read their sections.
+    pub(crate) fn unread(&self) -> Vec<String> {
+        let read = self.read.lock();
         // `run` and `exec` read these two, and an app inside a test has no use for them.
         let sections = || read.iter().map(String::as_str).chain(["log", "reload"]);
         let mut unread = BTreeMap::new();
@@ -30,18 +40,9 @@ impl Config {
                 unread.entry((section, entry.origin.to_string())).or_insert(key);
             }
         }
-        warnings.extend(unread.into_iter().map(|((_, origin), key)| {
+        let warning = |((_, origin), key)| {
             format!("setting {key} (from {origin}) has no effect: nothing in this app reads it")
-        }));
-
-        for name in &self.strays {
-            let meant = sections().chain(BUILT_IN).find_map(|section| {
-                let prefix = format!("IGO_{}_", section.to_uppercase().replace('.', "_"));
-                let key = name.strip_prefix(&prefix)?;
-                Some(format!("IGO_{}__{key}", section.to_uppercase().replace('.', "__")))
-            });
-            warnings.extend(meant.map(|meant| format!("{name} is ignored: did you mean {meant}?")));
-        }
-        warnings
+        };
+        unread.into_iter().map(warning).collect()
     }
 }

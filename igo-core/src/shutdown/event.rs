@@ -153,7 +153,7 @@ impl fmt::Display for Event {
             Self::Stopping { plugins } => {
                 write!(f, "stopping {} plugin(s): [{}]", plugins.len(), plugins.join(", "))
             }
-            Self::Stopped { plugin } => write!(f, "{plugin} takes no new work"),
+            Self::Stopped { plugin } => write!(f, "{plugin} has begun to drain"),
             Self::Draining { allowed } => write!(f, "work in flight has {allowed:.1?} to finish"),
             Self::Drained { plugin } => write!(f, "{plugin} is idle"),
             Self::Waiting { blockers, .. } => write!(f, "{} unfinished", blockers.total),

@@ -39,7 +39,7 @@ pub struct Work {
     _ticket: Ticket,
 }
 
-/// A [`Tracker`] was given work after the drain.
+/// A [`Tracker`] or a [`Queue`](crate::Queue) was given work after the drain.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("Tracker '{tracker}' refused '{what}': the application is shutting down.")]
 pub struct Refused {
@@ -52,11 +52,15 @@ impl Tracker {
         Self { app, name: name.into(), count: watch::Sender::new(0) }
     }
 
+    pub(super) fn refusal(&self, what: impl Into<Cow<'static, str>>) -> Refused {
+        Refused { tracker: self.name.clone(), what: what.into() }
+    }
+
     /// Counts one item until the guard is dropped. Send the guard along with a queued item.
     #[track_caller]
     pub fn track(&self, what: impl Into<Cow<'static, str>>) -> Result<Work, Refused> {
         let entered = self.app.0.work.enter(self.name.clone(), what, Some(Location::caller()));
-        let ticket = entered.map_err(|what| Refused { tracker: self.name.clone(), what })?;
+        let ticket = entered.map_err(|what| self.refusal(what))?;
         self.count.send_modify(|count| *count += 1);
         Ok(Work { count: self.count.clone(), _ticket: ticket })
     }

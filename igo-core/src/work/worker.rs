@@ -54,6 +54,9 @@ impl App {
     ///
     /// If it returns an error, the app shuts down in order and exits 1. A panic is a crash.
     ///
+    /// Do not read the app's own channel in one, since what is queued would be dropped with it.
+    /// That takes a [`queue`](Self::queue) or a [`consumer`](Self::consumer).
+    ///
     /// ```
     /// # async fn next_message() {}
     /// # fn assemble(app: &mut igo_core::App) {
@@ -75,8 +78,10 @@ impl App {
         self.when_ready(move || launch(life, Role::Producer, name, location, worker));
     }
 
-    /// Adds a long-lived task that works off the app's own work, such as a queue that requests
-    /// fill. It starts at once, in scripts too, and is told to stop only when nothing is in flight.
+    /// Adds a long-lived task that works off the app's own work, where a [`queue`](Self::queue)
+    /// does not fit: in batches, say. It starts at once, in scripts too, and is told to stop only
+    /// when nothing is in flight.
+    ///
     /// Queue each item with its [`Work`](crate::Work) guard, so that it counts until it is done.
     ///
     /// Errors and panics are treated as a [`worker`](Self::worker)'s.

@@ -41,9 +41,9 @@ async fn a_clean_shutdown_goes_through_the_phases_in_order_and_waits_for_nothing
         [
             "0 requested: shutting down: shutdown() was called",
             "0 subsystems_stopping: stopping 3 plugin(s): [cache, web, db]",
-            "0 subsystems_stopping: db takes no new work",
-            "1 subsystems_stopping: cache takes no new work",
-            "2 subsystems_stopping: web takes no new work",
+            "0 subsystems_stopping: db has begun to drain",
+            "1 subsystems_stopping: cache has begun to drain",
+            "2 subsystems_stopping: web has begun to drain",
             "2 subsystems_draining: work in flight has 8.0s to finish",
             "2 subsystems_draining: db is idle",
             "12 subsystems_draining: cache is idle",

@@ -83,6 +83,28 @@ async fn a_consumer_empties_a_queue_that_a_worker_fills_while_it_stops() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_full_queue_is_emptied_in_order_past_a_panic_and_then_refuses() {
+    let marks = Marks::default();
+    let handle = async |marks: Marks, item| {
+        sleep(ms(100)).await;
+        marks.push(item);
+        Act::Panic.perform().await
+    };
+    let (app, (queue, jobs)) =
+        start(|app| (app.queue("mail", 1, marks.clone(), handle), app.tracker("jobs"))).await;
+    for item in ["a", "b", "c"] {
+        let queue = queue.clone();
+        jobs.spawn("request", async move { Ok(queue.push(item).await?) }).unwrap();
+    }
+    let report = app.shutdown().await;
+    assert_eq!((report.exit_code, report.duration), (0, ms(300)));
+    assert_eq!(marks.all(), ["a", "b", "c"]);
+    assert!(
+        queue.push("late").await.unwrap_err().to_string().starts_with("Tracker 'mail' refused")
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn ticks_never_overlap_outlive_a_panic_and_are_not_interrupted() {
     let marks = Marks::default();
     let tick = async |marks: Marks| {

@@ -1,0 +1,50 @@
+//! The HTTP routes. igo adds `/health`, `/health/ready` and `/health/live`.
+
+use anyhow::Context;
+use axum::{
+    Json, Router,
+    extract::{
+        Path, State,
+        rejection::{JsonRejection, PathRejection},
+    },
+    http::StatusCode,
+    routing::{get, post},
+};
+use igo_http::DrainGuard;
+
+use crate::{
+    AppState,
+    order::{NewOrder, Order},
+    problem::Problem,
+};
+
+/// Once the drain has begun, `guard` turns new orders away with a 503 that is safe to retry.
+pub fn routes(guard: DrainGuard) -> Router<AppState> {
+    Router::new().route("/orders", post(create).layer(guard)).route("/orders/{id}", get(read))
+}
+
+async fn create(
+    State(state): State<AppState>,
+    body: Result<Json<NewOrder>, JsonRejection>,
+) -> Result<(StatusCode, Json<Order>), Problem> {
+    let Json(new) = body?;
+    let problems = new.problems();
+    if !problems.is_empty() {
+        let message = problems.join("; ");
+        return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, message));
+    }
+    let order = state.store.create(&new).await?;
+    state.webhooks.push(order.clone()).await.context("the webhook is left to the sweeper")?;
+    Ok((StatusCode::CREATED, Json(order)))
+}
+
+async fn read(
+    State(state): State<AppState>,
+    path: Result<Path<i64>, PathRejection>,
+) -> Result<Json<Order>, Problem> {
+    let Path(id) = path?;
+    let missing = || Problem(StatusCode::NOT_FOUND, format!("there is no order {id}"));
+    let order = state.store.find(id).await?.ok_or_else(missing)?;
+    state.views.count(id);
+    Ok(Json(order))
+}
