@@ -1,7 +1,8 @@
 //! A listener and its connections.
 //!
 //! [`life`] decides when a connection ends, and knows nothing of sockets. [`connection`] holds one
-//! life and its socket, [`task`] serves it, [`watch`] keeps its time, and [`registry`] knows them all.
+//! life and its socket, [`task`] serves it, [`watch`] keeps its time, [`departure`] notices that its
+//! client has gone, and [`registry`] knows them all.
 
 mod accept;
 mod connection;
