@@ -37,10 +37,10 @@ pub(crate) fn measure() {
     let sample = |subject: &Subject| [runtime.block_on(subject())];
 
     heading(&["igo-db", "bb8-postgres", "deadpool-postgres"]);
-    let [rates] = medians(15, &runtime.block_on(databases(db, postgres.url())), sample);
+    let [rates] = medians(151, &runtime.block_on(databases(db, postgres.url())), sample);
     row("One-row queries per second", 0, &rates);
     heading(&["igo-cache", "bb8-redis"]);
-    let [rates] = medians(15, &runtime.block_on(caches(cache, redis.url())), sample);
+    let [rates] = medians(151, &runtime.block_on(caches(cache, redis.url())), sample);
     row("`GET`s per second", 0, &rates);
 }
 
@@ -78,7 +78,7 @@ where
     P: Clone + Send + 'static,
     Fut: Future<Output = ()> + Send + 'static,
 {
-    const SPAN: Duration = Duration::from_secs(1);
+    const SPAN: Duration = Duration::from_millis(100);
     let task = move |pool: P, began: Instant| async move {
         let mut done = 0;
         while began.elapsed() < SPAN {
