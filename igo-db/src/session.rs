@@ -49,8 +49,7 @@ impl Session {
                 outcome => return outcome,
             }
         }
-        // The rare paths are boxed, since every query would otherwise move their size about.
-        let statement = Box::pin(self.prepare(sql)).await?;
+        let statement = self.prepare(sql).await?;
         T::prepared(&self.client, &statement, params).await
     }
 

@@ -66,8 +66,7 @@ impl<M: ManageConnection> ManageConnection for Gated<M> {
     }
 
     async fn is_valid(&self, connection: &mut Self::Connection) -> Result<(), String> {
-        // Boxed, since bb8 would make room for it in every borrow, though none calls it.
-        Box::pin(self.0.check(&mut connection.inner)).await.map_err(|error| format!("{error:#}"))
+        self.0.check(&mut connection.inner).await.map_err(|error| format!("{error:#}"))
     }
 
     fn has_broken(&self, connection: &mut Self::Connection) -> bool {

@@ -44,15 +44,10 @@ impl Sockets {
         let ticket = self.open.enter("pool", "socket", None);
         let key = self.interrupts.lock().insert(Arc::new(move || interrupt().boxed()));
         let sockets = self.clone();
-        // A task of its own, so that waking it does not also poll a token that all of them share.
-        let mut driver = self.runtime.spawn(driver);
         self.runtime.spawn(async move {
             let _ticket = ticket;
-            if sockets.unless_severed(&mut driver).await.is_some() {
+            if sockets.unless_severed(driver).await.is_some() {
                 sockets.interrupts.lock().remove(key);
-            } else {
-                driver.abort();
-                let _now_dropped = driver.await;
             }
         });
     }
