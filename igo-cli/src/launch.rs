@@ -20,6 +20,7 @@ use crate::{
     local::{Data, Servers},
     project::Project,
     say,
+    settings::absolute_config,
 };
 
 #[derive(Args)]
@@ -89,11 +90,7 @@ fn become_app(
     servers: Servers,
 ) -> Result<Infallible> {
     let mut app = Command::new(program);
-    app.args(args).current_dir(&project.root);
-    // The app runs elsewhere, and the path was meant from here.
-    if let Some(config) = env::var_os("IGO_CONFIG").filter(|path| !path.is_empty()) {
-        app.env("IGO_CONFIG", std::path::absolute(config)?);
-    }
+    app.args(args).current_dir(&project.root).envs(absolute_config()?);
     servers.bequeath(&mut app);
     Err(app.exec()).with_context(|| format!("cannot run {}", program.display()))
 }

@@ -52,11 +52,6 @@ impl Project {
         self.file.save()
     }
 
-    /// The name as Kubernetes and Compose accept it.
-    pub(crate) fn kube_name(&self) -> String {
-        self.name.replace('_', "-")
-    }
-
     pub(crate) fn declares(&self, feature: Feature) -> bool {
         self.feature(feature.name()).is_some()
     }
@@ -82,4 +77,9 @@ impl Project {
     fn feature(&self, name: &str) -> Option<&toml_edit::Array> {
         self.manifest.get("features")?.get(name)?.as_array()
     }
+}
+
+/// A project's name as Kubernetes and Compose accept it.
+pub(crate) fn kube_name(name: &str) -> String {
+    name.replace('_', "-")
 }

@@ -78,11 +78,7 @@ impl Settings {
     pub(crate) fn inherited(root: &Path, environment: Option<OsString>) -> Result<Self> {
         let mut variables: BTreeMap<_, _> = env::vars_os().collect();
         variables.extend(environment.map(|name| ("IGO_ENV".into(), name)));
-        if let Some(path) = variables.get_mut(&OsString::from("IGO_CONFIG"))
-            && !path.is_empty()
-        {
-            *path = std::path::absolute(&path)?.into();
-        }
+        variables.extend(absolute_config()?);
         Self::with(root, variables)
     }
 
@@ -126,6 +122,12 @@ impl Settings {
             KNOWN.iter().any(|(known, _)| section(known) == section(key)) && !is_known(key)
         })
     }
+}
+
+/// Our `IGO_CONFIG`, for an app that runs in another folder: the path was meant from here.
+pub(crate) fn absolute_config() -> Result<Option<(OsString, OsString)>> {
+    let path = env::var_os("IGO_CONFIG").filter(|path| !path.is_empty());
+    Ok(path.map(std::path::absolute).transpose()?.map(|path| ("IGO_CONFIG".into(), path.into())))
 }
 
 pub(crate) fn section(key: &str) -> &str {

@@ -74,12 +74,13 @@ impl Upgrade {
         write(&fresh)?;
 
         if folder.exists() {
-            if sums(&folder)? == sums(&fresh)? && folder.join(CHECKSUMS).exists() {
+            let found = sums(&folder)?;
+            if found == sums(&fresh)? && folder.join(CHECKSUMS).exists() {
                 say::status("Fresh", format_args!("{FOLDER} is up to date"));
                 return Ok(());
             }
             if !self.force {
-                check_replaceable(&folder).context("nothing was changed")?;
+                check_replaceable(&folder, &found).context("nothing was changed")?;
             }
             fs::rename(&folder, scratch.path().join("old"))?;
         }
@@ -89,14 +90,13 @@ impl Upgrade {
     }
 }
 
-fn check_replaceable(folder: &Path) -> Result<()> {
+fn check_replaceable(folder: &Path, found: &Sums) -> Result<()> {
     const OVERRIDE: &str = "`igo upgrade --force` replaces it all the same.";
     let recorded = TextFile::read(&folder.join(CHECKSUMS));
     let recorded = recorded.with_context(|| format!("cannot look for edits. {OVERRIDE}"))?.text;
     let recorded: Sums = (recorded.lines().filter_map(|line| line.split_once("  ")))
         .map(|(sum, path)| (path.to_owned(), sum.to_owned()))
         .collect();
-    let found = sums(folder)?;
     let edited: BTreeSet<_> = (recorded.keys().chain(found.keys()))
         .filter(|path| recorded.get(*path) != found.get(*path))
         .map(|path| format!("  {FOLDER}/{}\n", say::plain(path)))

@@ -25,8 +25,7 @@ pub(super) fn check(exam: &mut Exam<'_>) -> Result<()> {
         if !is_ours {
             continue;
         }
-        let variables = exam.image.clone().into_iter().chain(variables).collect();
-        let settings = exam.settings(name.at(), variables)?;
+        let settings = exam.container_settings(name.at(), variables)?;
         check_grace(exam, service, settings.kill_time());
         if let Some(signal) = service.get("stop_signal") {
             exam.stop_signal(signal.range(), &signal.scalar().unwrap_or_default());

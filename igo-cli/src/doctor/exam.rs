@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, fmt::Display, net::IpAddr, ops::Range, time::Du
 
 use anyhow::Result;
 
-use crate::{features::Feature, project::Project, settings::Settings};
+use crate::{
+    features::Feature,
+    project::{Project, kube_name},
+    settings::Settings,
+};
 
 pub(super) type Variables = BTreeMap<String, String>;
 pub(super) type Fix = Option<Vec<Edit>>;
@@ -68,7 +72,7 @@ impl<'a> Exam<'a> {
     pub(super) fn names_the_app(&self, text: &str) -> bool {
         let last = text.rsplit('/').next().unwrap_or(text);
         let name = last.split([':', '@']).next().unwrap_or(last);
-        name.replace('_', "-") == self.project.kube_name()
+        kube_name(name) == kube_name(&self.project.name)
     }
 
     /// The settings that the app gets from `variables`, which should name a real environment.
@@ -85,6 +89,15 @@ impl<'a> Exam<'a> {
         // That path is the server's, and values that the manager fills in are unknown here.
         variables.retain(|name, value| name != "IGO_CONFIG" && !value.contains('$'));
         Settings::with(&self.project.root, variables)
+    }
+
+    /// The same for a container, whose own `variables` overrule the image's.
+    pub(super) fn container_settings(
+        &mut self,
+        at: usize,
+        variables: Variables,
+    ) -> Result<Settings> {
+        self.settings(at, self.image.clone().into_iter().chain(variables).collect())
     }
 
     /// `allowed` is how long the manager waits before SIGKILL, by the setting named `key`.

@@ -34,8 +34,7 @@ pub(super) fn check(exam: &mut Exam<'_>) -> Result<()> {
             if !(named("name") || named("image") || variables.contains_key("IGO_ENV")) {
                 continue;
             }
-            let variables = exam.image.clone().into_iter().chain(variables).collect();
-            let settings = exam.settings(container.at(), variables)?;
+            let settings = exam.container_settings(container.at(), variables)?;
             if document.text("kind").is_some_and(|kind| kind == "Job") {
                 check_job(exam, container);
                 continue;

@@ -58,10 +58,7 @@ impl Doctor {
         let kill_time = production.kill_time();
         println!("The kill time is {kill_time:?}: delay {delay:?} + timeout {timeout:?} + 5s.\n");
         if self.fix {
-            // One fix can uncover the next, as when a file gets the IGO_ENV that it lacked.
-            for _ in 0..3 {
-                examine(project)?.into_iter().try_for_each(Diagnosis::fix)?;
-            }
+            fix_all(project)?;
         }
 
         let mut problems = 0;
@@ -98,6 +95,19 @@ pub(crate) fn mention(project: &Project) {
              `igo doctor --fix`"
         ));
     }
+}
+
+/// One fix can uncover the next, so this looks again after each pass that changed something.
+fn fix_all(project: &Project) -> Result<()> {
+    for _ in 0..3 {
+        let mut diagnoses = examine(project)?;
+        diagnoses.retain(|diagnosis| diagnosis.findings.iter().any(|found| found.fix.is_some()));
+        if diagnoses.is_empty() {
+            break;
+        }
+        diagnoses.into_iter().try_for_each(Diagnosis::fix)?;
+    }
+    Ok(())
 }
 
 fn examine(project: &Project) -> Result<Vec<Diagnosis>> {
@@ -153,9 +163,6 @@ impl Diagnosis {
             fixed.map(|found| format!("{}: {}", self.place(found), found.what)).collect();
         let mut edits: Vec<_> =
             self.findings.into_iter().filter_map(|found| found.fix).flatten().collect();
-        if edits.is_empty() {
-            return Ok(());
-        }
         // From the end, so that no edit moves another. Through an anchor, two may share a value.
         edits.sort_by_key(|edit| std::cmp::Reverse((edit.range.start, edit.range.end)));
         edits.dedup_by(|a, b| a.range == b.range && (!a.range.is_empty() || a.text == b.text));

@@ -11,7 +11,10 @@ use cargo_generate::{GenerateArgs, TemplatePath, Vcs};
 use clap::Args;
 use include_dir::{Dir, include_dir};
 
-use crate::settings::{Settings, seconds_up};
+use crate::{
+    project::kube_name,
+    settings::{Settings, seconds_up},
+};
 
 static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/template");
 
@@ -30,7 +33,7 @@ impl Template<'_> {
         let production = Settings::production(&source)?;
         let mut values = toml_edit::DocumentMut::new();
         for (key, value) in [
-            ("kube_name", self.name.replace('_', "-").into()),
+            ("kube_name", kube_name(self.name).into()),
             ("kill_ms", production.kill_time().as_millis().to_string().into()),
             ("kill_seconds", seconds_up(production.kill_time()).to_string().into()),
             ("port", production.get("http.port").into()),
