@@ -50,12 +50,34 @@ unpack() {
 }
 
 install_servers() {
-    need cc:build-essential git:git openssl:openssl \
+    need cc:build-essential git:git openssl:openssl prlimit:util-linux \
         initdb:postgresql redis-server:redis-server pgbouncer:pgbouncer
+}
+
+# A disk with this machine's release of Debian and nothing but systemd, for QEMU to boot.
+install_systemd_machine() {
+    export SYSTEMD_MACHINE=$tools/machine
+    need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mke2fs:e2fsprogs
+    [[ -f $SYSTEMD_MACHINE/disk ]] && return
+    local root=$SYSTEMD_MACHINE/root release sources
+    release=$(source /etc/os-release && echo "$VERSION_CODENAME")
+    sources=$(find /etc/apt -maxdepth 2 \( -name sources.list -o -name debian.sources \) -size +0)
+    as_root rm -rf "$SYSTEMD_MACHINE"
+    mkdir -p "$SYSTEMD_MACHINE"
+    # Without procps there is no /bin/kill.
+    as_root mmdebstrap --quiet --variant=essential \
+        --include=systemd,systemd-sysv,udev,linux-image-cloud-amd64,curl,procps \
+        "$release" "$root" $sources
+    as_root install -m 644 "$root"/boot/vmlinuz-* "$SYSTEMD_MACHINE/kernel"
+    as_root install -m 644 "$root"/boot/initrd.img-* "$SYSTEMD_MACHINE/initrd"
+    as_root mke2fs -q -t ext4 -d "$root" "$SYSTEMD_MACHINE/disk.part" 1G
+    as_root rm -rf "$root"
+    mv "$SYSTEMD_MACHINE/disk.part" "$SYSTEMD_MACHINE/disk"
 }
 
 install_deployment_tools() {
     need haproxy:haproxy systemd-analyze:systemd npm:npm
+    install_systemd_machine
     unpack promtool promtool prometheus
     unpack prometheus-pushgateway prometheus-pushgateway
     has pm2 || npm install --prefix "$tools" --no-audit --no-fund --loglevel error pm2@7

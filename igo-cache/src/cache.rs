@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use futures_util::FutureExt;
 use igo_core::{
     App, Layer,
-    config::duration,
+    config::{duration, non_empty},
     pool::{Options, Pool},
 };
 use redis::{Cmd, FromRedisValue, cmd};
@@ -20,6 +20,7 @@ use crate::{
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
+    #[serde(deserialize_with = "non_empty")]
     url: String,
     max_size: u32,
     #[serde(deserialize_with = "duration")]
@@ -28,6 +29,7 @@ struct Settings {
     acquire_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     command_timeout: Duration,
+    #[serde(deserialize_with = "non_empty")]
     ca_file: Option<PathBuf>,
 }
 

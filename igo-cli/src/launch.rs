@@ -115,7 +115,7 @@ impl Test {
             Servers::start(project, &self.build, Data::Throwaway, Some(environment.clone()))?;
         let mut test = self.build.command("test");
         test.args(&self.args).current_dir(&project.root).stdin(Stdio::null());
-        test.env("IGO_ENV", environment).envs(servers.variables());
+        test.env("IGO_ENV", environment).envs(absolute_config()?).envs(servers.variables());
         let status = Group::spawn(&mut test).context("cannot run cargo")?.wait()?;
         Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }

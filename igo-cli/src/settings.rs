@@ -32,17 +32,21 @@ pub(crate) const KNOWN: &[(&str, Option<&str>)] = &[
     ("http.host", Some("127.0.0.1")),
     ("http.idle_grace", Some("500ms")),
     ("http.idle_timeout", Some("75s")),
+    ("http.keepalive", Some("60s")),
     ("http.live_path", Some("/health/live")),
     ("http.max_connections", Some("100000")),
     ("http.max_detached", Some("1024")),
     ("http.max_head_bytes", Some("65536")),
     ("http.port", Some("3000")),
     ("http.ready_path", Some("/health/ready")),
+    ("http.stall_timeout", None),
     ("http.syn_filter", Some("true")),
     ("log.format", Some("text")),
     ("log.level", Some("info")),
     ("metrics.push_url", None),
     ("reload.enabled", Some("false")),
+    ("reload.linger", Some("5s")),
+    ("reload.settle", Some("1s")),
     ("reload.timeout", Some("30s")),
     ("shutdown.delay", Some("0s")),
     ("shutdown.exit_codes.*", None),
@@ -91,7 +95,11 @@ impl Settings {
         root: &Path,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Result<Self> {
-        let config = Config::load_from(root, variables)?;
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let is_set = |(name, value): &(OsString, OsString)| {
+            !value.is_empty() || !name.to_str().is_some_and(is_unset_when_empty)
+        };
+        let config = Config::load_from(root, variables.filter(is_set))?;
         // An empty app judges the shutdown's settings exactly as the real one will.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let trial = runtime.block_on(App::configure(config.clone(), async |_| Ok(())));
@@ -128,6 +136,13 @@ impl Settings {
 pub(crate) fn absolute_config() -> Result<Option<(OsString, OsString)>> {
     let path = env::var_os("IGO_CONFIG").filter(|path| !path.is_empty());
     Ok(path.map(std::path::absolute).transpose()?.map(|path| ("IGO_CONFIG".into(), path.into())))
+}
+
+/// Whether the app will pass over this variable if it is empty. An empty probe path or webhook URL
+/// turns that off, and a pool's empty URL is one that went missing, so those count as set.
+fn is_unset_when_empty(variable: &str) -> bool {
+    let key = variable.strip_prefix("IGO_").unwrap_or_default().to_lowercase().replace("__", ".");
+    is_known(&key) && !key.ends_with("_path") && !key.ends_with("url")
 }
 
 pub(crate) fn section(key: &str) -> &str {

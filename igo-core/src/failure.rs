@@ -63,7 +63,7 @@ pub(crate) async fn contain<T>(future: impl Future<Output = Result<T>>) -> Resul
     }
 }
 
-fn panic_message(payload: &(dyn Any + Send)) -> &str {
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let formatted = || payload.downcast_ref::<String>().map(String::as_str);
     payload.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
 }

@@ -31,6 +31,12 @@ impl Handle {
         self.0.is_ready()
     }
 
+    /// Whether this process is stopping while the other process of a reload serves in its place.
+    /// A stop signal makes it false again, since that stops both.
+    pub fn is_reloading(&self) -> bool {
+        self.0.is_reloading()
+    }
+
     /// Begins a shutdown, without the delay, and returns at once. `reason` goes to the log.
     pub fn request_shutdown(&self, reason: impl Into<String>) {
         self.0.trigger(Cause::Requested(reason.into()));

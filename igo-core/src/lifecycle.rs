@@ -90,8 +90,10 @@ pub(crate) struct Lifecycle {
 
     stage: AtomicU8,
     stage_changed: Notify,
-    /// Set by every cause but a reload.
+    /// Set by every cause, unless another process of a reload serves in this one's place.
     withdrawn: AtomicBool,
+    /// This is the new process of a reload, and the old one has not yet made way for it.
+    settling: AtomicBool,
     /// Keeps a second cause's events behind the first cause's.
     triggering: Mutex<()>,
 }
@@ -125,6 +127,7 @@ impl Lifecycle {
             stage: AtomicU8::new(Stage::Starting as u8),
             stage_changed: Notify::new(),
             withdrawn: AtomicBool::new(false),
+            settling: AtomicBool::new(false),
             triggering: Mutex::default(),
         })
     }
@@ -155,11 +158,29 @@ impl Lifecycle {
         self.stage() != Stage::Starting && !self.withdrawn.load(Ordering::Acquire)
     }
 
+    pub(crate) fn is_reloading(&self) -> bool {
+        self.stage() >= Stage::Delaying && self.is_ready()
+    }
+
+    pub(crate) fn is_settling(&self) -> bool {
+        self.settling.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set_settling(&self, settling: bool) {
+        self.settling.store(settling, Ordering::Release);
+    }
+
     /// Begins the shutdown, and tells whether this cause was the first.
     pub(crate) fn trigger(&self, cause: Cause) -> bool {
         let _in_order = self.triggering.lock();
-        self.withdrawn.fetch_or(cause != Cause::Reload, Ordering::AcqRel);
-        let routed_here = self.mode == Mode::Run && self.stage() == Stage::Ready;
+        let replaced = match cause {
+            Cause::Reload => true,
+            Cause::Signal(_) => false,
+            // When a new process fails before it has settled, the old one serves on.
+            _ => self.is_settling() && self.stage() != Stage::Starting,
+        };
+        self.withdrawn.fetch_or(!replaced, Ordering::AcqRel);
+        let routed_here = self.mode == Mode::Run && self.stage() == Stage::Ready && !replaced;
         let waits = routed_here && matches!(cause, Cause::Signal(_) | Cause::WorkerFailed(_));
         let delay = if waits { self.policy.delay } else { Duration::ZERO };
         let trigger = Trigger { cause: cause.clone(), at: Instant::now(), delay };

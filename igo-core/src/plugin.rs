@@ -1,6 +1,6 @@
 //! What a plugin is, and what it is given.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::Instant;
@@ -15,7 +15,8 @@ use crate::{Event, Handle, InFlight, Listener, Phase, Report, Result};
 ///
 /// A step that fails, panics or runs out of time is logged under the plugin's name, and the
 /// sequence goes on. Running out of time drops the step's future. Under `run` and `exec` each
-/// shutdown step has a thread of its own, so that one that blocks holds up no other.
+/// shutdown step has a thread of its own, so that one that blocks holds up no other. At the
+/// system's limit on threads, the steps share two.
 ///
 /// ```
 /// use igo_core::{App, Config, Context, Layer, Plugin, Result, async_trait};
@@ -148,6 +149,14 @@ impl Context {
     /// When this step will be cut. `start` has no deadline.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
+    }
+
+    /// How long a drain should keep resting connections open for one more request.
+    ///
+    /// A reload has no delay in which a proxy could stop using them, so there this is
+    /// `reload.linger`. In any other shutdown it is zero.
+    pub fn linger(&self) -> Duration {
+        if self.app.is_reloading() { self.app.0.policy.linger } else { Duration::ZERO }
     }
 
     /// Adds a line of this plugin's to the shutdown's events. Does nothing before a shutdown.

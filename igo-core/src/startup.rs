@@ -32,8 +32,8 @@ impl StartError {
 impl App {
     /// Starts a service inside the current runtime, as a test would.
     ///
-    /// Nothing process-wide is touched, so many apps can live in one process. The app runs until
-    /// [`Handle::shutdown`]. Dropping this future closes whatever has been opened.
+    /// It installs no signal handler and no log, so many apps can live in one process. The app runs
+    /// until [`Handle::shutdown`]. Dropping this future closes whatever has been opened.
     ///
     /// ```
     /// use igo_core::{App, Config, Stage};
@@ -73,6 +73,8 @@ impl App {
         let life = self.life.clone();
         let _ending = Ending(&life);
         let _named = life.steps.running.enter("app", "start-up", None);
+        #[cfg(feature = "tls")]
+        crate::process::crypto::keep_default_provider();
         let start_up = contain(async {
             let assembled = assemble(&mut self).await;
             warn(self.config.misspellings());

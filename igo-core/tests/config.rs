@@ -1,6 +1,6 @@
 //! Settings, read from real files.
 
-use std::{fs, time::Duration};
+use std::{collections::BTreeMap, fs, time::Duration};
 
 use igo_core::{Config, Result, config::duration};
 use serde::Deserialize;
@@ -125,4 +125,43 @@ fn what_platforms_inject_is_no_setting() {
 #[test]
 fn an_endless_file_is_refused() {
     assert!(refusal(&[], &[("IGO_CONFIG", "/dev/zero")]).contains("larger than 1 MiB"));
+}
+
+#[test]
+fn an_empty_variable_is_unset_unless_its_setting_takes_the_empty_text() {
+    let files = [("igo.toml", "http = { port = 1, code = 'base', wait = '2s' }")];
+    let names =
+        ["PORT", "CODE", "OPEN", "LIMIT", "TAGS", "WAIT"].map(|it| format!("IGO_HTTP__{it}"));
+    let variables = names.each_ref().map(|name| (name.as_str(), ""));
+    let expected = Http { port: 1, wait: Duration::from_secs(2), ..Http::default() };
+    assert_eq!(http(&files, &variables).unwrap(), expected);
+
+    assert!(refusal(&[], &[("IGO_HTTP__PROT", "")]).contains("unknown key"));
+    let bad_below = refusal(&[("igo.toml", "http.port = 'x'")], &variables);
+    assert!(bad_below.contains("igo.toml") && !bad_below.contains("IGO_"), "{bad_below}");
+}
+
+#[test]
+fn text_that_must_not_be_empty_is_refused_in_a_file_and_unset_in_a_variable() {
+    #[derive(Debug, Deserialize)]
+    struct Mail {
+        #[serde(default, deserialize_with = "igo_core::config::non_empty")]
+        relay: Option<String>,
+    }
+    let relay = |file, variable| {
+        let config = load(&[("igo.toml", file)], &[("IGO_MAIL__RELAY", variable)])?;
+        config.section::<Mail>("mail").map(|mail| mail.relay)
+    };
+    assert_eq!(relay("", "").unwrap(), None);
+    assert_eq!(relay("", "007").unwrap().unwrap(), "007");
+    assert_eq!(relay("mail.relay = 'a'", "").unwrap().unwrap(), "a");
+    assert!(relay("mail.relay = ''", "").unwrap_err().to_string().contains("not empty"));
+}
+
+/// figment does not document the order of the parts in an error's path.
+#[test]
+fn an_error_deep_in_a_nested_section_names_its_key_in_order() {
+    type Nested = BTreeMap<String, BTreeMap<String, u8>>;
+    let error = Config::default().set("a.b.c.d", "x").section::<Nested>("a.b").unwrap_err();
+    assert!(error.to_string().starts_with("setting a.b.c.d "), "{error}");
 }

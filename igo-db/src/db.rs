@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 use futures_util::{FutureExt, TryFutureExt};
 use igo_core::{
     App, Layer,
-    config::duration,
+    config::{duration, non_empty},
     pool::{Options, Pool},
 };
 use serde::Deserialize;
@@ -22,6 +22,7 @@ use crate::{
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
+    #[serde(deserialize_with = "non_empty")]
     url: String,
     max_size: u32,
     #[serde(deserialize_with = "duration")]
@@ -29,6 +30,7 @@ struct Settings {
     #[serde(deserialize_with = "duration")]
     acquire_timeout: Duration,
     statement_cache: u16,
+    #[serde(deserialize_with = "non_empty")]
     migrate_on_start: Option<PathBuf>,
 }
 

@@ -76,8 +76,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let DrainGuard { tracker, rejects } = &self.guard;
-        // An app that drains and is still ready has been replaced by a reload.
-        let shut = *rejects && tracker.is_draining() && !tracker.app().is_ready();
+        let shut = *rejects && tracker.is_draining() && !tracker.app().is_reloading();
         let name = || format!("{} {:.200}", request.method(), request.uri().path());
         let Some(Ok(work)) = (!shut).then(|| tracker.track(name())) else {
             let version = request.version();

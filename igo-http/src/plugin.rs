@@ -49,7 +49,7 @@ impl Plugin for Http {
                 format_args!("closing {address}, {open} connection(s) open"),
             );
         }
-        self.0.stop_accepting(cx.deadline()).await;
+        self.0.stop_accepting(self.0.drain_within(cx)).await;
         mem::forget(cut);
         Ok(())
     }

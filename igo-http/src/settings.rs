@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-use igo_core::{Config, Result, config::duration};
+use igo_core::{
+    Config, Result,
+    config::{duration, non_empty},
+};
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
+    #[serde(deserialize_with = "non_empty")]
     pub(crate) host: String,
     pub(crate) port: u16,
     #[serde(deserialize_with = "duration")]
@@ -22,6 +26,12 @@ pub(crate) struct Settings {
     pub(crate) head_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) idle_timeout: Duration,
+    /// Zero is off.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) stall_timeout: Duration,
+    /// Zero is off.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) keepalive: Duration,
 
     pub(crate) ready_path: String,
     pub(crate) live_path: String,
@@ -44,6 +54,8 @@ impl Default for Settings {
             head_timeout: Duration::from_secs(30),
             // Above a load balancer's usual 60 s, so that it is the one who closes.
             idle_timeout: Duration::from_secs(75),
+            stall_timeout: Duration::ZERO,
+            keepalive: Duration::from_secs(60),
             ready_path: "/health/ready".into(),
             live_path: "/health/live".into(),
             health_path: "/health".into(),

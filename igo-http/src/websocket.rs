@@ -12,7 +12,9 @@ use axum::{
     Error,
     extract::{
         FromRequestParts,
-        ws::{self, CloseFrame, Message, close_code, rejection::WebSocketUpgradeRejection},
+        ws::{
+            self, CloseCode, CloseFrame, Message, close_code, rejection::WebSocketUpgradeRejection,
+        },
     },
     response::Response,
 };
@@ -32,6 +34,9 @@ use crate::server::{CURRENT, Connection};
 /// the client is sent close code 1001, `send` fails, and `recv` gives `None` once the client has
 /// closed too or 2 s have passed. The handler is awaited before the hook runs. Only one that has
 /// never read, and so has no client's work in hand, is dropped at that point.
+///
+/// After `recv` has failed on a bad frame, the close code says why: 1009 for a message that is too
+/// large, 1007 for text that is not UTF-8, and 1002 for anything else.
 ///
 /// ```
 /// use igo_http::{WebSocketUpgrade, axum::response::Response};
@@ -80,8 +85,8 @@ impl WebSocketUpgrade {
         self.inner.on_upgrade(async move |socket| {
             let (reading, watched) = watch::channel(Reading::Never);
             let (reader, writer) = (Waker::noop().clone(), Waker::noop().clone());
-            let shared =
-                Arc::new(Mutex::new(Shared { socket, leaving: Leaving::No, reader, writer }));
+            let shared = Shared { socket, leaving: Leaving::No, fault: None, reader, writer };
+            let shared = Arc::new(Mutex::new(shared));
             let handler = handler(WebSocket { shared: shared.clone(), reading });
             let Some(connection) = self.connection else { return handler.await };
 
@@ -115,6 +120,8 @@ pub struct WebSocket {
 struct Shared {
     socket: ws::WebSocket,
     leaving: Leaving,
+    /// The close code for what the client did wrong.
+    fault: Option<CloseCode>,
     reader: Waker,
     writer: Waker,
 }
@@ -148,7 +155,9 @@ async fn escort(
     drop(timeout_at(connection.server.patience(), answered).await);
 
     let deadline = connection.server.patience();
-    let code = if draining.is_cancelled() { close_code::AWAY } else { close_code::NORMAL };
+    connection.limit_tail(deadline);
+    let usual = if draining.is_cancelled() { close_code::AWAY } else { close_code::NORMAL };
+    let code = shared.lock().fault.unwrap_or(usual);
     let mut close = Some(Message::Close(Some(CloseFrame { code, reason: "".into() })));
     shared.lock().advance(Leaving::CloseSent);
     let send_close = poll_fn(|cx| {
@@ -167,6 +176,15 @@ async fn escort(
         () = sleep_until(deadline) => shared.lock().advance(Leaving::Over),
     }
     *reading.borrow()
+}
+
+/// RFC 6455, section 7.4.1.
+fn close_code_for(error: &Error) -> CloseCode {
+    match std::error::Error::source(error).and_then(|source| source.downcast_ref()) {
+        Some(tungstenite::Error::Capacity(_)) => close_code::SIZE,
+        Some(tungstenite::Error::Utf8(_)) => close_code::INVALID,
+        _ => close_code::PROTOCOL,
+    }
 }
 
 impl Shared {
@@ -216,6 +234,9 @@ impl Stream for WebSocket {
         }
         shared.reader.clone_from(cx.waker());
         let polled = shared.socket.poll_next_unpin(cx);
+        if let Poll::Ready(Some(Err(error))) = &polled {
+            shared.fault = Some(close_code_for(error));
+        }
         let in_hand =
             matches!(polled, Poll::Ready(Some(Ok(Message::Text(_) | Message::Binary(_)))));
         let now = if in_hand { Reading::MessageInHand } else { Reading::Waiting };

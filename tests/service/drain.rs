@@ -57,6 +57,19 @@ fn a_request_in_flight_finishes_before_the_hook() {
 }
 
 #[test]
+fn an_http_1_0_client_that_asked_for_keep_alive_is_told_only_to_close() {
+    let served = serve(settings());
+    let mut client = Wire::connect(served.address());
+    client.send("GET /held HTTP/1.0\r\nconnection: keep-alive\r\n\r\n");
+    served.state.wait_for("entered", 1);
+    served.drain();
+    served.state.release();
+    let reply = client.reply().unwrap();
+    assert!(reply.says_close() && !reply.head.contains("keep-alive"), "{}", reply.head);
+    client.expect_close();
+}
+
+#[test]
 fn an_upload_and_a_download_finish_however_long_their_clients_pause() {
     let served = serve(settings().set("http.idle_grace", "20ms"));
     let mut upload = Wire::connect(served.address());

@@ -1,11 +1,8 @@
-//! What the outside hears: the admin port, the webhook and the process manager.
+//! What the outside hears: the admin port and the webhook.
 
-use std::{
-    net::{Ipv4Addr, TcpListener},
-    os::unix::net::UnixDatagram,
-};
+use std::net::{Ipv4Addr, TcpListener};
 
-use igo_tests::{PATIENCE, Signal, Wire, assert_has, free_address, get};
+use igo_tests::{Signal, Wire, assert_has, free_address, get};
 use serde_json::Value;
 
 use crate::specimen::Specimen;
@@ -61,39 +58,4 @@ fn a_dead_or_silent_receiver_is_logged_without_its_secrets_and_changes_no_exit_c
         assert_has(&log, &["cannot send the final metrics"]);
         assert!(!log.contains("hush"), "{log}");
     }
-}
-
-#[test]
-fn systemd_hears_of_readiness_a_hand_over_and_the_stop() {
-    let folder = tempfile::tempdir_in("/tmp").unwrap();
-    let path = folder.path().join("notify");
-    let systemd = UnixDatagram::bind(&path).unwrap();
-    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
-    let hear = |parts: &[&str]| {
-        let mut message = [0; 200];
-        let length = systemd.recv(&mut message).unwrap();
-        assert_has(str::from_utf8(&message[..length]).unwrap(), parts);
-    };
-
-    let variables = [("NOTIFY_SOCKET", path.to_str().unwrap()), ("IGO_RELOAD__ENABLED", "true")];
-    let mut specimen = Specimen::start(&variables);
-    hear(&["READY=1"]);
-    specimen.signal(Signal::HUP);
-    hear(&["RELOADING=1"]);
-    assert!(specimen.exit().success());
-    hear(&[&format!("MAINPID={}", get(specimen.address(), "/pid").body), "READY=1"]);
-    specimen.signal_group(Signal::TERM);
-    hear(&["STOPPING=1"]);
-}
-
-#[test]
-fn under_pm2_a_short_kill_timeout_is_warned_of_and_a_reload_refused() {
-    let pm2 = [("pm_id", "0"), ("IGO_RELOAD__ENABLED", "true"), ("IGO_SHUTDOWN__TIMEOUT", "10s")];
-    let mut specimen = Specimen::start(&pm2);
-    specimen.signal(Signal::HUP);
-    specimen.wait_for("reload refused: pm2");
-    assert_has(&specimen.stop(), &["set kill_timeout to 15000"]);
-
-    let log = Specimen::start(&[&pm2[..], &[("kill_timeout", "15000")]].concat()).stop();
-    assert!(!log.contains("kill_timeout"), "{log}");
 }

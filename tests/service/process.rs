@@ -1,6 +1,7 @@
 //! The app as a process: real signals, exit codes and the log.
 
 use std::{
+    fs,
     io::{self, Write},
     net::TcpStream,
     process::{Command, Stdio},
@@ -9,6 +10,7 @@ use std::{
 };
 
 use igo_tests::{Load, Signal, Wire, assert_has, eventually, free_address, get};
+use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 
 use crate::specimen::{PROGRAM, Specimen};
@@ -61,16 +63,12 @@ fn in_the_delay_readiness_fails_and_all_is_served_until_a_second_signal() {
 #[test]
 fn repeated_signals_can_be_ignored() {
     let mut specimen = Specimen::start(&[("IGO_SHUTDOWN__SECOND_SIGNAL", "ignore")]);
-    let mut upload = Wire::connect(specimen.address());
-    upload.send("POST /count HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 1\r\n\r\n");
-    upload.head().unwrap();
+    let upload = Wire::uploading(specimen.address());
     eventually("a repeat is ignored", || {
         specimen.signal(Signal::TERM);
         specimen.log().contains("SIGTERM ignored")
     });
-    upload.send("x");
-    assert_eq!(upload.reply().unwrap().body, "1");
-    drop(upload);
+    upload.finish_upload();
     specimen.expect_exit(0);
 }
 
@@ -103,6 +101,16 @@ fn the_process_exits_with_every_runtime_thread_blocked() {
     specimen.signal(Signal::TERM);
     assert_has(&specimen.expect_exit(1), &["timeout_reached", "[shutdown:complete]"]);
     assert_eq!(specimen.marks(), ["hook", "closed"]);
+}
+
+/// The sequence runs to its end, but `main` never returns, so only the ceiling can end the process.
+#[test]
+fn the_ceiling_ends_a_process_whose_main_thread_is_stuck() {
+    let code = ("IGO_SHUTDOWN__EXIT_CODES__TIMEOUT", "7");
+    let mut specimen = Specimen::spawn(&[SHORT, MARK_CLOSE, code, ("SPECIMEN_START_BLOCKS", "1")]);
+    specimen.wait_for("assembly is blocking");
+    specimen.signal(Signal::TERM);
+    assert_has(&specimen.expect_exit(7), &["timeout_reached", "app: start-up", "exit_code=7"]);
 }
 
 #[test]
@@ -138,6 +146,31 @@ fn a_bad_setting_is_named_as_it_was_typed() {
         let log = Specimen::spawn(&[(variable, "hush")]).expect_exit(1);
         assert!(log.contains(variable) && !log.contains("hush"), "{log}");
     }
+}
+
+#[test]
+fn empty_variables_count_as_unset_where_they_cannot_be_values() {
+    let names = "IGO_SHUTDOWN__DELAY IGO_SHUTDOWN__EXIT_CODES__HOOK IGO_ADMIN__PORT IGO_ADMIN__HOST \
+                 IGO_HTTP__HOST IGO_HTTP__ACCESS_LOG IGO_LOG__LEVEL IGO_LOG__FORMAT IGO_RELOAD__ENABLED";
+    let variables: Vec<_> = names.split(' ').map(|name| (name, "")).collect();
+    let log = Specimen::start(&variables).stop();
+    assert!(!log.contains("WARN") && !log.contains("admin port"), "{log}");
+}
+
+#[test]
+fn a_small_bare_number_as_a_duration_gets_a_warning_with_the_spelling_for_seconds() {
+    let variables = [
+        ("IGO_HTTP__IDLE_TIMEOUT", "120"),
+        ("IGO_HTTP__HEAD_TIMEOUT", "30000"),
+        ("IGO_HTTP__MAX_DETACHED", "30"),
+        ("IGO_SHUTDOWN__DELAY", "0"),
+    ];
+    let specimen = Specimen::spawn(&variables);
+    specimen.address();
+    let log = specimen.log();
+    let warnings: Vec<_> = log.lines().filter(|line| line.contains("WARN")).collect();
+    assert_eq!(warnings.len(), 1, "{log}");
+    assert_has(warnings[0], &["IGO_HTTP__IDLE_TIMEOUT", "120 milliseconds", "\"120s\""]);
 }
 
 #[test]
@@ -185,4 +218,24 @@ fn a_script_handles_no_signal() {
     script.wait_for("listening: false");
     script.signal(Signal::TERM);
     assert_eq!(script.exit().code(), None);
+}
+
+/// The kernel gives PID 1 only the signals that it has a handler for.
+#[test]
+#[ignore = "needs a PID namespace: use tests/run"]
+fn a_script_that_is_pid_1_ends_at_either_signal_unless_it_has_a_handler() {
+    for (how, running, signal, code) in [
+        ("hang", "listening: false", Signal::TERM, 143),
+        ("hang", "listening: false", Signal::INT, 130),
+        ("handle", "handling SIGTERM", Signal::TERM, 0),
+    ] {
+        let mut unshare = Command::new("/usr/bin/unshare");
+        unshare.args(["--map-root-user", "--pid", "--fork", PROGRAM, "script", how]);
+        let mut script = Specimen::spawn_as(&mut unshare, &[]);
+        script.wait_for(running);
+        let children = format!("/proc/{0}/task/{0}/children", script.pid());
+        let pid_1 = fs::read_to_string(children).unwrap().trim().parse().unwrap();
+        kill_process(Pid::from_raw(pid_1).unwrap(), signal).unwrap();
+        script.expect_exit(code);
+    }
 }

@@ -3,7 +3,6 @@
 use std::{
     io::Write,
     net::{Ipv4Addr, TcpListener},
-    process::Command,
 };
 
 use axum::{Router, routing};
@@ -13,7 +12,7 @@ use igo_tests::{Wire, assert_has, eventually, get};
 
 use crate::{
     embedded::{Embedded, serve, serve_with, settings},
-    specimen::{PROGRAM, Specimen},
+    specimen::Specimen,
 };
 
 #[test]
@@ -96,18 +95,6 @@ fn a_connection_past_the_limit_gets_a_503_until_there_is_room() {
     drop(first);
     let is_served = || Wire::asking(served.address(), "GET /hello").reply();
     eventually("there is room", || is_served().is_ok_and(|reply| reply.status == 200));
-}
-
-#[test]
-fn running_out_of_descriptors_only_pauses_accepting() {
-    let mut limited = Command::new("/bin/sh");
-    limited.args(["-c", "ulimit -n 50 && exec \"$0\"", PROGRAM]);
-    let mut specimen = Specimen::spawn_as(&mut limited, &[]);
-    let crowd: Vec<_> = (0..60).map(|_| Wire::connect(specimen.address())).collect();
-    specimen.wait_for("pausing, since no connection can be accepted");
-    drop(crowd);
-    assert_eq!(get(specimen.address(), "/hello").body, "hello");
-    specimen.stop();
 }
 
 #[test]

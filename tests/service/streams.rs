@@ -5,7 +5,7 @@ use std::{convert::Infallible, future::ready};
 use axum::{
     Extension,
     body::Body,
-    extract::State,
+    extract::{State, ws::Message},
     http::{StatusCode, header},
     response::IntoResponse,
     routing::{any, get},
@@ -17,7 +17,7 @@ use igo_http::{OnDrain, WebSocketUpgrade};
 use igo_tests::Wire;
 use tokio::io::AsyncWriteExt;
 
-use crate::embedded::{Embedded, Gate, serve_with, settings};
+use crate::embedded::{BIG, Gate, serve_with, settings};
 
 /// Half an event, and once the gate opens its other half and a second one.
 async fn events(State(gate): State<Gate>) -> impl IntoResponse {
@@ -53,16 +53,6 @@ fn an_event_stream_ends_between_events_for_a_get_and_finishes_for_a_post_unless_
     }
 }
 
-fn upgrade(served: &Embedded<Gate>, path: &str) -> Wire {
-    let mut client = Wire::connect(served.address());
-    client.send(format!(
-        "GET {path} HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\
-         sec-websocket-version: 13\r\nsec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
-    ));
-    assert_eq!(client.head().unwrap().status, 101);
-    client
-}
-
 #[test]
 fn a_websocket_answers_what_it_has_in_hand_gets_1001_and_ends_before_the_hook() {
     let echo = async |State(gate): State<Gate>, upgrade: WebSocketUpgrade| {
@@ -75,7 +65,7 @@ fn a_websocket_answers_what_it_has_in_hand_gets_1001_and_ends_before_the_hook() 
         })
     };
     let served = serve_with(settings(), |_, routes| routes.route("/echo", get(echo)));
-    let mut client = upgrade(&served, "/echo");
+    let mut client = Wire::upgraded(served.address(), "/echo");
     client.send(b"\x81\x82\0\0\0\0hi");
     served.state.wait_for("entered", 1);
     served.drain();
@@ -85,6 +75,42 @@ fn a_websocket_answers_what_it_has_in_hand_gets_1001_and_ends_before_the_hook() 
     // This client never answers the close.
     served.expect_clean();
     assert_eq!(served.state.marks(), ["entered", "passed", "ended", "hook"]);
+}
+
+#[test]
+fn a_websocket_peer_that_has_stopped_reading_does_not_fail_the_shutdown() {
+    let flood = async |State(gate): State<Gate>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |mut socket| {
+            gate.mark("flooding");
+            while socket.send(Message::binary(vec![0; BIG])).await.is_ok() {}
+            gate.mark("ended");
+        })
+    };
+    let served = serve_with(settings(), |_, routes| routes.route("/flood", get(flood)));
+    let _deaf = Wire::upgraded(served.address(), "/flood");
+    served.state.wait_for("flooding", 1);
+    served.expect_clean();
+    assert_eq!(served.state.marks(), ["flooding", "ended", "hook"]);
+}
+
+/// igo tells these apart by a downcast, which fails if axum has moved to another tungstenite.
+#[test]
+fn a_websocket_that_fails_closes_with_the_code_for_its_fault() {
+    let read = async |upgrade: WebSocketUpgrade| {
+        let upgrade = upgrade.configure(|upgrade| upgrade.max_message_size(4));
+        upgrade.on_upgrade(async |mut socket| while let Some(Ok(_)) = socket.recv().await {})
+    };
+    let served = serve_with(settings(), |_, routes| routes.route("/read", get(read)));
+    let frames: [(&str, &[u8], u16); 3] = [
+        ("too large", b"\x81\x85\0\0\0\0hello", 1009),
+        ("not masked", b"\x81\x02hi", 1002),
+        ("not UTF-8", b"\x81\x82\0\0\0\0\xff\xfe", 1007),
+    ];
+    for (fault, frame, code) in frames {
+        let mut client = Wire::upgraded(served.address(), "/read");
+        client.send(frame);
+        assert_eq!(client.bytes(4).unwrap(), [[0x88, 2], code.to_be_bytes()].concat(), "{fault}");
+    }
 }
 
 #[test]
@@ -98,7 +124,7 @@ fn any_other_upgrade_is_awaited_as_a_connection() {
         StatusCode::SWITCHING_PROTOCOLS
     };
     let served = serve_with(settings(), |_, routes| routes.route("/tunnel", get(tunnel)));
-    let mut client = upgrade(&served, "/tunnel");
+    let mut client = Wire::upgraded(served.address(), "/tunnel");
     served.state.wait_for("entered", 1);
     served.drain();
     assert_eq!(served.app.in_flight()[0].what, "GET /tunnel (upgraded)");

@@ -2,10 +2,12 @@
 //! loopback. It panics where anything unexpected happens.
 
 mod certificates;
+mod frames;
 mod load;
 #[cfg(doctest)]
 mod manual;
 mod process;
+mod release;
 mod stores;
 mod wire;
 
@@ -20,8 +22,10 @@ pub use rustix::process::Signal;
 
 pub use crate::{
     certificates::Certificates,
+    frames::{Frame, Frames, Kind},
     load::{Load, Tally},
     process::{Process, succeed},
+    release::{Release, serving_process},
     stores::{Postgres, Redis},
     wire::{Reply, Wire, get, request},
 };

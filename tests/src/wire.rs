@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
-    net::{SocketAddr, TcpStream},
+    net::{Shutdown, SocketAddr, TcpStream},
 };
 
 use crate::PATIENCE;
@@ -108,6 +108,49 @@ impl Wire {
     pub fn bytes(&mut self, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.0.read_exact(&mut bytes).map(|()| bytes)
+    }
+
+    /// The same, but gives `None` if the server closes or resets the connection first.
+    #[track_caller]
+    pub fn bytes_until_close(&mut self, length: usize) -> Option<Vec<u8>> {
+        let read = self.bytes(length);
+        let gave_up = read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        assert!(!gave_up, "the server neither sends nor closes");
+        read.ok()
+    }
+
+    /// Connects, and begins a request to `/count` that stays in flight until it is finished.
+    #[track_caller]
+    pub fn uploading(address: SocketAddr) -> Self {
+        let mut wire = Self::connect(address);
+        wire.send("POST /count HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 1\r\n\r\n");
+        assert_eq!(wire.head().unwrap().status, 100);
+        wire
+    }
+
+    /// Finishes the request of [`uploading`](Self::uploading), checks the reply and closes.
+    #[track_caller]
+    pub fn finish_upload(mut self) {
+        self.send("x");
+        assert_eq!(self.reply().unwrap().body, "1");
+    }
+
+    /// Closes the sending half, as `nc` does at the end of its input.
+    #[track_caller]
+    pub fn half_close(&self) {
+        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    }
+
+    /// Connects, and completes a WebSocket handshake.
+    #[track_caller]
+    pub fn upgraded(address: SocketAddr, path: &str) -> Self {
+        let mut wire = Self::connect(address);
+        wire.send(format!(
+            "GET {path} HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\
+             sec-websocket-version: 13\r\nsec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        ));
+        assert_eq!(wire.head().unwrap().status, 101);
+        wire
     }
 
     /// Waits for the server to close with a FIN, and with nothing more to say.

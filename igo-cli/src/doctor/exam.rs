@@ -32,7 +32,7 @@ pub(super) struct Finding {
     pub(super) what: String,
     pub(super) why: &'static str,
     pub(super) fix: Fix,
-    /// Otherwise a note on what could not be checked, which fails nothing.
+    /// Otherwise a note, which fails nothing.
     pub(super) is_problem: bool,
 }
 
@@ -59,9 +59,12 @@ impl<'a> Exam<'a> {
         self.findings.push(Finding { at, what, why, fix, is_problem: true });
     }
 
-    pub(super) fn unreadable(&mut self, at: usize, what: &str) {
-        let (what, why) = (format!("cannot read {what}"), "Check it by hand.");
+    pub(super) fn note(&mut self, at: usize, what: String, why: &'static str) {
         self.findings.push(Finding { at, what, why, fix: None, is_problem: false });
+    }
+
+    pub(super) fn unreadable(&mut self, at: usize, what: &str) {
+        self.note(at, format!("cannot read {what}"), "Check it by hand.");
     }
 
     pub(super) fn serves_http(&self) -> bool {

@@ -69,6 +69,13 @@ pub(super) fn check(exam: &mut Exam<'_>) -> Result<()> {
         let why = "`systemctl reload` would kill the app. Set IGO_RELOAD__ENABLED=true.";
         exam.problem(reload.range.start, what, why, None);
     }
+    if settings.get("reload.enabled") == "true" && last(&["ExecStop"]).is_none() {
+        let what = "the unit reloads, and has no ExecStop that waits".into();
+        let why = "If a binary of igo's first release hands over, the next `systemctl stop` kills \
+                   the app at once. Add: ExecStop=-/bin/sh -c 'kill $MAINPID; while kill -0 \
+                   $MAINPID; do sleep 0.1; done 2>/dev/null'";
+        exam.note(place(last(&["ExecReload"])), what, why);
+    }
     Ok(())
 }
 

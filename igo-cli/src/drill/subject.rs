@@ -18,7 +18,7 @@ use crate::{
     group::Group,
     local::{Data, Servers},
     project::Project,
-    settings::Settings,
+    settings::{Settings, absolute_config},
 };
 
 pub(super) struct Subject {
@@ -48,7 +48,7 @@ impl Subject {
     /// The project's service, with throwaway servers and the shutdown settings of production.
     pub(super) fn project(project: &Project, build: &Build) -> Result<(Self, Servers)> {
         let built = build.service(project)?;
-        let mut variables = Vec::new();
+        let mut variables = Vec::from_iter(absolute_config()?);
         if env::var_os("IGO_ENV").is_none() {
             for (key, entry) in Settings::production(&project.root)?.config.entries() {
                 let name = format!("IGO_{}", key.to_uppercase().replace('.', "__"));

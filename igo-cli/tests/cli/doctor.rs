@@ -110,3 +110,21 @@ fn a_files_own_variables_and_a_pre_stop_sleep_count() {
     assert_has(&verdict, "TimeoutStopSec allows 20s, and the kill time is 70s");
     assert_has(&verdict, "terminationGracePeriodSeconds allows 20s, and the kill time is 27s");
 }
+
+#[test]
+fn a_unit_that_reloads_and_does_not_wait_at_a_stop_gets_a_note_with_the_line_to_add() {
+    let project = Folder::project("");
+    assert!(!project.succeed("doctor").contains("ExecStop"));
+    let unit = project.read(UNIT);
+    let line = unit.lines().find(|line| line.starts_with("ExecStop=")).unwrap();
+    project.edit(UNIT, line, "");
+    assert_has(&project.succeed("doctor"), line);
+}
+
+#[test]
+fn an_empty_variable_leaves_the_value_from_the_settings_file() {
+    let project = Folder::project("");
+    project.edit(UNIT, "Restart=", "Environment=IGO_SHUTDOWN__DELAY= IGO_HTTP__PORT=\nRestart=");
+    project.edit(KUBERNETES, "env:\n", "env:\n            - { name: IGO_HTTP__PORT, value: '' }\n");
+    project.succeed("doctor");
+}

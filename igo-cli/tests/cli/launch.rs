@@ -19,6 +19,7 @@ fn main() {
 #[test]
 fn environment() {
     println!("IGO_ENV is {}", std::env::var("IGO_ENV").unwrap());
+    println!("{:?}", std::env::var("IGO_CONFIG").map(std::fs::read_to_string));
 }"#;
 
 fn tiny_project() -> Folder {
@@ -61,6 +62,23 @@ fn test_passes_on_its_arguments_and_cargos_verdict() {
     project.write("src/main.rs", "fn main() { nonsense }");
     assert_has(&expect(&mut project.command("test"), 101), "nonsense");
     assert_has(&project.fail("run"), "the build failed");
+}
+
+#[test]
+fn a_relative_igo_config_is_meant_from_where_the_command_was_typed() {
+    let mut project = tiny_project();
+    project.write("src/other.toml", "# the other file");
+    let prints_it = r#"fn main() {
+        let path = std::env::var("IGO_CONFIG").unwrap();
+        println!("{}", std::fs::read_to_string(path).unwrap());
+        std::process::exit(7);
+    }"#;
+    project.write("src/main.rs", prints_it);
+    project.path.push("src");
+    for (words, code) in [("run", 7), ("test -- --nocapture", 0), ("drill", 1)] {
+        let output = expect(project.command(words).env("IGO_CONFIG", "other.toml"), code);
+        assert_has(&output, "# the other file");
+    }
 }
 
 #[test]

@@ -9,6 +9,8 @@ use serde::{
 
 /// Far beyond any use, and far below what would overflow an `Instant`.
 const MAX: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+pub(super) const EXPECTED: &str =
+    "a duration such as 5s or 250ms, or a number of milliseconds, up to ten years";
 
 /// Reads `"5s"`, `"250ms"`, `"1h 30m"` or a bare number of milliseconds, up to ten years.
 ///
@@ -45,7 +47,7 @@ impl Visitor<'_> for DurationVisitor {
     type Value = Duration;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a duration such as 5s or 250ms, or a number of milliseconds, up to ten years")
+        f.write_str(EXPECTED)
     }
 
     fn visit_u64<E: Error>(self, millis: u64) -> Result<Duration, E> {

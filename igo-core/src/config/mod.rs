@@ -1,24 +1,29 @@
 //! Settings: layered files and variables, read into typed sections.
 //!
 //! Later wins: defaults, `igo.toml`, `igo.<IGO_ENV>.toml`, the variables `PORT`, `DATABASE_URL`,
-//! `REDIS_URL` and `RUST_LOG`, then `IGO_<SECTION>__<KEY>`. No error or warning holds a value.
+//! `REDIS_URL` and `RUST_LOG`, then `IGO_<SECTION>__<KEY>`. No error or warning holds a value
+//! that could be a secret.
+//!
+//! An empty variable counts as unset where its setting would refuse the empty text, since Compose
+//! and Helm pass unset variables on as empty ones.
 
 mod duration;
 mod section;
 mod sources;
+mod text;
 mod warnings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
 pub use duration::duration;
 pub(crate) use duration::{Span, millis};
-use figment::{Figment, providers::Serialized};
 use parking_lot::Mutex;
+pub use text::non_empty;
 
 use crate::{Error, Result};
 
@@ -39,15 +44,21 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Default)]
 pub struct Config {
-    figment: Figment,
+    /// What was merged, in order.
+    sources: Vec<Source>,
     /// Every key that is set, with the value that won.
     entries: BTreeMap<String, Entry>,
     environment: Option<String>,
-    files: Vec<PathBuf>,
     /// `IGO_…` variables that are no settings, and may have been meant as such.
     strays: Vec<String>,
     /// The sections that somebody has asked for.
     read: Arc<Mutex<BTreeSet<String>>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    File(PathBuf, toml::Table),
+    Value(String, Entry),
 }
 
 /// One key that is set.
@@ -103,8 +114,11 @@ impl Config {
         if valid { Ok(()) } else { Err(self.invalid(key, reason)) }
     }
 
-    pub(crate) fn files(&self) -> &[PathBuf] {
-        &self.files
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.sources.iter().filter_map(|source| match source {
+            Source::File(path, _) => Some(path.as_path()),
+            Source::Value(..) => None,
+        })
     }
 
     /// The origin of `key`, of a key below it, or of a value (a list, say) that it is part of.
@@ -114,8 +128,29 @@ impl Config {
     }
 
     fn put(&mut self, key: &str, value: String, origin: Origin) {
-        self.figment = std::mem::take(&mut self.figment).merge(Serialized::default(key, &value));
-        self.record(key.to_owned(), Entry { value, origin });
+        self.merge(Source::Value(key.to_owned(), Entry { value, origin }));
+    }
+
+    fn merge(&mut self, source: Source) {
+        match &source {
+            Source::File(path, table) => self.record_table("", table, &Origin::File(path.clone())),
+            Source::Value(key, entry) => self.record(key.clone(), entry.clone()),
+        }
+        self.sources.push(source);
+    }
+
+    fn record_table(&mut self, prefix: &str, table: &toml::Table, origin: &Origin) {
+        for (name, value) in table {
+            let value = match value {
+                toml::Value::Table(inner) => {
+                    self.record_table(&format!("{prefix}{name}."), inner, origin);
+                    continue;
+                }
+                toml::Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
+            self.record(format!("{prefix}{name}"), Entry { value, origin: origin.clone() });
+        }
     }
 
     /// Notes a value, and forgets those that it replaces.

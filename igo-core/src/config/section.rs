@@ -3,32 +3,89 @@
 use figment::{Figment, error::Kind, providers::Serialized, value::Dict};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use super::Config;
+use super::{Config, Entry, Origin, Source, duration, within};
 use crate::{Error, Result};
 
 impl Config {
     /// Reads one section, such as `shop` or `db.main`. A missing section reads as an empty one.
     ///
     /// A bad value, or a key that `T` does not have, is an error that names the key and its file
-    /// or variable.
+    /// or variable. An empty variable that `T` refuses counts as unset.
     pub fn section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
-        self.read.lock().insert(section.to_owned());
-        let empty = Serialized::default(section, Dict::new());
-        let strict: Strict<T> = Figment::from(empty)
-            .merge(&self.figment)
-            .extract_inner_lossy(section)
-            .map_err(|error| self.explain(section, error))?;
-        match strict.unknown {
-            Some(key) => Err(self.invalid(&format!("{section}.{key}"), "unknown key")),
-            None => Ok(strict.value),
+        let is_first_read = self.read.lock().insert(section.to_owned());
+        let value = self.read_section(section)?;
+        if is_first_read {
+            self.warn_of_bare_durations::<T>(section);
+        }
+        Ok(value)
+    }
+
+    fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
+        match self.extract::<T>(section) {
+            Ok(Strict { value, unknown: None }) => Ok(value),
+            Ok(Strict { unknown: Some(key), .. }) => {
+                Err(self.invalid(&format!("{section}.{key}"), "unknown key"))
+            }
+            Err(Refusal { key, kind }) => match self.without_empty_variables(&key, &kind) {
+                Some(config) => config.read_section(section),
+                None => Err(self.explain(&key, *kind)),
+            },
         }
     }
 
-    fn explain(&self, section: &str, error: figment::Error) -> Error {
-        // figment puts the section's own path after the path within it.
-        let inner = &error.path[..error.path.len().saturating_sub(section.split('.').count())];
-        let key = inner.iter().fold(section.to_owned(), |key, part| format!("{key}.{part}"));
-        let reason = match error.kind {
+    fn extract<T: DeserializeOwned>(&self, section: &str) -> Result<Strict<T>, Refusal> {
+        let empty = Figment::from(Serialized::default(section, Dict::new()));
+        let merged = self.sources.iter().fold(empty, |merged, source| match source {
+            Source::File(_, table) => merged.merge(Serialized::defaults(table)),
+            Source::Value(key, entry) => merged.merge(Serialized::default(key, &entry.value)),
+        });
+        merged.extract_inner_lossy(section).map_err(|error| {
+            // figment puts the section's own path after the path within it.
+            let inner = &error.path[..error.path.len().saturating_sub(section.split('.').count())];
+            let key = inner.iter().fold(section.to_owned(), |key, part| format!("{key}.{part}"));
+            Refusal { key, kind: Box::new(error.kind) }
+        })
+    }
+
+    /// These settings without the empty variables at or below `key`, if they may be why its value
+    /// was refused.
+    fn without_empty_variables(&self, key: &str, kind: &Kind) -> Option<Self> {
+        let is_suspect = |source: &Source| match source {
+            Source::Value(set, Entry { value, origin: Origin::Variable(_) }) => {
+                value.is_empty() && within(set, key)
+            }
+            _ => false,
+        };
+        let is_about_a_value = !matches!(kind, Kind::MissingField(_) | Kind::UnknownField(..));
+        (is_about_a_value && self.sources.iter().any(is_suspect)).then(|| {
+            let mut config = Self::default();
+            let kept = self.sources.iter().filter(|source| !is_suspect(source));
+            kept.for_each(|source| config.merge(source.clone()));
+            config
+        })
+    }
+
+    /// A bare number is milliseconds, but whoever writes one below 1,000 most likely means seconds.
+    fn warn_of_bare_durations<T: DeserializeOwned>(&self, section: &str) {
+        for (key, Entry { value, origin }) in &self.entries {
+            let Ok(number @ 1..1000) = value.trim().parse::<u16>() else { continue };
+            // Only `T` knows whether the key is a duration, and it says so when it refuses a value.
+            let is_duration = || {
+                let refusal = self.clone().set(key, "?").read_section::<T>(section).err();
+                refusal.is_some_and(|refusal| refusal.to_string().ends_with(duration::EXPECTED))
+            };
+            if within(key, section) && *origin != Origin::Code && is_duration() {
+                tracing::warn!(
+                    target: "igo",
+                    "setting {key} (from {origin}) is {number} milliseconds: write \"{number}s\" \
+                     if you meant seconds, or else \"{number}ms\""
+                );
+            }
+        }
+    }
+
+    fn explain(&self, key: &str, kind: Kind) -> Error {
+        let reason = match kind {
             Kind::MissingField(field) => {
                 let key = format!("{key}.{field}");
                 let variable = key.to_uppercase().replace('.', "__");
@@ -42,13 +99,19 @@ impl Config {
             | Kind::InvalidValue(_, expected)
             | Kind::InvalidLength(_, expected) => format!("expected {}", in_plain_words(&expected)),
             // Somebody else's message may quote what it was given.
-            other => match self.entries.get(&key).filter(|entry| !entry.value.is_empty()) {
+            other => match self.entries.get(key).filter(|entry| !entry.value.is_empty()) {
                 Some(entry) => other.to_string().replace(&entry.value, "…"),
                 None => other.to_string(),
             },
         };
-        self.invalid(&key, reason)
+        self.invalid(key, reason)
     }
+}
+
+/// Why a section could not be read.
+struct Refusal {
+    key: String,
+    kind: Box<Kind>,
 }
 
 fn in_plain_words(expected: &str) -> &str {

@@ -6,14 +6,12 @@ use std::{
     ffi::OsString,
     fs::File,
     io::{self, Read},
-    mem,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use figment::providers::Serialized;
 
-use super::{Config, Entry, Origin};
+use super::{Config, Origin, Source};
 use crate::Result;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -60,7 +58,10 @@ impl Config {
             if path.contains("__") {
                 let key = path.to_lowercase().replace("__", ".");
                 ensure!(!key.split('.').any(str::is_empty), "{name} is not IGO_<SECTION>__<KEY>");
-                config.put(&key, value.clone(), Origin::Variable(name.clone()));
+                // The empty text is a valid filter, but nobody who passes it on means one.
+                if !(value.is_empty() && key == "log.level") {
+                    config.put(&key, value.clone(), Origin::Variable(name.clone()));
+                }
             } else if !from_kubernetes(name, value) {
                 config.strays.push(name.clone());
             }
@@ -80,24 +81,8 @@ impl Config {
             let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
             anyhow!("{}, line {line}: {}", path.display(), error.message())
         })?;
-        self.record_table("", &table, &Origin::File(path.clone()));
-        self.figment = mem::take(&mut self.figment).merge(Serialized::defaults(table));
-        self.files.push(path);
+        self.merge(Source::File(path, table));
         Ok(true)
-    }
-
-    fn record_table(&mut self, prefix: &str, table: &toml::Table, origin: &Origin) {
-        for (name, value) in table {
-            let value = match value {
-                toml::Value::Table(inner) => {
-                    self.record_table(&format!("{prefix}{name}."), inner, origin);
-                    continue;
-                }
-                toml::Value::String(text) => text.clone(),
-                other => other.to_string(),
-            };
-            self.record(format!("{prefix}{name}"), Entry { value, origin: origin.clone() });
-        }
     }
 }
 

@@ -13,7 +13,7 @@ impl Config {
     pub(crate) fn misspellings(&self) -> Vec<String> {
         let no_file = self.environment.iter().filter_map(|environment| {
             let file = format!("igo.{environment}.toml");
-            let found = self.files.iter().any(|path| path.ends_with(&file));
+            let found = self.files().any(|path| path.ends_with(&file));
             (!found).then(|| format!("IGO_ENV is {environment}, but there is no {file}"))
         });
         let read = self.read.lock();

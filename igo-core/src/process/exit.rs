@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{log, spawn};
+use super::log;
 use crate::{Event, FailureKind, lifecycle::Lifecycle};
 
 /// How long a second signal waits for the blockers to be named and the log to be written.
@@ -49,10 +49,10 @@ fn force(
     // Explaining calls the plugins and the log's subscriber, and either may be what is stuck.
     let (sender, explained) = mpsc::channel();
     let explaining = life.clone();
-    drop(spawn("igo-exit", move || {
+    life.steps.run("exit", async move {
         explain(&explaining);
         let _too_late = sender.send(explaining.complete().exit_code);
-    }));
+    });
     let patience = by.saturating_duration_since(Instant::now()).mul_f32(0.75);
     let code = explained.recv_timeout(patience).unwrap_or_else(|_| life.policy.exit_code(kind));
     log::flush(by);

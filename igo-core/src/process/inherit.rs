@@ -14,20 +14,17 @@ use std::{
 use anyhow::{Context, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::manager::under_pm2;
+use super::{
+    pm2,
+    reload::{HANDOVER, Predecessor, location},
+};
 use crate::{Result, listener::Listening};
-
-/// A reload's message to the new process: `PID FD NAME=FD[!] …`. `PID` is the old process, the
-/// first `FD` a socket to it, and `!` marks a listener that systemd holds.
-///
-/// An old release starts a new one with this, so the format may only ever be extended.
-pub(super) const HANDOVER: &str = "IGO_HANDOVER";
 
 #[derive(Default)]
 pub(super) struct Inheritance {
     pub(super) listeners: BTreeMap<String, Listening>,
     /// The process that we are to replace.
-    pub(super) predecessor: Option<UnixStream>,
+    pub(super) predecessor: Option<Predecessor>,
     /// pm2's message channel.
     pub(super) pm2: Option<UnixStream>,
 }
@@ -39,10 +36,22 @@ impl Inheritance {
         let mut inheritance = Self::default();
         inheritance.take_from_systemd().context("cannot take the sockets from systemd")?;
         inheritance.take_from_predecessor().with_context(|| format!("{HANDOVER} is not valid"))?;
-        // A wrapper between pm2 and us may have passed on the variable and not the descriptor.
-        let channel = env::var("NODE_CHANNEL_FD").ok().filter(|_| under_pm2());
-        inheritance.pm2 = channel.and_then(|fd| adopt(fd.parse().ok()?).ok()).map(UnixStream::from);
+        inheritance.take_from_pm2();
         Ok(inheritance)
+    }
+
+    #[allow(unsafe_code)]
+    fn take_from_pm2(&mut self) {
+        const CHANNEL: &str = "NODE_CHANNEL_FD";
+        let Some(fd) = env::var(CHANNEL).ok().filter(|_| pm2::is_manager()) else { return };
+        // A wrapper between pm2 and us may have passed on the variable and not the descriptor.
+        self.pm2 = fd.parse().ok().and_then(|fd| adopt(fd).ok()).map(UnixStream::from);
+        // Our children do not get the descriptor, and Node.js aborts if it is named but missing.
+        for name in [CHANNEL, "NODE_CHANNEL_SERIALIZATION_MODE"] {
+            // SAFETY: this is the first thing that `App::run` does, so igo has no thread yet. Threads
+            // that read the environment through the standard library take the same lock as this.
+            unsafe { env::remove_var(name) };
+        }
     }
 
     fn take_from_systemd(&mut self) -> Result {
@@ -66,7 +75,13 @@ impl Inheritance {
         if words.next() != Some(&parent_id().to_string()) {
             return Ok(());
         }
-        self.predecessor = Some(adopt(words.next().unwrap_or_default().parse()?)?.into());
+        let channel = adopt(words.next().unwrap_or_default().parse()?)?.into();
+        let from = words.clone().find_map(|word| word.strip_prefix("from:"));
+        let pid = from.map(str::parse).transpose()?;
+        if pid.is_none() {
+            location::leave_folder_of(parent_id());
+        }
+        self.predecessor = Some(Predecessor::new(channel, pid.unwrap_or_else(parent_id)));
         for (name, fd) in words.filter_map(|word| word.rsplit_once('=')) {
             self.add(name.to_owned(), fd.trim_end_matches('!').parse()?, fd.ends_with('!'))?;
         }

@@ -4,19 +4,26 @@ use std::{
     backtrace::{Backtrace, BacktraceStatus},
     env,
     fmt::{self, Write},
-    io::{self, IsTerminal},
-    sync::OnceLock,
+    io::{self, IsTerminal, Write as _},
+    panic,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
 
+use anyhow::Context;
 use serde::Deserialize;
-use tracing::{field::Field, level_filters::LevelFilter};
+use tracing::{
+    Dispatch, dispatcher, field::Field, level_filters::LevelFilter, subscriber::NoSubscriber,
+};
+use tracing_log::{AsLog, LogTracer};
 use tracing_subscriber::{
     EnvFilter,
     field::RecordFields,
     fmt::{FormatFields, format::Writer},
-    util::SubscriberInitExt,
 };
 
 use super::log_queue::LogQueue;
@@ -27,11 +34,13 @@ pub(crate) const LAST_LINE: &str = "igo shutdown complete";
 const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<(LogQueue, Format)> = OnceLock::new();
+/// Set when `App::run` or `App::exec` returns. From then on nobody waits for the queue.
+static CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    level: Option<String>,
+    level: String,
     format: Format,
 }
 
@@ -46,30 +55,43 @@ enum Format {
 /// Sets up the log and sends panics to it, unless the program has a subscriber of its own.
 pub(super) fn install(config: &Config) -> Result {
     let settings: Settings = config.section("log")?;
-    let filter = filter(config, settings.level.as_deref().unwrap_or("info"))?;
-    let queue = LogQueue::start(io::stderr())?;
+    let filter = filter(config, &settings.level)?;
+    let queue = LogQueue::start(io::stderr()).context("no thread can be started for the log")?;
     let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(queue.clone());
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
-    let installed = match settings.format {
-        Format::Json => builder.json().flatten_event(true).finish().try_init(),
-        Format::Text => builder.with_ansi(colour).fmt_fields(TextFields).finish().try_init(),
+    let subscriber: Dispatch = match settings.format {
+        Format::Json => builder.json().flatten_event(true).into(),
+        Format::Text => builder.with_ansi(colour).fmt_fields(TextFields).into(),
     };
-    if installed.is_ok() {
+    if dispatcher::set_global_default(subscriber).is_ok() {
         INSTALLED.get_or_init(|| (queue, settings.format));
-        // The default hook writes to standard error itself, which may block and is not JSON.
-        std::panic::set_hook(Box::new(|panic| {
-            let backtrace = Some(Backtrace::capture());
-            let backtrace = backtrace.filter(|trace| trace.status() == BacktraceStatus::Captured);
-            tracing::error!(
-                target: "igo",
-                thread = thread::current().name(),
-                location = panic.location().map(tracing::field::display),
-                backtrace = backtrace.map(|trace| tracing::field::display(format!("\n{trace}"))),
-                "panic: {}", panic.payload_as_str().unwrap_or("no message")
-            );
-        }));
+        // A logger that the program installed for the `log` crate keeps that crate's lines.
+        let _has_a_logger = LogTracer::init_with_filter(LevelFilter::current().as_log());
+        log_panics();
     }
     Ok(())
+}
+
+/// Replaces the default hook, which writes to standard error itself: that may block and is not JSON.
+fn log_panics() {
+    let previous = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if CLOSED.load(Ordering::Acquire) {
+            return previous(panic);
+        }
+        let backtrace = Some(Backtrace::capture());
+        let backtrace = backtrace.filter(|trace| trace.status() == BacktraceStatus::Captured);
+        tracing::error!(
+            target: "igo",
+            thread = thread::current().name(),
+            location = panic.location().map(tracing::field::display),
+            backtrace = backtrace.map(|trace| tracing::field::display(format!("\n{trace}"))),
+            "panic: {}", panic.payload_as_str().unwrap_or("no message")
+        );
+        if cfg!(panic = "abort") {
+            flush(Instant::now() + FLUSH);
+        }
+    }));
 }
 
 pub(crate) fn is_text() -> bool {
@@ -83,12 +105,20 @@ pub(super) fn flush(by: Instant) {
     }
 }
 
-/// Logs why there is no app to shut down, even if it is the log's own settings.
+/// Sends later panics to standard error directly, since nothing would flush them from the queue.
+pub(super) fn close() {
+    CLOSED.store(true, Ordering::Release);
+}
+
+/// Logs why there is no app to shut down, even if it is the log itself that cannot start.
 pub(super) fn fatal(error: &Error) {
     if INSTALLED.get().is_none() {
         let json = env::var("IGO_LOG__FORMAT").is_ok_and(|format| format == "json");
         let format = if json { "json" } else { "text" };
-        let _nowhere_to_say_so = install(&Config::default().set("log.format", format));
+        let _checked_below = install(&Config::default().set("log.format", format));
+    }
+    if dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
+        let _nowhere_to_say_so = writeln!(io::stderr(), "cannot start: {error:#}");
     }
     tracing::error!(target: "igo", "cannot start: {error:#}");
     flush(Instant::now() + FLUSH);
@@ -99,12 +129,20 @@ fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
     // To the filter a mistyped level is a crate's name. Only RUST_LOG is commonly used that way.
     let conventional = Origin::Variable("RUST_LOG".into());
     let lenient = config.entries().get("log.level").is_some_and(|set| set.origin == conventional);
-    let is_level = |part: &str| part.trim().parse::<LevelFilter>().is_ok();
-    let explicit = level.split(',').all(|part| part.contains('=') || is_level(part));
+    // The filter would read an empty part as the level `error`, and a space as part of a name.
+    let parts = level.split(',').map(str::trim).filter(|part| !part.is_empty());
+    let parts: Vec<_> =
+        parts.map(|part| part.split('=').map(str::trim).collect::<Vec<_>>().join("=")).collect();
+    let is_level = |part: &String| part.parse::<LevelFilter>().is_ok();
+    let explicit = parts.iter().all(|part| part.contains('=') || is_level(part));
     config.require("log.level", lenient || explicit, EXPECTED)?;
-    // A filter that names only other crates must not hide why the app stopped.
-    let floor = if level.split(',').any(is_level) { "" } else { "warn," };
-    let parsed = EnvFilter::builder().parse(format!("{floor}{level}"));
+    let floor = match parts.as_slice() {
+        [] => "info",
+        _ if parts.iter().any(is_level) => "",
+        // A filter that names only other crates must not hide why the app stopped.
+        _ => "warn,",
+    };
+    let parsed = EnvFilter::builder().parse(format!("{floor}{}", parts.join(",")));
     parsed.map_err(|_| config.invalid("log.level", EXPECTED))
 }
 

@@ -5,52 +5,87 @@
 //! | main | assembly, and the script |
 //! | the app's runtime | everything the app spawns |
 //! | `igo-sequence` | the shutdown sequence and its timers, and nobody else's code |
-//! | `igo-steps` | timers, sockets and tasks of shutdown steps, each of which has a thread |
+//! | `igo-steps` | timers, sockets and tasks of shutdown steps, and steps that get no thread |
 //! | `igo-signals`, `igo-ceiling` | the forced exits, which need no runtime at all |
 //! | `igo-log` | the only writer to standard error |
+//! | `igo-reload`, `igo-settle` | the old and the new process's side of a reload |
+//! | `igo-watchdog` | systemd's watchdog, if the unit has one |
 
+#[cfg(feature = "tls")]
+pub(crate) mod crypto;
 mod exit;
 mod inherit;
 pub(crate) mod log;
 mod log_queue;
 mod manager;
+mod pid_1;
+mod pm2;
 mod reload;
 mod signals;
+mod systemd;
 
-use std::{io, mem, panic::Location, process::ExitCode, sync::Arc, thread};
+use std::{
+    io, mem,
+    panic::{AssertUnwindSafe, Location, catch_unwind},
+    process::ExitCode,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
+use anyhow::anyhow;
 use tokio::runtime::{Builder, Runtime};
 
-use self::{inherit::Inheritance, manager::Manager, reload::Reload};
+use self::{
+    inherit::Inheritance,
+    manager::Manager,
+    reload::{Predecessor, Reload},
+    systemd::Systemd,
+};
 use crate::{
     App, Cause, Config, FailureKind, Mode, Result,
-    failure::contain,
+    failure::{contain, panic_message},
     lifecycle::Lifecycle,
     listener::Listeners,
     shutdown::{self, Policy, Steps},
     work::unless,
 };
 
+/// How far `App::run` raises the limit on descriptors, where the hard limit is higher still.
+/// Some programs close every possible descriptor before they start a child.
+const MAX_DESCRIPTORS: u64 = 1 << 20;
+
 impl App {
     /// Runs a service until a signal or the app itself stops it. Return the result from `main`.
     ///
     /// This reads the settings, sets up the log (unless a `tracing` subscriber is installed
-    /// already), makes the runtime and handles SIGTERM and SIGINT. It returns when the shutdown is
-    /// complete. If it cannot, it ends the process `shutdown.delay + shutdown.timeout` after the
-    /// cause. Call it once, and not from inside a runtime.
+    /// already), raises the soft limit on descriptors, makes the runtime and handles SIGTERM and
+    /// SIGINT. It returns when the shutdown is complete. If it cannot, it ends the process
+    /// `shutdown.delay + shutdown.timeout` after the cause. Call it once, before the program starts
+    /// threads, and not from inside a runtime.
     pub fn run<S>(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> ExitCode {
         let inheritance = Inheritance::take();
         Process::main(Mode::Run, |process, config| {
             let Inheritance { listeners, predecessor, pm2 } = inheritance?;
-            let life = process.launch(Listeners::inheriting(listeners))?;
-            let manager = Manager::new(pm2, predecessor, &life.policy);
-            let reload = Reload::new(&config, &life)?;
-            signals::listen(life.clone(), reload.clone())?;
+            let _keeps_its_limit = rlimit::increase_nofile_limit(MAX_DESCRIPTORS);
+            let settings = reload::Settings::read(&config)?;
+            let life = process.launch(Listeners::inheriting(listeners), settings.linger)?;
+            life.set_settling(predecessor.is_some());
+            pm2::check_kill_timeout(life.policy.delay + life.policy.timeout);
+            let systemd = Systemd::connect(predecessor.is_some());
+            systemd.feed_watchdog(&life)?;
+            let reload = Reload::new(settings, life.clone(), systemd.clone());
+            let relayer = predecessor.as_ref().map(Predecessor::pid);
+            signals::listen(life.clone(), reload.clone(), relayer)?;
+            let manager = Manager { systemd, pm2, predecessor };
 
             process.runtime.block_on(async {
                 let app = App::new(life.clone(), config);
                 let state = app.boot(assemble, manager.admit(&life)).await;
-                manager.attend(&life, state.is_some()).await;
+                if state.is_some() {
+                    manager.announce_ready();
+                }
+                manager.announce_stop(&life).await;
                 life.report.wait().await;
                 // Its `Drop` is somebody else's code, and the last line has been written.
                 mem::forget(state);
@@ -63,8 +98,8 @@ impl App {
     /// Runs a script with the app's resources, and then shuts down, also if the script fails.
     /// Return the result from `main`.
     ///
-    /// No listener, worker or periodic job starts, and no signal is handled. The log goes to
-    /// standard error, so standard output is the script's own.
+    /// No listener, worker or periodic job starts. SIGTERM and SIGINT end the process at once, also
+    /// as PID 1. The log goes to standard error, so standard output is the script's own.
     ///
     /// ```no_run
     /// # use igo_core::{App, Result};
@@ -79,8 +114,9 @@ impl App {
         script: impl AsyncFnOnce(S) -> Result,
     ) -> ExitCode {
         let location = Location::caller();
+        pid_1::end_at_stop_signals();
         Process::main(Mode::Exec, |process, config| {
-            let life = process.launch(Listeners::default())?;
+            let life = process.launch(Listeners::default(), Duration::ZERO)?;
             process.runtime.block_on(async {
                 let ticket = life.work.enter("app", "script", Some(location));
                 let app = App::new(life.clone(), config);
@@ -110,37 +146,43 @@ impl Process {
     /// Everything that `run` and `exec` share, around a `body` that returns once there is a report.
     fn main(mode: Mode, body: impl FnOnce(&Self, Config) -> Result<Arc<Lifecycle>>) -> ExitCode {
         let mut cannot_start = 1;
-        let outcome = (|| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
             let config = Config::load()?;
             log::install(&config)?;
             let policy = Policy::read(&config)?;
             cannot_start = policy.exit_code(FailureKind::Start);
-            let files: Vec<_> = config.files().iter().map(|f| f.display().to_string()).collect();
+            let files: Vec<_> = config.files().map(|f| f.display().to_string()).collect();
             match files.as_slice() {
                 [] => tracing::info!(target: "igo", "no settings file found"),
                 files => tracing::info!(target: "igo", "settings read from {}", files.join(", ")),
             }
             let runtime = Builder::new_multi_thread().enable_all().build()?;
+            // With two workers, a step that has no thread and blocks still holds up no other.
             let mut steps = Builder::new_multi_thread();
-            let steps = steps.worker_threads(1).thread_name("igo-steps").enable_all().build()?;
+            let steps = steps.worker_threads(2).thread_name("igo-steps").enable_all().build()?;
             // Dropping a runtime waits for its blocked threads, and those must not hold the exit.
             let process = mem::ManuallyDrop::new(Self { mode, policy, runtime, steps });
             body(&process, config)
-        })();
-        ExitCode::from(match outcome {
+        }));
+        let panicked = |payload: Box<_>| Err(anyhow!("panicked: {}", panic_message(&*payload)));
+        let code = match outcome.unwrap_or_else(panicked) {
             Ok(life) => exit::orderly(&life),
             Err(error) => {
                 log::fatal(&error);
                 cannot_start
             }
-        })
+        };
+        log::close();
+        ExitCode::from(code)
     }
 
     /// Makes the app's shared state, and the threads that will end it.
-    fn launch(&self, listeners: Listeners) -> io::Result<Arc<Lifecycle>> {
+    fn launch(&self, listeners: Listeners, linger: Duration) -> io::Result<Arc<Lifecycle>> {
+        let mut policy = self.policy.clone();
+        policy.linger = linger;
         let steps = Steps::as_threads(self.steps.handle().clone());
         let runtime = self.runtime.handle().clone();
-        let life = Lifecycle::new(self.mode, self.policy.clone(), runtime, steps, listeners);
+        let life = Lifecycle::new(self.mode, policy, runtime, steps, listeners);
 
         let own_runtime = Builder::new_current_thread().enable_time().build()?;
         let sequence = shutdown::drive(life.clone());

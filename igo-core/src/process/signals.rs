@@ -1,4 +1,4 @@
-//! The process's only signal handlers.
+//! A service's only signal handlers.
 
 use std::{
     io,
@@ -8,7 +8,7 @@ use std::{
 
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
-    iterator::Signals,
+    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
 };
 
 use super::{exit, reload::Reload, spawn};
@@ -17,27 +17,35 @@ use crate::{Cause, Event, lifecycle::Lifecycle, shutdown::SecondSignal};
 /// A wrapper that relays a signal which we got directly too is this quick. A person is not.
 const ECHO: Duration = Duration::from_millis(50);
 
-pub(super) fn listen(life: Arc<Lifecycle>, reload: Arc<Reload>) -> io::Result<()> {
+/// `predecessor` is the old process of the reload that started this one. It relays its own stop
+/// signal, which a manager may send to both, so a signal from it never counts as one of two.
+pub(super) fn listen(
+    life: Arc<Lifecycle>,
+    reload: Arc<Reload>,
+    predecessor: Option<u32>,
+) -> io::Result<()> {
     let hang_up = reload.is_enabled().then_some(SIGHUP);
-    let mut signals = Signals::new([SIGTERM, SIGINT].into_iter().chain(hang_up))?;
+    let mut signals =
+        SignalsInfo::<WithRawSiginfo>::new([SIGTERM, SIGINT].into_iter().chain(hang_up))?;
     spawn("igo-signals", move || {
         let mut first = None;
-        for signal in signals.forever() {
-            if signal == SIGHUP {
+        for received in signals.forever() {
+            if received.si_signo == SIGHUP {
                 reload.begin();
                 continue;
             }
-            let name = if signal == SIGINT { "SIGINT" } else { "SIGTERM" };
+            let name = if received.si_signo == SIGINT { "SIGINT" } else { "SIGTERM" };
+            let is_relayed = Some(sender(&received)) == predecessor;
             let ignore = || life.journal.emit(Event::SignalIgnored { signal: name });
             match first {
                 None => {
-                    first = Some(Instant::now());
+                    first = (!is_relayed).then(Instant::now);
                     if !life.trigger(Cause::Signal(name)) {
                         ignore();
                     }
                     reload.stop_successor();
                 }
-                Some(first) if first.elapsed() < ECHO => {}
+                Some(first) if is_relayed || first.elapsed() < ECHO => {}
                 Some(_) if life.policy.second_signal == SecondSignal::Ignore => ignore(),
                 Some(_) => {
                     reload.kill_successor();
@@ -47,4 +55,11 @@ pub(super) fn listen(life: Arc<Lifecycle>, reload: Arc<Reload>) -> io::Result<()
         }
     })?;
     Ok(())
+}
+
+/// The id of the process that sent a stop signal, or 0 for a terminal's Ctrl-C.
+#[allow(unsafe_code)]
+fn sender(signal: &libc::siginfo_t) -> u32 {
+    // SAFETY: the kernel initialises the whole union, and any bits are a valid integer.
+    unsafe { signal.si_pid() as u32 }
 }

@@ -20,6 +20,9 @@ pub(crate) struct Policy {
     pub(crate) second_signal: SecondSignal,
     pub(crate) timeouts: BTreeMap<String, Span>,
     exit_codes: ExitCodes,
+    /// The setting `reload.linger`, which only `App::run` reads.
+    #[serde(skip)]
+    pub(crate) linger: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -49,6 +52,7 @@ impl Default for Policy {
             second_signal: SecondSignal::Exit,
             timeouts: BTreeMap::new(),
             exit_codes: ExitCodes::default(),
+            linger: Duration::ZERO,
         }
     }
 }

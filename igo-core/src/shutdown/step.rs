@@ -1,6 +1,6 @@
 //! Somebody else's code, run so that it cannot take the sequence down with it.
 
-use std::thread;
+use std::{sync::mpsc, thread};
 
 use anyhow::anyhow;
 use tokio::{runtime, sync::oneshot};
@@ -29,7 +29,8 @@ impl Steps {
         Self { runtime, own_threads: false, running: Ledger::default() }
     }
 
-    /// Each step gets a thread, so one that blocks holds no worker of any runtime.
+    /// Each step gets a thread, so one that blocks holds no worker of any runtime. When the system
+    /// refuses a thread, the step becomes a task of `runtime`.
     pub(crate) fn as_threads(runtime: runtime::Handle) -> Self {
         Self { runtime, own_threads: true, running: Ledger::default() }
     }
@@ -42,20 +43,28 @@ impl Steps {
     ) -> Step {
         let (mut sender, receiver) = oneshot::channel();
         let ticket = self.running.enter(owner, what, None);
-        let step = async move {
+        self.run(what, async move {
             let outcome = unless(sender.closed(), contain(future)).await;
             drop(ticket);
             outcome.map(|outcome| sender.send(outcome));
-        };
+        });
+        Step(receiver)
+    }
+
+    /// Runs `job` where steps run, without counting it as one.
+    pub(crate) fn run<F: Future<Output = ()> + Send + 'static>(&self, name: &str, job: F) {
+        // The job is passed on only once its thread exists, since a failed spawn would drop it.
+        let (give, take) = mpsc::channel::<F>();
         if self.own_threads {
             let runtime = self.runtime.clone();
-            let thread = thread::Builder::new().name(format!("igo-{what}"));
-            // Without a thread the sender is dropped, which `Step::outcome` reports.
-            drop(thread.spawn(move || runtime.block_on(step)));
+            let thread = thread::Builder::new().name(format!("igo-{name}"));
+            drop(thread.spawn(move || take.recv().map(|job| runtime.block_on(job))));
         } else {
-            self.runtime.spawn(step);
+            drop(take);
         }
-        Step(receiver)
+        if let Err(mpsc::SendError(job)) = give.send(job) {
+            self.runtime.spawn(job);
+        }
     }
 }
 

@@ -54,6 +54,10 @@ impl<B> ReplyBody<B> {
     pub(super) fn new(source: Source<B>, ending: Option<Box<Ending>>, exchange: Exchange) -> Self {
         Self { source, ending, exchange }
     }
+
+    pub(super) fn exchange(&self) -> &Exchange {
+        &self.exchange
+    }
 }
 
 impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
@@ -74,16 +78,11 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
             SourceProjection::Own { bytes } if bytes.is_empty() => None,
             SourceProjection::Own { bytes } => Some(Ok(Frame::data(std::mem::take(&mut **bytes)))),
         };
-        if (this.ending.is_some() || this.exchange.http2)
+        if let Some(ending) = this.ending
             && let Some(Ok(frame)) = &mut frame
             && let Some(data) = frame.data_mut()
         {
-            if let Some(ending) = this.ending {
-                ending.pass(data);
-            }
-            if this.exchange.http2 {
-                hold_while_queued(data, this.exchange);
-            }
+            ending.pass(data);
         }
         Poll::Ready(frame)
     }
@@ -100,21 +99,4 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
     fn size_hint(&self) -> SizeHint {
         self.source.size_hint()
     }
-}
-
-/// HTTP/2 drops the body while its chunks still wait for flow control, so each holds the exchange.
-#[inline(never)]
-fn hold_while_queued(data: &mut Bytes, exchange: &Exchange) {
-    struct Chunk {
-        bytes: Bytes,
-        _exchange: Exchange,
-    }
-
-    impl AsRef<[u8]> for Chunk {
-        fn as_ref(&self) -> &[u8] {
-            &self.bytes
-        }
-    }
-
-    *data = Bytes::from_owner(Chunk { bytes: std::mem::take(data), _exchange: exchange.clone() });
 }

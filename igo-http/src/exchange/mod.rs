@@ -2,6 +2,7 @@
 
 mod body;
 mod detach;
+mod http2;
 mod reply;
 mod stream;
 
@@ -22,6 +23,7 @@ use hyper::{
 };
 use tower::{Service, ServiceExt};
 
+pub(crate) use self::http2::DispatchStreams;
 pub use self::stream::OnDrain;
 use self::{
     body::ReplyBody,
@@ -108,10 +110,8 @@ impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> 
     #[inline]
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let (connection, method, path) = (&self.connection, request.method(), request.uri().path());
-        if request.version() == hyper::Version::HTTP_2 && connection.has_outstayed_drain() {
-            return Reply::refused();
-        }
-        let exchange = connection.begin(method, path, !request.body().is_end_stream());
+        let has_body = !request.body().is_end_stream();
+        let exchange = Exchange::begin(connection, (method, path, request.version()), has_body);
         let kind = reply::Kind { get: method == Method::GET, connect: method == Method::CONNECT };
         if let Some(probe) = Probe::at(&connection.server.settings, method, path) {
             let future = probe.answer(connection.server.clone()).boxed();

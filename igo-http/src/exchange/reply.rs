@@ -11,7 +11,7 @@ use axum::BoxError;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hyper::{
-    Response, StatusCode,
+    Response, StatusCode, Version,
     body::Body,
     header::{CONNECTION, HeaderValue},
 };
@@ -130,6 +130,16 @@ fn internal_error<B: Body>(cause: &dyn Display, exchange: &mut Option<Exchange>)
     finish(response, Source::own, exchange, Kind::default())
 }
 
+/// hyper adds `keep-alive` to any reply to an HTTP/1.0 client that asked for it, even beside `close`,
+/// unless the reply is marked as HTTP/1.0 itself.
+#[cold]
+fn keep_a_close_alone<T>(response: &mut Response<T>) {
+    let said = response.headers().get(CONNECTION);
+    if said.is_some_and(|said| said.as_bytes().eq_ignore_ascii_case(b"close")) {
+        *response.version_mut() = Version::HTTP_10;
+    }
+}
+
 #[inline(always)]
 fn finish<T, B: Body>(
     mut response: Response<T>,
@@ -142,8 +152,11 @@ fn finish<T, B: Body>(
     let (status, server) = (response.status(), &exchange.connection.server);
     if status == StatusCode::SWITCHING_PROTOCOLS || kind.connect && status.is_success() {
         exchange.upgrade();
-    } else if server.app.stage() >= Stage::Delaying && !exchange.http2 {
+    } else if server.app.stage() >= Stage::Delaying && exchange.version != Version::HTTP_2 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    if exchange.version == Version::HTTP_10 {
+        keep_a_close_alone(&mut response);
     }
     if server.settings.access_log {
         exchange.log_access(status);

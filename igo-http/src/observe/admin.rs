@@ -3,12 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Json, Router, extract::State, routing::get};
-use igo_core::{App, Context, Handle, Layer, Plugin, Report, Result, async_trait};
+use igo_core::{
+    App, Context, Handle, Layer, Plugin, Report, Result, async_trait, config::non_empty,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{server::Server, settings::Settings};
+use crate::{
+    server::{Drain, Server},
+    settings::Settings,
+};
 
 const NAME: &str = "admin";
 /// `/in-flight` lists this many of the oldest items.
@@ -19,8 +24,14 @@ const LAST_REPLY: Duration = Duration::from_millis(100);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AdminSettings {
+    #[serde(default, deserialize_with = "non_empty")]
     host: Option<String>,
     port: Option<u16>,
+}
+
+#[cfg(feature = "metrics")]
+pub(super) fn is_on(app: &App) -> Result<bool> {
+    Ok(app.settings::<AdminSettings>(NAME)?.port.is_some())
 }
 
 pub(super) fn add(app: &mut App) -> Result {
@@ -30,7 +41,6 @@ pub(super) fn add(app: &mut App) -> Result {
     let settings = Settings {
         host: admin.host.unwrap_or(Settings::default().host),
         port,
-        idle_grace: Duration::ZERO,
         syn_filter: false,
         access_log: false,
         ..http
@@ -70,8 +80,15 @@ impl Plugin for Admin {
 
     async fn begin_drain(&self, cx: &Context) -> Result {
         // After a reload the port speaks for the new process.
-        if cx.app().is_ready() {
-            self.0.stop_accepting(cx.deadline()).await;
+        if cx.app().is_reloading() {
+            self.0.stop_accepting(self.0.drain_within(cx)).await;
+        }
+        Ok(())
+    }
+
+    async fn drain(&self, _: &Context) -> Result {
+        if self.0.draining.is_cancelled() {
+            self.0.connections.emptied().await;
         }
         Ok(())
     }
@@ -79,7 +96,8 @@ impl Plugin for Admin {
     /// The port closes here and not in `close`, so that it sees every other plugin close.
     async fn report(&self, _: &Report) {
         let drained = async {
-            self.0.stop_accepting(Some(Instant::now() + LAST_REPLY)).await;
+            let now = Instant::now();
+            self.0.stop_accepting(Drain::new(now, Some(now + LAST_REPLY))).await;
             self.0.connections.emptied().await;
         };
         let _cut_either_way = timeout(LAST_REPLY, drained).await;

@@ -34,7 +34,7 @@ struct Settings {
 
 pub(super) fn add(app: &mut App) -> Result {
     let push_url = app.settings::<Settings>(NAME)?.push_url.filter(|url| !url.is_empty());
-    let read_by_somebody = push_url.is_some() || app.config().entries().contains_key("admin.port");
+    let read_by_somebody = push_url.is_some() || super::admin::is_on(app)?;
     if app.mode() == Mode::Run && read_by_somebody {
         FACADE.get_or_init(install_recorder);
     }

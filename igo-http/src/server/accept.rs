@@ -1,16 +1,21 @@
 //! Taking connections in, and ceasing to without dropping one.
 
 use std::{
+    future::poll_fn,
     io::{self, ErrorKind, Read},
     net::SocketAddr,
+    os::fd::AsRawFd,
     sync::Arc,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use igo_core::{Listener, Stage};
+use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpStream},
+    runtime,
     time::{Instant, sleep},
 };
 
@@ -18,97 +23,157 @@ use super::{Connection, Launch, Server, kernel};
 
 /// How long handshakes that are under way get to complete, once new ones are dropped.
 const HANDSHAKE: Duration = Duration::from_millis(5);
-/// How long accepting rests when the process is out of descriptors.
+/// How long accepting rests when the process is short of descriptors.
 const PAUSE: Duration = Duration::from_millis(50);
-/// More than any accept queue holds. It ends the sweep of a queue that is being refilled.
-const SWEEP_LIMIT: usize = 1 << 17;
+/// More than any accept queue holds. It ends the emptying of a queue that is being refilled.
+const QUEUE_LIMIT: usize = 1 << 17;
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
+/// The listener, and what it takes to serve a connection from it.
+///
+/// The server keeps this, and not the task that accepts. So the drain can take it away and empty the
+/// queue even while a handler blocks the app's runtime.
 pub(super) struct Acceptor {
-    server: Arc<Server>,
     listener: Listener,
     incoming: TcpListener,
     launch: Launch,
-    complained: Option<Instant>,
+    /// The app's runtime, on which connections are served.
+    runtime: runtime::Handle,
+    descriptors: Descriptors,
+    complaints: Vec<(&'static str, Instant)>,
+}
+
+/// What to do after one attempt to accept.
+#[derive(PartialEq)]
+enum Pace {
+    GoOn,
+    Pause,
+}
+
+/// Accepts until the server's acceptor is taken away.
+pub(super) async fn run(server: Arc<Server>) {
+    server.app.reached(Stage::Ready).await;
+    // A start that failed must take nothing from a process that is well.
+    let is_shared = server.acceptor.lock().as_ref().is_some_and(|it| it.listener.is_shared());
+    if is_shared && !server.app.is_ready() {
+        return;
+    }
+    let accept = |cx: &mut Context<'_>| match &mut *server.acceptor.lock() {
+        Some(acceptor) => acceptor.poll_accept(&server, cx).map(Some),
+        None => Poll::Ready(None),
+    };
+    while let Some(pace) = poll_fn(accept).await {
+        if pace == Pace::Pause {
+            sleep(PAUSE).await;
+        }
+    }
 }
 
 impl Acceptor {
-    pub(super) fn new(server: Arc<Server>, listener: Listener, launch: Launch) -> io::Result<Self> {
-        // Accepted sockets inherit this, which saves a system call on each.
+    pub(super) fn new(server: &Server, listener: Listener, launch: Launch) -> io::Result<Self> {
+        // Accepted sockets inherit these options, which saves system calls on each.
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
+        kernel::set_keepalive(listener.socket(), server.settings.keepalive)?;
         let incoming = TcpListener::from_std(listener.socket().try_clone()?)?;
-        Ok(Self { server, listener, incoming, launch, complained: None })
+        let (runtime, descriptors) = (runtime::Handle::current(), Descriptors::allowed());
+        Ok(Self { listener, incoming, launch, runtime, descriptors, complaints: Vec::new() })
     }
 
-    pub(super) async fn run(mut self) {
-        let server = self.server.clone();
-        server.app.reached(Stage::Ready).await;
-        // A start that failed must take nothing from a process that is well.
-        if server.app.is_ready() || !self.listener.is_shared() {
-            server.draining.run_until_cancelled(self.accept()).await;
+    /// Closing a listener resets what waits in its queue, so this empties the queue first.
+    pub(super) async fn close(mut self, server: &Arc<Server>) {
+        if self.listener.is_shared() {
+            return;
         }
-        if !self.listener.is_shared() {
-            server.cut.run_until_cancelled(self.sweep()).await;
-        }
-    }
-
-    async fn accept(&mut self) {
-        loop {
-            match self.incoming.accept().await {
-                Ok((stream, _)) if self.is_full() => self.refuse(&stream),
-                Ok((stream, peer)) => self.admit(stream, peer),
-                Err(error) => self.recover(error).await,
-            }
-        }
-    }
-
-    /// Closing a listener resets what waits in its queue, so empty the queue first.
-    async fn sweep(&mut self) {
-        if self.server.settings.syn_filter && kernel::drop_new_syns(self.listener.socket()).is_ok()
-        {
+        if server.settings.syn_filter && kernel::drop_new_syns(self.listener.socket()).is_ok() {
             sleep(HANDSHAKE).await;
         }
-        for _ in 0..SWEEP_LIMIT {
-            let accepted = self.listener.socket().accept().and_then(|(stream, peer)| {
-                stream.set_nonblocking(true)?;
-                Ok((TcpStream::from_std(stream)?, peer))
-            });
-            match accepted {
-                Ok((stream, peer)) => self.admit(stream, peer),
+        for _ in 0..QUEUE_LIMIT {
+            match self.accept_queued(server) {
+                Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(error) => self.recover(error).await,
+                Err(error) if self.recover(server, &error) == Pace::Pause => sleep(PAUSE).await,
+                Err(_) => {}
             }
         }
     }
 
-    fn admit(&self, stream: TcpStream, peer: SocketAddr) {
-        (self.launch)(Connection::register(&self.server, stream, peer));
+    fn accept_queued(&self, server: &Arc<Server>) -> io::Result<()> {
+        let (stream, peer) = self.listener.socket().accept()?;
+        stream.set_nonblocking(true)?;
+        let _entered = self.runtime.enter();
+        self.admit(server, TcpStream::from_std(stream)?, peer);
+        Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        self.server.connections.len() >= self.server.settings.max_connections
+    fn poll_accept(&mut self, server: &Arc<Server>, cx: &mut Context<'_>) -> Poll<Pace> {
+        let (stream, peer) = match ready!(self.incoming.poll_accept(cx)) {
+            Ok(accepted) => accepted,
+            Err(error) => return Poll::Ready(self.recover(server, &error)),
+        };
+        if server.connections.len() >= server.settings.max_connections {
+            self.refuse(&stream);
+            return Poll::Ready(Pace::GoOn);
+        }
+        let is_near_limit = self.descriptors.are_few_after(&stream);
+        self.admit(server, stream, peer);
+        Poll::Ready(if is_near_limit { self.make_room(server) } else { Pace::GoOn })
+    }
+
+    fn admit(&self, server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) {
+        (self.launch)(Connection::register(server, stream, peer));
     }
 
     fn refuse(&mut self, stream: &TcpStream) {
         let socket = SockRef::from(stream);
         // Unread input would turn the close into a reset.
         let _best_effort = ((&*socket).read(&mut [0; 4096]), socket.send(FULL));
-        self.complain("refusing connections: http.max_connections are open");
+        self.complain("refusing connections", &"http.max_connections are open");
     }
 
-    async fn recover(&mut self, error: io::Error) {
+    fn recover(&mut self, server: &Server, error: &io::Error) -> Pace {
         use ErrorKind::{ConnectionAborted, ConnectionReset, Interrupted};
-        if !matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) {
-            self.complain(&format!("pausing, since no connection can be accepted: {error}"));
-            sleep(PAUSE).await;
+        if matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) {
+            return Pace::GoOn;
         }
+        self.complain("pausing, since no connection can be accepted", error);
+        self.make_room(server)
     }
 
-    fn complain(&mut self, message: &str) {
-        if self.complained.is_none_or(|last| last.elapsed() > Duration::from_secs(10)) {
-            self.complained = Some(Instant::now());
-            tracing::warn!(target: "igo", "{message}");
+    /// The pause gives the evicted time to close, and leaves the last descriptors to the handlers.
+    fn make_room(&mut self, server: &Server) -> Pace {
+        self.descriptors = Descriptors::allowed();
+        if server.evict_idle(self.descriptors.reserve) {
+            self.complain("closing idle connections", &"the process is short of file descriptors");
         }
+        Pace::Pause
+    }
+
+    /// Logs a warning, at most every ten seconds for each `action`.
+    fn complain(&mut self, action: &'static str, reason: &dyn std::fmt::Display) {
+        self.complaints.retain(|(_, at)| at.elapsed() < Duration::from_secs(10));
+        if self.complaints.iter().all(|(recent, _)| *recent != action) {
+            self.complaints.push((action, Instant::now()));
+            tracing::warn!(target: "igo", "{action}: {reason}");
+        }
+    }
+}
+
+/// The process's limit on descriptors, and how many of them idle connections must leave free.
+struct Descriptors {
+    limit: usize,
+    reserve: usize,
+}
+
+impl Descriptors {
+    fn allowed() -> Self {
+        let limit = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
+        let limit = limit.unwrap_or(usize::MAX);
+        Self { limit, reserve: (limit / 8).clamp(16, 1024) }
+    }
+
+    /// A new descriptor gets the lowest free number, so all below that one are in use.
+    fn are_few_after(&self, newest: &TcpStream) -> bool {
+        newest.as_raw_fd() as usize + self.reserve >= self.limit
     }
 }

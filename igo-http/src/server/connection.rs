@@ -7,21 +7,20 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     task::Waker,
+    time::Duration,
 };
 
-use hyper::{Method, StatusCode};
 use igo_core::InFlight;
 use parking_lot::{Mutex, MutexGuard};
 use socket2::SockRef;
 use tokio::{net::TcpStream, time::Instant};
 
 use super::{
-    LINGER, Server,
-    life::{Life, State},
+    Server, kernel,
+    life::{Life, Look, State},
+    requests::Slot,
+    stall::Progress,
 };
-
-/// A path is named in the log up to this many bytes.
-const NAMED_PATH: usize = 200;
 
 tokio::task_local! {
     /// The connection whose handler is being polled. A request extension would cost an allocation.
@@ -47,26 +46,28 @@ pub(super) struct Inner {
     pub(super) upgraded: bool,
     pub(super) peer_closed: bool,
     pub(super) had_body: bool,
-    /// The request has a body, and a handler that must not be cut short and has yet to answer.
-    pub(super) feeds_handler: bool,
-    pub(super) written: usize,
-    /// Reused, so that naming a request allocates nothing. HTTP/1 only ever needs the first.
-    slots: Vec<Slot>,
+    pub(super) unsafe_request: UnsafeRequest,
+    /// A read has found nothing since the sweep last cleared this.
+    pub(super) wants_input: bool,
+    pub(super) written: u64,
+    pub(super) progress: Progress,
+    /// How long a drain waits for what has been written to leave, if not up to the cut.
+    pub(super) tail_limit: Option<Instant>,
+    /// HTTP/1 only ever needs the first.
+    pub(super) slots: Vec<Slot>,
 }
 
-struct Slot {
-    holds: u32,
-    method: Method,
-    path: String,
-    since: Instant,
+/// How far an HTTP/1 request with an unsafe method (POST, PUT, …) has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum UnsafeRequest {
+    None,
+    Running,
+    Answered,
 }
 
 impl Inner {
-    #[cold]
-    fn add_slot(&mut self) -> usize {
-        let since = self.life.active;
-        self.slots.push(Slot { holds: 0, method: Method::GET, path: String::new(), since });
-        self.slots.len() - 1
+    pub(super) fn look(&self, tail: bool) -> Look {
+        kernel::look(self.stream.as_ref(), tail)
     }
 }
 
@@ -80,8 +81,11 @@ impl Connection {
             upgraded: false,
             peer_closed: false,
             had_body: false,
-            feeds_handler: false,
+            unsafe_request: UnsafeRequest::None,
+            wants_input: false,
             written: 0,
+            progress: Progress::default(),
+            tail_limit: None,
             slots: Vec::with_capacity(1),
         };
         server.connections.add(|key| Self {
@@ -117,47 +121,46 @@ impl Connection {
         self.alert();
     }
 
-    /// Whether an HTTP/2 peer has had ample time to see the GOAWAY.
-    pub(crate) fn has_outstayed_drain(&self) -> bool {
-        self.server.drain.get().is_some_and(|drain| drain.began.elapsed() > LINGER)
+    /// Drops a peer that has stalled. The reset frees what the kernel holds for it, and shows the
+    /// peer that its reply is not whole.
+    pub(super) fn reset(&self, reason: &str) {
+        let inner = self.lock();
+        if let Some(stream) = &inner.stream {
+            let _already_closed = SockRef::from(stream).set_linger(Some(Duration::ZERO));
+        }
+        let request = inner.slots.first().map(Slot::name);
+        drop(inner);
+        tracing::info!(target: "igo", peer = %self.peer, request, "dropped a client: {reason}");
+        self.sever();
     }
 
-    /// Records a request, which is in flight until the last clone of the result is dropped.
-    #[inline(always)]
-    pub(crate) fn begin(self: &Arc<Self>, method: &Method, path: &str, has_body: bool) -> Exchange {
-        let inner = &mut *self.lock();
-        inner.life.request_began();
-        (inner.had_body, inner.feeds_handler) = (has_body, has_body && !method.is_safe());
-        let since = inner.life.active;
-        let free = inner.slots.iter().position(|slot| slot.holds == 0);
-        let free = free.unwrap_or_else(|| inner.add_slot());
-        let slot = &mut inner.slots[free];
-        (slot.holds, slot.since) = (1, since);
-        if slot.method != *method {
-            slot.method.clone_from(method);
-        }
-        slot.path.clear();
-        slot.path.push_str(&path[..path.floor_char_boundary(NAMED_PATH)]);
-        let (slot, http2) = (free as u32, inner.life.http2);
-        Exchange { connection: self.clone(), slot, http2, has_body }
+    pub(crate) fn refuses_streams(&self) -> bool {
+        self.is_alerted() && self.lock().life.refuses_streams()
+    }
+
+    /// Makes a drain wait no longer than `limit` for what has been written to leave.
+    pub(crate) fn limit_tail(&self, limit: Instant) {
+        self.lock().tail_limit = Some(limit);
     }
 
     pub(super) fn in_flight(&self) -> Vec<InFlight> {
         let inner = self.lock();
-        let name = |slot: &Slot, note| {
-            InFlight::new(format!("{} {}{note}", slot.method, slot.path), slot.since.elapsed())
-        };
         let is_open = inner.stream.is_some() && !inner.peer_closed;
         let note = if is_open { "" } else { " (connection closed)" };
-        let open = inner.slots.iter().filter(|slot| slot.holds > 0);
-        let mut items: Vec<_> = open.map(|slot| name(slot, note)).collect();
-        if let (true, Some(last)) = (items.is_empty(), inner.slots.first()) {
-            let sending = matches!(inner.life.state, State::Sending | State::Tail);
-            if inner.upgraded {
-                items.push(name(last, " (upgraded)"));
-            } else if sending && inner.stream.is_some() {
-                items.push(name(last, " (sending the reply)"));
-            }
+        let open = inner.slots.iter().filter(|slot| slot.is_open());
+        let mut items: Vec<_> = open.map(|slot| slot.in_flight(note)).collect();
+        if items.is_empty() {
+            let last = |note| inner.slots.first().map(|slot| slot.in_flight(note));
+            items.extend(match (inner.life.state, self.server.drain.get()) {
+                _ if inner.upgraded => last(" (upgraded)"),
+                (State::Sending | State::Tail, _) if inner.stream.is_some() => {
+                    last(" (sending the reply)")
+                }
+                (_, Some(drain)) if inner.life.is_resting() && inner.look(false).unread > 0 => {
+                    Some(InFlight::new("a request that has not been read", drain.began.elapsed()))
+                }
+                _ => None,
+            });
         }
         items
     }
@@ -166,68 +169,5 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.server.connections.remove(self.key);
-    }
-}
-
-/// One request in flight.
-pub(crate) struct Exchange {
-    pub(crate) connection: Arc<Connection>,
-    slot: u32,
-    pub(crate) http2: bool,
-    has_body: bool,
-}
-
-impl Exchange {
-    #[inline]
-    pub(crate) fn answered(&self) {
-        if self.has_body {
-            self.connection.lock().feeds_handler = false;
-        }
-    }
-
-    /// The reply hands the connection over to another protocol.
-    pub(crate) fn upgrade(&self) {
-        let mut inner = self.connection.lock();
-        (inner.upgraded, inner.life.state) = (true, State::Upgraded);
-    }
-
-    /// Method and path, never the query string.
-    pub(crate) fn name(&self) -> String {
-        let slot = &self.connection.lock().slots[self.slot as usize];
-        format!("{} {}", slot.method, slot.path)
-    }
-
-    pub(crate) fn log_access(&self, status: StatusCode) {
-        let since = self.connection.lock().slots[self.slot as usize].since;
-        tracing::info!(
-            target: "igo::access",
-            status = status.as_u16(),
-            duration_ms = since.elapsed().as_micros() as f64 / 1000.0,
-            peer = %self.connection.peer,
-            "{}", self.name()
-        );
-    }
-}
-
-impl Clone for Exchange {
-    fn clone(&self) -> Self {
-        self.connection.lock().slots[self.slot as usize].holds += 1;
-        Self { connection: self.connection.clone(), ..*self }
-    }
-}
-
-impl Drop for Exchange {
-    #[inline]
-    fn drop(&mut self) {
-        let inner = &mut *self.connection.lock();
-        let slot = &mut inner.slots[self.slot as usize];
-        slot.holds -= 1;
-        if slot.holds == 0 {
-            inner.life.request_ended();
-            // An HTTP/2 stream has a task of its own, so the connection's would not notice.
-            if self.http2 && inner.life.state == State::Sending {
-                inner.task.wake_by_ref();
-            }
-        }
     }
 }

@@ -2,20 +2,45 @@
 //!
 //! hyper can do this itself, but only by reading. The request still refers to the read buffer then,
 //! so every request would allocate a new one. A peek needs none.
+//!
+//! A client that has gone and one that has only closed its sending half both send a FIN. They differ
+//! only when we write: the first then answers with a reset.
 
 use std::{
     mem::MaybeUninit,
+    pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
-use tokio::{io::ReadBuf, sync::OwnedSemaphorePermit};
+use tokio::{
+    io::ReadBuf,
+    sync::OwnedSemaphorePermit,
+    time::{Instant, Sleep, sleep},
+};
 
-use super::{Connection, life::State};
+use super::{
+    Connection, Server,
+    connection::{Inner, UnsafeRequest},
+    kernel,
+    life::State,
+};
+
+/// How often to look for a reset. After the FIN, tokio has no event left to report it with.
+const RESET_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct Departure {
-    /// Counts a handler that runs on without its client, and on this connection.
+pub(super) struct Departure(Option<Box<HalfClosed>>);
+
+/// A connection that stays open after the client's FIN, for the reply to an unsafe method.
+struct HalfClosed {
+    /// Counts a handler that may be running without its client.
     permit: Option<OwnedSemaphorePermit>,
+    /// How many bytes had been written when the FIN was seen.
+    written: u64,
+    /// When to give up on a streamed reply, unless it has been written to since the FIN.
+    give_up_at: Option<Instant>,
+    timer: Pin<Box<Sleep>>,
 }
 
 impl Departure {
@@ -34,10 +59,37 @@ impl Departure {
             }
             inner.peer_closed = true;
         }
-        // hyper may hold the end of the body, without which the handler could not run to its end.
-        if inner.feeds_handler && self.permit.is_none() {
-            self.permit = connection.server.detached.clone().try_acquire_owned().ok();
+        self.poll_after_fin(&connection.server, &inner, cx)
+    }
+
+    #[cold]
+    fn poll_after_fin(&mut self, server: &Server, inner: &Inner, cx: &mut Context<'_>) -> Poll<()> {
+        if inner.unsafe_request == UnsafeRequest::None {
+            return Poll::Ready(());
         }
-        if inner.feeds_handler && self.permit.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        let this = self.0.get_or_insert_with(|| {
+            let (written, timer) = (inner.written, Box::pin(sleep(RESET_POLL)));
+            Box::new(HalfClosed { permit: None, written, give_up_at: None, timer })
+        });
+        if inner.unsafe_request == UnsafeRequest::Running {
+            let acquire = || server.detached.clone().try_acquire_owned().ok();
+            this.permit = this.permit.take().or_else(acquire);
+            return if this.permit.is_some() { Poll::Pending } else { Poll::Ready(()) };
+        }
+
+        this.permit = None;
+        let is_read =
+            inner.written > this.written || kernel::undelivered(inner.stream.as_ref()) > 0;
+        let now = Instant::now();
+        let give_up_at = (!is_read).then(|| *this.give_up_at.get_or_insert(server.patience()));
+        if give_up_at.is_some_and(|at| at <= now) || inner.look(false).broken {
+            return Poll::Ready(());
+        }
+        let next = give_up_at.map_or(now + RESET_POLL, |at| at.min(now + RESET_POLL));
+        this.timer.as_mut().reset(next);
+        if this.timer.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
     }
 }

@@ -1,8 +1,9 @@
 //! A listener and its connections.
 //!
 //! [`life`] decides when a connection ends, and knows nothing of sockets. [`connection`] holds one
-//! life and its socket, [`task`] serves it, [`watch`] keeps its time, [`departure`] notices that its
-//! client has gone, and [`registry`] knows them all.
+//! life and its socket, and [`requests`] what is in flight on it. [`task`] serves it, [`watch`] keeps
+//! its time, [`departure`] notices that its client has gone and [`stall`] that it is stuck.
+//! [`registry`] knows them all, and [`sweep`] visits them all.
 
 mod accept;
 mod connection;
@@ -10,29 +11,32 @@ mod departure;
 mod kernel;
 mod life;
 mod registry;
+mod requests;
 mod socket;
+mod stall;
+mod sweep;
 mod task;
 mod watch;
 
 use std::{
     net::SocketAddr,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use igo_core::{Context, Handle, InFlight, Result};
 use parking_lot::Mutex;
-use tokio::{
-    sync::Semaphore,
-    task::JoinHandle,
-    time::{Instant, sleep},
-};
+use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::connection::{CURRENT, Connection, Exchange};
 use self::{
-    life::{Drain, LINGER, Timing},
+    accept::Acceptor,
+    life::{LINGER, Timing},
     registry::Registry,
+};
+pub(crate) use self::{
+    connection::{CURRENT, Connection},
+    life::Drain,
+    requests::{Exchange, Queued},
 };
 use crate::{HttpService, settings::Settings};
 
@@ -50,7 +54,7 @@ pub(crate) struct Server {
     drain: OnceLock<Drain>,
     requests_cut: OnceLock<usize>,
     launch: Mutex<Option<Launch>>,
-    acceptor: Mutex<Option<JoinHandle<()>>>,
+    acceptor: Mutex<Option<Acceptor>>,
 }
 
 impl Server {
@@ -74,22 +78,25 @@ impl Server {
         let listener = cx.listen(&self.settings.host, self.settings.port)?;
         let address = listener.socket().local_addr()?;
         let launch = self.launch.lock().take().expect("a plugin starts once");
-        let acceptor = accept::Acceptor::new(self.clone(), listener, launch)?;
-        *self.acceptor.lock() = Some(tokio::spawn(acceptor.run()));
-        tokio::spawn(
-            self.draining.clone().run_until_cancelled_owned(self.clone().enforce_limits()),
-        );
+        *self.acceptor.lock() = Some(Acceptor::new(self, listener, launch)?);
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(accept::run(self.clone())));
+        tokio::spawn(self.cut.clone().run_until_cancelled_owned(self.clone().enforce_limits()));
         Ok(address)
     }
 
-    /// Begins the drain, and resolves once the listener is closed. `cut` is when time will be up.
-    pub(crate) async fn stop_accepting(&self, cut: Option<Instant>) {
-        self.drain.get_or_init(|| Drain::new(Instant::now(), cut));
+    /// The drain that the settings ask for, beginning now, within the time of the step `cx`.
+    pub(crate) fn drain_within(&self, cx: &Context) -> Drain {
+        Drain::new(Instant::now(), cx.deadline()).waiting(self.settings.idle_grace, cx.linger())
+    }
+
+    /// Begins the drain, unless one has begun, and resolves once the listener is closed.
+    pub(crate) async fn stop_accepting(self: &Arc<Self>, drain: Drain) {
+        self.drain.get_or_init(|| drain);
         self.draining.cancel();
         self.connections.all().iter().for_each(|connection| connection.alert());
         let acceptor = self.acceptor.lock().take();
         if let Some(acceptor) = acceptor {
-            let _ended_either_way = acceptor.await;
+            acceptor.close(self).await;
         }
     }
 
@@ -100,6 +107,7 @@ impl Server {
         }
         self.cut.cancel();
         self.draining.cancel();
+        *self.acceptor.lock() = None;
         let connections = self.connections.all();
         connections.iter().for_each(|connection| connection.sever());
         connections.len()
@@ -119,22 +127,8 @@ impl Server {
         self.drain.get().map_or(until, |drain| drain.bound(until))
     }
 
-    fn timing(&self) -> Timing {
+    fn timing(&self, drain: Option<Drain>) -> Timing {
         let Settings { idle_grace, head_timeout, idle_timeout, .. } = self.settings;
-        Timing { idle_grace, head_timeout, idle_timeout, drain: self.drain.get().copied() }
-    }
-
-    /// One coarse sweep does the work of a timer per request.
-    async fn enforce_limits(self: Arc<Self>) {
-        let shortest = self.settings.head_timeout.min(self.settings.idle_timeout);
-        loop {
-            sleep((shortest / 4).min(Duration::from_secs(1))).await;
-            let (timing, now) = (self.timing(), Instant::now());
-            for connection in self.connections.all() {
-                if connection.lock().life.deadline(&timing).is_some_and(|due| due <= now) {
-                    connection.alert();
-                }
-            }
-        }
+        Timing { idle_grace, head_timeout, idle_timeout, drain }
     }
 }

@@ -17,7 +17,7 @@ use tokio::{
 use super::connection::{Connection, Inner};
 
 /// This much always fits the peer's first window, so it leaves no tail in the kernel.
-const ONE_SEGMENT: usize = 1400;
+const ONE_SEGMENT: u64 = 1400;
 
 pub(super) struct Socket {
     connection: Arc<Connection>,
@@ -66,9 +66,12 @@ impl Inner {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let outcome = ready!(self.stream()?.poll_read(cx, buffer));
+        let Poll::Ready(outcome) = self.stream()?.poll_read(cx, buffer) else {
+            self.wants_input = true;
+            return Poll::Pending;
+        };
         if buffer.filled().len() > before {
-            self.life.received(Instant::now());
+            self.life.received(buffer.filled().len() - before, Instant::now());
         } else {
             self.peer_closed |= buffer.remaining() > 0;
         }
@@ -119,7 +122,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let mut inner = self.connection.lock();
         let written = ready!(inner.stream()?.poll_write_vectored(cx, slices))?;
-        inner.written = inner.written.saturating_add(written);
+        inner.written += written as u64;
         Poll::Ready(Ok(written))
     }
 

@@ -6,10 +6,11 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use hyper::server::conn::{http1, http2};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use igo_core::Stage;
 use socket2::SockRef;
 use tokio::time::{Instant, sleep, timeout};
@@ -17,14 +18,19 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     CURRENT, Connection,
     departure::Departure,
-    kernel,
     life::{State, TAIL_POLL},
     socket::Socket,
     watch::Watch,
 };
-use crate::{HttpService, exchange::Dispatch};
+use crate::{
+    HttpService,
+    exchange::{Dispatch, DispatchStreams},
+};
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// hyper only sends the pings. Its own time-out would also drop a peer whose answer we are late to
+/// read, or whose ping waits behind a slow download.
+const NEVER: Duration = Duration::from_secs(1 << 30);
 
 pub(super) fn spawn(connection: Arc<Connection>, service: impl HttpService) {
     tokio::spawn(CURRENT.scope(connection.clone(), async move {
@@ -50,10 +56,15 @@ async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Optio
     let service = Dispatch::new(connection.clone(), service);
     if is_http2 {
         connection.lock().life.speaks_http2();
-        let mut builder = http2::Builder::new(Streams(connection.clone()));
-        let mut http =
-            Box::pin(builder.max_header_list_size(max_head).serve_connection(socket, service));
-        drop(builder);
+        let pings = Some(connection.server.settings.keepalive).filter(|every| !every.is_zero());
+        let mut http = Box::pin(
+            http2::Builder::new(Streams(connection.clone()))
+                .max_header_list_size(max_head)
+                .timer(TokioTimer::new())
+                .keep_alive_interval(pings)
+                .keep_alive_timeout(NEVER)
+                .serve_connection(socket, DispatchStreams(service)),
+        );
         let mut warned = false;
         let mut serve = |cx: &mut Context<'_>, leaving: bool| {
             if leaving && !std::mem::replace(&mut warned, true) {
@@ -97,7 +108,7 @@ fn may_close_at_once(connection: &Connection, orderly: bool) -> bool {
         orderly
             && !inner.had_body
             && connection.server.app.stage() == Stage::Ready
-            && inner.stream.as_ref().is_some_and(|stream| !kernel::look(stream, false).arrived)
+            && inner.look(false).unread == 0
     };
     !inner.upgraded && !inner.may_have_tail() && (inner.peer_closed || asked_to_close())
 }
@@ -112,12 +123,15 @@ async fn close_in_stages(connection: &Arc<Connection>) {
         Poll::Ready(())
     };
     let (server, began) = (&connection.server, Instant::now());
-    let has_tail =
-        || connection.lock().stream.as_ref().is_some_and(|s| kernel::look(s, true).unsent);
-    // Outside a drain the kernel can finish the job alone, since the host is not going away.
-    let patient =
-        || server.draining.is_cancelled() || began.elapsed() < server.settings.idle_timeout;
-    while has_tail() && patient() {
+    while connection.lock().look(true).unsent {
+        let limit = match server.drain.get() {
+            Some(drain) => connection.lock().tail_limit.map(|limit| drain.bound(limit)),
+            // Outside a drain the kernel can finish the job alone, since the host is not going away.
+            None => Some(began + server.settings.idle_timeout),
+        };
+        if limit.is_some_and(|limit| Instant::now() >= limit) {
+            return;
+        }
         connection.lock().life.state = State::Tail;
         if timeout(TAIL_POLL, poll_fn(discard_input)).await.is_ok() {
             sleep(TAIL_POLL).await;

@@ -4,26 +4,40 @@ use std::{
     future::poll_fn,
     pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::{
+    task::coop,
+    time::{Instant, Sleep, sleep_until},
+};
 
 use super::{
-    Connection, kernel,
-    life::{Drain, Fate, Timing},
+    Connection,
+    life::{Drain, Fate},
 };
 
 pub(super) struct Watch<'a> {
     connection: &'a Connection,
+    /// Made at the first alert.
+    clock: Option<Box<Clock>>,
+}
+
+#[derive(Default)]
+struct Clock {
     alarm: Option<Pin<Box<Sleep>>>,
-    /// An HTTP/2 connection that has been idle for too long leaves as it would in a drain.
-    retiring: Option<Box<Drain>>,
+    /// When the task should be polled next, at the latest.
+    due: Option<Instant>,
+    /// The drain as it applies to this connection, which our own lateness postpones.
+    drain: Option<Drain>,
+    /// That drain is this connection's alone: it is how HTTP/2 closes while the server goes on.
+    retiring: bool,
 }
 
 impl<'a> Watch<'a> {
     pub(super) async fn new(connection: &'a Connection) -> Self {
         connection.lock().task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        Self { connection, alarm: None, retiring: None }
+        Self { connection, clock: None }
     }
 
     /// Polls `work`, which is told whether the connection is on its way out. Gives `None` when the
@@ -34,39 +48,67 @@ impl<'a> Watch<'a> {
         cx: &mut Context<'_>,
         mut work: impl FnMut(&mut Context<'_>, bool) -> Poll<T>,
     ) -> Poll<Option<T>> {
-        let alerted = self.connection.is_alerted();
-        if alerted && self.connection.server.cut.is_cancelled() {
+        let connection = self.connection;
+        let mut clock = connection.is_alerted().then(|| self.clock());
+        if clock.is_some() && connection.server.cut.is_cancelled() {
             return Poll::Ready(None);
         }
-        match work(cx, alerted && self.timing().drain.is_some()) {
-            Poll::Pending if alerted => self.poll_expiry(cx).map(|()| None),
-            outcome => outcome.map(Some),
+        match (work(cx, clock.as_ref().is_some_and(|it| it.drain.is_some())), &mut clock) {
+            (Poll::Pending, Some(clock)) => clock.poll_expiry(connection, cx).map(|()| None),
+            (outcome, _) => outcome.map(Some),
         }
     }
 
-    fn timing(&self) -> Timing {
-        let timing = self.connection.server.timing();
-        Timing { drain: timing.drain.or(self.retiring.as_deref().copied()), ..timing }
+    #[cold]
+    fn clock(&mut self) -> &mut Clock {
+        let clock = self.clock.get_or_insert_default();
+        if let Some(&drain) = self.connection.server.drain.get()
+            && (clock.drain.is_none() || clock.retiring)
+        {
+            (clock.drain, clock.due, clock.retiring) = (Some(drain), Some(drain.began), false);
+        }
+        clock
     }
+}
 
-    fn poll_expiry(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let (timing, now) = (self.timing(), Instant::now());
-        let inner = &mut *self.connection.lock();
-        let Some(deadline) = inner.life.deadline(&timing) else { return Poll::Pending };
-        if deadline > now {
-            let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-            alarm.as_mut().reset(deadline);
-            ready!(alarm.as_mut().poll(cx));
-        } else if inner.life.http2 && timing.drain.is_none() {
-            self.retiring = Some(Box::new(Drain::new(now, None)));
-        } else {
-            let look = inner.stream.as_ref().map(|it| kernel::look(it, inner.may_have_tail()));
-            if inner.life.expire(now, look.unwrap_or_default(), &timing) == Fate::Close {
-                return Poll::Ready(());
-            }
+impl Clock {
+    fn poll_expiry(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<()> {
+        // Without budget, hyper may have stopped short of a request that it has already read.
+        if coop::has_budget_remaining() && ready!(self.poll_fate(connection, cx)) == Fate::Close {
+            return Poll::Ready(());
         }
         // Something has changed, and the work gets to see it first.
         cx.waker().wake_by_ref();
         Poll::Pending
+    }
+
+    fn poll_fate(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<Fate> {
+        let (inner, now) = (&mut *connection.lock(), Instant::now());
+        if let (Some(drain), Some(due)) = (&mut self.drain, self.due.replace(now)) {
+            inner.life.excuse_lateness(drain, due, now);
+        }
+        let timing = connection.server.timing(self.drain);
+        let deadline = inner.life.deadline(&timing);
+        let has_expired = deadline.is_some_and(|deadline| deadline <= now);
+        if inner.life.http2 && self.drain.is_none() && (has_expired || inner.life.evicted) {
+            self.drain = Some(Drain::new(now, None).waiting(timing.idle_grace, Duration::ZERO));
+            self.retiring = true;
+            return Poll::Ready(Fate::Stay);
+        }
+        if has_expired {
+            let look = inner.look(inner.may_have_tail());
+            return Poll::Ready(inner.life.expire(now, look, &timing));
+        }
+
+        let look = || super::kernel::look(inner.stream.as_ref(), false);
+        let refusal = self.drain.and_then(|drain| inner.life.limit_streams(now, &drain, look));
+        let next = deadline.into_iter().chain(refusal).min();
+        if !inner.life.owes_a_read() {
+            self.due = next;
+        }
+        let Some(next) = next else { return Poll::Pending };
+        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep_until(next)));
+        alarm.as_mut().reset(next);
+        alarm.as_mut().poll(cx).map(|()| Fate::Stay)
     }
 }

@@ -4,4 +4,5 @@ mod haproxy;
 mod kubernetes;
 mod pm2;
 mod prometheus;
+mod released;
 mod systemd;

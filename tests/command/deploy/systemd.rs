@@ -1,9 +1,14 @@
-//! The parts of systemd that work without a running one.
+//! systemd's tools, and a live systemd in a virtual machine.
 
-use std::fs;
+use std::{
+    env, fs,
+    process::{Command, Stdio},
+};
 
-use igo_tests::{Process, free_address, get, succeed};
+use igo_tests::{Process, assert_has, free_address, get, succeed};
+use tempfile::TempDir;
 
+use super::released;
 use crate::workshop::Workshop;
 
 const SPECIMEN: &str = env!("CARGO_BIN_EXE_specimen");
@@ -39,4 +44,34 @@ fn activated_sockets_are_served_by_name() {
     assert_eq!(get(http, "/hello").body, "hello");
     assert_eq!(get(admin, "/in-flight").status, 200);
     app.stop();
+}
+
+/// The checks are in the script `in-machine`, which prints a line for each one that holds.
+#[test]
+#[ignore = "needs QEMU and a machine to boot: use tests/run --deploy"]
+fn under_a_live_systemd_no_stop_or_reload_loses_a_request() {
+    let workshop = Workshop::enter();
+    let folder = TempDir::new_in(&workshop.root).unwrap();
+    let (files, disk) = (folder.path().join("files"), folder.path().join("disk"));
+    fs::create_dir(&files).unwrap();
+    for (program, name) in [(SPECIMEN.as_ref(), "new"), (released::specimen(), "released")] {
+        succeed(Command::new("strip").arg(program).arg("-o").arg(files.join(name)));
+    }
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/command/deploy/in-machine");
+    fs::copy(script, files.join("in-machine")).unwrap();
+    fs::copy(workshop.project.join("deploy/myapp.service"), files.join("myapp.service")).unwrap();
+    succeed(
+        Command::new("mke2fs").args(["-q", "-t", "ext4", "-d"]).args([&files, &disk]).arg("300M"),
+    );
+
+    let boot = "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.mask=serial-getty@ttyS0.service \
+                systemd.run=\"/bin/sh -c 'mount /dev/vdb /mnt && /mnt/in-machine >/dev/ttyS0 2>&1'\" \
+                systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force";
+    let machine = "15m qemu-system-x86_64 -accel tcg -m 1G -smp 2 -nic none -nographic -no-reboot \
+                   -kernel kernel -initrd initrd -snapshot -drive file=disk,if=virtio,format=raw";
+    let mut qemu = Command::new("timeout");
+    qemu.args(machine.split_whitespace()).args(["-append", boot]).stdin(Stdio::null());
+    qemu.arg("-drive").arg(format!("file={},if=virtio,format=raw", disk.display()));
+    let console = succeed(qemu.current_dir(env::var_os("SYSTEMD_MACHINE").expect("use tests/run")));
+    assert_has(&console, &["every check holds"]);
 }

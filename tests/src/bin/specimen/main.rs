@@ -9,7 +9,10 @@
 //! | `SPECIMEN_HOOK` = `error`, `panic`, `hang`, `block` | what the hook does after marking |
 //! | `SPECIMEN_MARK_CLOSE` | a plugin, added first, marks `closed` |
 //! | `SPECIMEN_START_MS` | assembly sleeps this long after adding that plugin |
+//! | `SPECIMEN_START_BLOCKS` | assembly then blocks the main thread |
 //! | `SPECIMEN_CRASH_MS` | a worker panics after this long |
+//! | `SPECIMEN_FAIL_MS` | a worker returns an error after this long |
+//! | `SPECIMEN_LOGGER` | a logger of the `log` crate is installed before the app runs |
 //! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
 
 mod routes;
@@ -22,6 +25,7 @@ use igo_core::{
 };
 use igo_db::Db;
 use igo_http::Http;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::{sync::mpsc, time::sleep};
 
 #[derive(Clone)]
@@ -34,6 +38,9 @@ struct Specimen {
 }
 
 fn main() -> ExitCode {
+    if is_set("SPECIMEN_LOGGER") {
+        log::set_logger(log::logger()).expect("no logger is installed yet");
+    }
     match env::args().nth(1).as_deref() {
         Some("script") => App::exec(assemble, script),
         _ => App::run(assemble),
@@ -48,6 +55,10 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     if let Some(pause) = millis("SPECIMEN_START_MS") {
         tracing::info!("assembly is pausing");
         sleep(pause).await;
+    }
+    if is_set("SPECIMEN_START_BLOCKS") {
+        tracing::info!("assembly is blocking");
+        misbehave(Some("block".into())).await?;
     }
     let db = if is_set("DATABASE_URL") { Some(Db::open(app, "main").await?) } else { None };
     let cache = if is_set("REDIS_URL") { Some(Cache::open(app, "main").await?) } else { None };
@@ -66,6 +77,12 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
             None => Ok(()),
         });
     }
+    if let Some(fuse) = millis("SPECIMEN_FAIL_MS") {
+        app.worker("failer", async move |stop| match stop.or(sleep(fuse)).await {
+            Some(()) => bail!("specimen failure"),
+            None => Ok(()),
+        });
+    }
 
     let specimen = Specimen { app: app.handle(), jobs: app.tracker("jobs"), queue, db, cache };
     if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
@@ -77,6 +94,11 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
 }
 
 async fn script(specimen: Specimen) -> Result {
+    if env::args().nth(2).as_deref() == Some("handle") {
+        let mut terminate = signal(SignalKind::terminate())?;
+        println!("handling SIGTERM");
+        terminate.recv().await;
+    }
     println!("listening: {}", specimen.app.local_addr("http").is_some());
     specimen.queue.send(specimen.jobs.track("item")?)?;
     misbehave(env::args().nth(2)).await

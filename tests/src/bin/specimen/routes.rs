@@ -1,6 +1,6 @@
 //! The specimen's routes.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, process::Command, time::Duration};
 
 use axum::{
     Router,
@@ -45,7 +45,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         )
         .route("/big", get(async |Query(ask): Query<Ask>| vec![b'x'; ask.bytes]))
         .route("/events", get(events))
-        .route("/block", get(async |Query(ask): Query<Ask>| std::thread::sleep(ask.pause())))
+        .route("/block", get(block))
         .route("/blocking", get(blocking))
         .route("/later", post(later))
         .route("/enqueue", post(enqueue))
@@ -59,6 +59,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/ws", get(echo))
         .route("/panic", get(async || -> Response { panic!("specimen handler panic") }))
         .route("/pid", get(async || std::process::id().to_string()))
+        .route("/child", get(variables_of_a_child))
         .route("/db/insert", post(insert))
 }
 
@@ -81,6 +82,15 @@ async fn events() -> impl IntoResponse {
         sleep(Duration::from_millis(100)).await;
         Some((Ok::<_, Infallible>(Event::default().data(format!("{number}"))), number + 1))
     }))
+}
+
+async fn block(Query(ask): Query<Ask>) {
+    tracing::info!("the handler is blocking");
+    std::thread::sleep(ask.pause());
+}
+
+async fn variables_of_a_child() -> Vec<u8> {
+    Command::new("/usr/bin/env").output().expect("env is installed").stdout
 }
 
 async fn blocking(Query(ask): Query<Ask>) {

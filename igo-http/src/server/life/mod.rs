@@ -10,6 +10,7 @@
 //! ```
 //!
 //! Only `Quiet`, `Head` and `Lingering` can end by time. Every other state is work in flight.
+//! Before a connection ends by time, whatever has already arrived in the kernel is read.
 
 use std::time::Duration;
 
@@ -49,28 +50,54 @@ pub(super) struct Timing {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Drain {
+pub(crate) struct Drain {
     pub(super) began: Instant,
+    /// How long a connection that was active a moment ago is kept for its next request.
+    grace: Duration,
+    /// How long every resting connection is kept.
+    linger: Duration,
     /// Just before the cut: waiting for an idle client must never be what fails a shutdown.
     last_call: Option<Instant>,
 }
 
 impl Drain {
-    pub(super) fn new(began: Instant, cut: Option<Instant>) -> Self {
+    pub(crate) fn new(began: Instant, cut: Option<Instant>) -> Self {
         let margin = |cut: Instant| (cut.duration_since(began) / 4).min(Duration::from_millis(250));
-        Self { began, last_call: cut.map(|cut| cut - margin(cut)) }
+        let last_call = cut.map(|cut| cut - margin(cut));
+        Self { began, grace: Duration::ZERO, linger: Duration::ZERO, last_call }
+    }
+
+    pub(crate) fn waiting(self, grace: Duration, linger: Duration) -> Self {
+        Self { grace, linger, ..self }
     }
 
     pub(super) fn bound(&self, until: Instant) -> Instant {
         self.last_call.map_or(until, |last_call| until.min(last_call))
+    }
+
+    /// The end of the wait for a peer that has had nothing in flight `since` then.
+    fn limit(&self, since: Instant) -> Instant {
+        self.bound((self.began.max(since) + LINGER).max(self.began + self.linger))
     }
 }
 
 /// What the kernel says about the socket.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Look {
-    pub(super) arrived: bool,
+    /// How many bytes have arrived and have not been read.
+    pub(super) unread: u64,
     pub(super) unsent: bool,
+    /// The connection has been reset, or shut in both directions.
+    pub(super) broken: bool,
+}
+
+/// Whether an HTTP/2 peer that has been sent a GOAWAY may still open streams.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Admission {
+    Open,
+    /// Only those that had arrived by the last look.
+    Closing,
+    Closed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,15 +114,35 @@ pub(super) struct Life {
     pub(super) active: Instant,
     /// When a reply last left.
     replied: Instant,
+    /// How many bytes have been read in all.
+    pub(super) read: u64,
+    /// What `read` must reach before the connection can end by time.
+    owed: u64,
+    /// The peer's time was up and its input was read all the same. That happens once for each reply.
+    had_last_look: bool,
+    /// The server wants this connection closed, as soon as it has nothing in flight.
+    pub(super) evicted: bool,
+    admission: Admission,
 }
 
 impl Life {
     pub(super) fn new(now: Instant) -> Self {
-        Self { state: State::Quiet, http2: false, active: now, replied: now }
+        Self {
+            state: State::Quiet,
+            http2: false,
+            active: now,
+            replied: now,
+            read: 0,
+            owed: 0,
+            had_last_look: false,
+            evicted: false,
+            admission: Admission::Open,
+        }
     }
 
     #[inline]
-    pub(super) fn received(&mut self, now: Instant) {
+    pub(super) fn received(&mut self, bytes: usize, now: Instant) {
+        self.read += bytes as u64;
         match self.state {
             State::Lingering => return,
             // HTTP/2 peers send pings and window updates that begin no request.
@@ -140,10 +187,32 @@ impl Life {
     #[inline]
     pub(super) fn reply_left(&mut self, now: Instant) {
         (self.state, self.active, self.replied) = (State::Quiet, now, now);
+        (self.had_last_look, self.evicted) = (false, false);
     }
 
     pub(super) fn sent_fin(&mut self, now: Instant) {
         (self.state, self.active) = (State::Lingering, now);
+    }
+
+    pub(super) fn is_resting(&self) -> bool {
+        matches!(self.state, State::Quiet | State::Head { .. })
+    }
+
+    pub(super) fn owes_a_read(&self) -> bool {
+        self.read < self.owed && self.state != State::Lingering
+    }
+
+    pub(super) fn refuses_streams(&self) -> bool {
+        self.admission == Admission::Closed
+    }
+
+    /// We meant to look at the socket when it was `due`, and could not until `now`. The peer gets
+    /// that time back, in its own copy of the drain.
+    pub(super) fn excuse_lateness(&mut self, drain: &mut Drain, due: Instant, now: Instant) {
+        if self.state != State::Lingering {
+            drain.began += now.saturating_duration_since(due);
+            self.replied += now.saturating_duration_since(due.max(self.replied));
+        }
     }
 
     /// When to call [`expire`](Self::expire), if nothing happens before.
@@ -151,105 +220,59 @@ impl Life {
         let due = match (self.state, timing.drain) {
             (State::Working { .. } | State::Sending | State::Upgraded, _) => return None,
             (State::Tail, _) => return Some(self.active + TAIL_POLL),
+            _ if self.owes_a_read() => return None,
             (State::Lingering, _) => self.active + LINGER,
-            (State::Quiet, None) => self.active + timing.idle_timeout,
+            (_, None) if self.evicted => self.active + timing.idle_grace,
+            // The answers to our pings must not keep an idle HTTP/2 connection open.
+            (State::Quiet, None) => self.replied + timing.idle_timeout,
             (State::Head { since }, None) => since + timing.head_timeout,
-            (State::Quiet, Some(drain)) if self.http2 => {
-                (self.active + timing.idle_grace).max(drain.began + ROUND_TRIP)
+            (State::Quiet | State::Head { .. }, Some(drain)) => {
+                let least = if self.http2 { drain.linger.max(ROUND_TRIP) } else { drain.linger };
+                (self.active + drain.grace).max(drain.began + least)
             }
-            (State::Quiet | State::Head { .. }, Some(_)) => self.active + timing.idle_grace,
         };
-        Some(self.latest(timing).map_or(due, |latest| due.min(latest)))
+        Some(timing.drain.map_or(due, |drain| due.min(drain.limit(self.replied))))
     }
 
     /// The deadline has come, and `look` is the last look at the socket.
     pub(super) fn expire(&mut self, now: Instant, look: Look, timing: &Timing) -> Fate {
-        let in_time = self.latest(timing).is_none_or(|latest| now < latest);
+        let in_time = match timing.drain {
+            Some(drain) => now < drain.limit(self.replied),
+            None => self.state == State::Quiet,
+        };
         match (self.state, timing.drain) {
-            (State::Lingering, _) | (State::Head { .. }, None) => return Fate::Close,
+            (State::Lingering, _) => return Fate::Close,
             (_, Some(_)) if look.unsent => (self.state, self.active) = (State::Tail, now),
             (State::Tail, _) => self.reply_left(now),
-            _ if look.arrived && in_time => self.received(now),
+            _ if look.unread > 0 && (in_time || !self.had_last_look) => {
+                (self.owed, self.had_last_look) = (self.read + look.unread, !in_time);
+            }
             _ => return Fate::Close,
         }
         Fate::Stay
     }
 
-    /// The end of a drain's patience, however lively the peer.
-    fn latest(&self, timing: &Timing) -> Option<Instant> {
-        timing.drain.map(|drain| drain.bound(drain.began.max(self.replied) + LINGER))
+    /// Stops taking new streams from an HTTP/2 peer that has had ample time to see the GOAWAY.
+    /// Call it when hyper has dealt with all that was read. It gives the time to call it again.
+    pub(super) fn limit_streams(
+        &mut self,
+        now: Instant,
+        drain: &Drain,
+        look: impl FnOnce() -> Look,
+    ) -> Option<Instant> {
+        if self.http2 && self.admission == Admission::Open {
+            let due = drain.limit(drain.began);
+            if now < due {
+                return Some(due);
+            }
+            (self.admission, self.owed) = (Admission::Closing, self.read + look().unread);
+        }
+        if self.admission == Admission::Closing && !self.owes_a_read() {
+            self.admission = Admission::Closed;
+        }
+        None
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOTHING: Look = Look { arrived: false, unsent: false };
-    const ARRIVED: Look = Look { arrived: true, unsent: false };
-    const UNSENT: Look = Look { arrived: false, unsent: true };
-
-    /// A new connection, a clock in milliseconds, and a drain that begins at 10,000.
-    fn setting(cut: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
-        let zero = Instant::now();
-        let at = move |millis| zero + Duration::from_millis(millis);
-        let timing = Timing {
-            idle_grace: Duration::from_millis(500),
-            head_timeout: Duration::from_secs(30),
-            idle_timeout: Duration::from_secs(75),
-            drain: Some(Drain::new(at(10_000), Some(at(cut)))),
-        };
-        (Life::new(zero), at, timing)
-    }
-
-    #[test]
-    fn a_request_has_no_deadline_until_its_reply_has_left_and_then_gets_a_fresh_grace() {
-        let (mut life, at, timing) = setting(18_000);
-        life.request_began();
-        life.flushed(|| at(11_000));
-        assert_eq!(life.deadline(&timing), None);
-        life.request_ended();
-        assert_eq!(life.deadline(&timing), None);
-        life.flushed(|| at(15_000));
-        assert_eq!(life.deadline(&timing), Some(at(15_500)));
-    }
-
-    #[test]
-    fn the_last_look_saves_a_request_that_has_arrived() {
-        let (mut life, at, timing) = setting(18_000);
-        assert_eq!(life.expire(at(10_000), ARRIVED, &timing), Fate::Stay);
-        assert_eq!(life.deadline(&timing), Some(at(10_500)));
-        assert_eq!(life.expire(at(10_500), NOTHING, &timing), Fate::Close);
-    }
-
-    #[test]
-    fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
-        for (cut, latest) in [(18_000, 12_000), (11_600, 11_350)] {
-            let (mut life, at, timing) = setting(cut);
-            life.received(at(latest - 1));
-            assert_eq!(life.deadline(&timing), Some(at(latest)));
-            assert_eq!(life.expire(at(latest), ARRIVED, &timing), Fate::Close);
-        }
-    }
-
-    #[test]
-    fn a_tail_in_the_kernel_is_work_in_flight() {
-        let (mut life, at, timing) = setting(18_000);
-        assert_eq!(life.expire(at(10_000), UNSENT, &timing), Fate::Stay);
-        assert_eq!(life.expire(at(14_000), UNSENT, &timing), Fate::Stay);
-        assert_eq!(life.expire(at(15_000), NOTHING, &timing), Fate::Stay);
-        assert_eq!((life.state, life.deadline(&timing)), (State::Quiet, Some(at(15_500))));
-    }
-
-    #[test]
-    fn input_extends_neither_a_head_nor_a_linger() {
-        let (mut life, at, timing) = setting(18_000);
-        let timing = Timing { drain: None, ..timing };
-        life.received(at(1000));
-        life.received(at(20_000));
-        assert_eq!(life.deadline(&timing), Some(at(31_000)));
-        life.sent_fin(at(21_000));
-        life.received(at(22_000));
-        assert_eq!(life.deadline(&timing), Some(at(23_000)));
-    }
-}
+mod tests;

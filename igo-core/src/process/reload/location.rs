@@ -1,0 +1,73 @@
+//! Where the next release will be.
+//!
+//! In the usual layout each release has a folder, and a link named `current` points to the newest.
+//! The kernel resolves that link when a process starts, so the way through it has to be recovered
+//! from `PWD` or from the program's path.
+
+use std::{
+    env, fs, iter,
+    path::{Path, PathBuf},
+};
+
+/// More links than this in a row are a loop.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug)]
+pub(super) struct Location {
+    /// As this process was called, with links unresolved.
+    pub(super) program: PathBuf,
+    /// The working folder by way of a link, if this process was started through one.
+    pub(super) folder: Option<PathBuf>,
+}
+
+impl Location {
+    pub(super) fn of_this_process() -> Self {
+        let called = PathBuf::from(env::args_os().next().unwrap_or_default());
+        let here = env::current_dir().unwrap_or_default();
+        let from_shell = env::var_os("PWD").map(PathBuf::from).filter(|named| {
+            named.is_absolute() && *named != here && named.canonicalize().is_ok_and(|it| it == here)
+        });
+        // A bare name is looked up on the PATH.
+        let program = match called.as_os_str().as_encoded_bytes().contains(&b'/') {
+            true => from_shell.as_ref().unwrap_or(&here).join(called).components().collect(),
+            false => called,
+        };
+        let target = |link: &Path, _: &Path| link.canonicalize().ok();
+        let folder = from_shell.or_else(|| through_link(&program, &here, target));
+        Self { program, folder }
+    }
+}
+
+/// Moves to this release's folder, if the process `old` has started this one in its own.
+/// The first release of igo does that.
+pub(in crate::process) fn leave_folder_of(old: u32) {
+    let (Ok(old_program), Ok(here)) =
+        (fs::read_link(format!("/proc/{old}/exe")), env::current_dir())
+    else {
+        return;
+    };
+    let old_target = |_: &Path, below: &Path| {
+        let target = old_program.ancestors().nth(below.components().count())?;
+        old_program.ends_with(below).then(|| target.to_owned())
+    };
+    if let Some(folder) = through_link(&Location::of_this_process().program, &here, old_target) {
+        let _stays_where_it_is = env::set_current_dir(folder);
+    }
+}
+
+/// Spells `folder` by way of a link to a folder that the path of `program` passes through.
+/// `target` is given such a link and the rest of the path, and says where the link leads.
+fn through_link(
+    program: &Path,
+    folder: &Path,
+    target: impl Fn(&Path, &Path) -> Option<PathBuf>,
+) -> Option<PathBuf> {
+    // The program may itself be a link, as from `/usr/local/bin` into the current release.
+    let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    iter::successors(Some(program.to_owned()), follow).take(MAX_LINKS).find_map(|path| {
+        path.ancestors().skip(1).filter(|ancestor| ancestor.is_symlink()).find_map(|link| {
+            let within = folder.strip_prefix(target(link, path.strip_prefix(link).ok()?)?).ok()?;
+            Some(link.join(within).components().collect())
+        })
+    })
+}

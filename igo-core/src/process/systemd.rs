@@ -1,0 +1,96 @@
+//! Notifications to systemd, and its watchdog.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io,
+    os::unix::net::{SocketAddr, UnixDatagram},
+    process,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use sd_notify::NotifyState;
+
+use super::spawn;
+use crate::{Cause, Stage, lifecycle::Lifecycle};
+
+/// The way to systemd. Without `NOTIFY_SOCKET`, every method does nothing.
+#[derive(Clone, Default)]
+pub(super) struct Systemd {
+    /// Opened once, so that a process that is out of descriptors can still be heard.
+    socket: Option<Arc<(UnixDatagram, SocketAddr)>>,
+    /// How soon the watchdog must be fed again.
+    watchdog: Option<Duration>,
+}
+
+impl Systemd {
+    pub(super) fn connect(is_successor: bool) -> Self {
+        let Some(name) = env::var_os("NOTIFY_SOCKET") else { return Self::default() };
+        let socket = address(&name).and_then(|to| Ok(Arc::new((UnixDatagram::unbound()?, to))));
+        let number = |name| env::var(name).ok()?.parse::<u64>().ok();
+        // After a reload the variable still names the process that systemd started.
+        let is_ours = is_successor
+            || number("WATCHDOG_PID").is_none_or(|pid| pid == u64::from(process::id()));
+        let watchdog = number("WATCHDOG_USEC").filter(|micros| is_ours && *micros > 0);
+        Self {
+            socket: socket.inspect_err(warn).ok(),
+            watchdog: watchdog.map(Duration::from_micros),
+        }
+    }
+
+    pub(super) fn is_manager(&self) -> bool {
+        self.socket.is_some()
+    }
+
+    pub(super) fn notify(&self, states: &[NotifyState<'_>]) {
+        let Some((socket, address)) = self.socket.as_deref() else { return };
+        let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+        let _logged = socket.send_to_addr(message.as_bytes(), address).inspect_err(warn);
+    }
+
+    /// Starts the thread that feeds the watchdog for as long as the app's runtime runs tasks.
+    /// In a shutdown it feeds regardless, since the ceiling then bounds a hang and names its cause.
+    pub(super) fn feed_watchdog(&self, life: &Arc<Lifecycle>) -> io::Result<()> {
+        let Some(limit) = self.watchdog else { return Ok(()) };
+        let (systemd, life) = (self.clone(), life.clone());
+        let feed = move || {
+            let mut probe = life.runtime.spawn(async {});
+            loop {
+                thread::sleep(limit / 4);
+                let is_alive = probe.is_finished();
+                if is_alive {
+                    probe = life.runtime.spawn(async {});
+                }
+                let is_due = match life.stage() {
+                    Stage::Starting => false,
+                    Stage::Ready => is_alive,
+                    _ => true,
+                };
+                if is_due && is_main_process(&life) {
+                    systemd.notify(&[NotifyState::Watchdog]);
+                }
+            }
+        };
+        spawn("igo-watchdog", feed).map(drop)
+    }
+}
+
+/// systemd listens to one process of a unit. In a reload that is the old one until it makes way.
+pub(super) fn is_main_process(life: &Lifecycle) -> bool {
+    !life.is_settling() && life.trigger.get().is_none_or(|trigger| trigger.cause != Cause::Reload)
+}
+
+fn address(name: &OsStr) -> io::Result<SocketAddr> {
+    #[cfg(target_os = "linux")]
+    if let Some(name) = name.as_encoded_bytes().strip_prefix(b"@") {
+        use std::os::linux::net::SocketAddrExt;
+        return SocketAddr::from_abstract_name(name);
+    }
+    SocketAddr::from_pathname(name)
+}
+
+fn warn(error: &io::Error) {
+    tracing::warn!(target: "igo", "cannot reach systemd on NOTIFY_SOCKET: {error}");
+}

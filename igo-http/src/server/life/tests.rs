@@ -1,0 +1,121 @@
+use super::*;
+
+const NOTHING: Look = Look { unread: 0, unsent: false, broken: false };
+const ARRIVED: Look = Look { unread: 100, ..NOTHING };
+const UNSENT: Look = Look { unsent: true, ..NOTHING };
+const GRACE: Duration = Duration::from_millis(500);
+
+/// A new connection, a clock in milliseconds, and a drain that begins at 10,000.
+fn setting(cut: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
+    let zero = Instant::now();
+    let at = move |millis| zero + Duration::from_millis(millis);
+    let timing = Timing {
+        idle_grace: GRACE,
+        head_timeout: Duration::from_secs(30),
+        idle_timeout: Duration::from_secs(75),
+        drain: Some(Drain::new(at(10_000), Some(at(cut))).waiting(GRACE, Duration::ZERO)),
+    };
+    (Life::new(zero), at, timing)
+}
+
+#[test]
+fn a_request_has_no_deadline_until_its_reply_has_left_and_then_gets_a_fresh_grace() {
+    let (mut life, at, timing) = setting(18_000);
+    life.request_began();
+    life.flushed(|| at(11_000));
+    assert_eq!(life.deadline(&timing), None);
+    life.request_ended();
+    assert_eq!(life.deadline(&timing), None);
+    life.flushed(|| at(15_000));
+    assert_eq!(life.deadline(&timing), Some(at(15_500)));
+}
+
+#[test]
+fn what_has_arrived_is_read_however_late_the_look_is() {
+    for now in [10_000, 13_000, 17_999] {
+        let (mut life, at, timing) = setting(18_000);
+        assert_eq!(life.expire(at(now), ARRIVED, &timing), Fate::Stay);
+        life.received(99, at(now));
+        assert_eq!(life.deadline(&timing), None);
+        life.received(1, at(now));
+        assert_eq!(life.deadline(&timing), Some(at(12_000.min(now + 500))));
+        assert_eq!(life.expire(at(now + 500), NOTHING, &timing), Fate::Close);
+    }
+}
+
+#[test]
+fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
+    for (cut, latest) in [(18_000, 12_000), (11_600, 11_350)] {
+        let (mut life, at, timing) = setting(cut);
+        life.received(1, at(latest - 1));
+        assert_eq!(life.deadline(&timing), Some(at(latest)));
+        assert_eq!(life.expire(at(latest), ARRIVED, &timing), Fate::Stay);
+        life.received(100, at(latest));
+        assert_eq!(life.deadline(&timing), Some(at(latest)));
+        assert_eq!(life.expire(at(latest), ARRIVED, &timing), Fate::Close);
+    }
+}
+
+#[test]
+fn time_in_which_we_could_not_look_does_not_count_against_the_peer() {
+    let (mut life, at, mut timing) = setting(18_000);
+    life.excuse_lateness(timing.drain.as_mut().unwrap(), at(10_500), at(13_500));
+    life.received(1, at(14_900));
+    assert_eq!(life.deadline(&timing), Some(at(15_000)));
+}
+
+#[test]
+fn a_linger_keeps_a_resting_connection_but_never_up_to_the_cut() {
+    for (cut, until) in [(18_000, 15_000), (14_000, 13_750)] {
+        let (life, at, mut timing) = setting(cut);
+        timing.drain = timing.drain.map(|drain| drain.waiting(GRACE, Duration::from_secs(5)));
+        assert_eq!(life.deadline(&timing), Some(at(until)));
+    }
+}
+
+#[test]
+fn streams_are_refused_only_after_those_that_had_arrived_were_read() {
+    let (mut life, at, timing) = setting(18_000);
+    let drain = timing.drain.unwrap();
+    life.speaks_http2();
+    assert_eq!(life.limit_streams(at(10_000), &drain, || ARRIVED), Some(at(12_000)));
+    assert_eq!(life.limit_streams(at(13_000), &drain, || ARRIVED), None);
+    life.received(100, at(13_000));
+    assert!(!life.refuses_streams());
+    life.limit_streams(at(13_000), &drain, || ARRIVED);
+    assert!(life.refuses_streams());
+}
+
+#[test]
+fn a_tail_in_the_kernel_is_work_in_flight() {
+    let (mut life, at, timing) = setting(18_000);
+    assert_eq!(life.expire(at(10_000), UNSENT, &timing), Fate::Stay);
+    assert_eq!(life.expire(at(14_000), UNSENT, &timing), Fate::Stay);
+    assert_eq!(life.expire(at(15_000), NOTHING, &timing), Fate::Stay);
+    assert_eq!((life.state, life.deadline(&timing)), (State::Quiet, Some(at(15_500))));
+}
+
+#[test]
+fn input_extends_neither_a_head_nor_a_linger() {
+    let (mut life, at, timing) = setting(18_000);
+    let timing = Timing { drain: None, ..timing };
+    life.received(1, at(1000));
+    life.received(1, at(20_000));
+    assert_eq!(life.deadline(&timing), Some(at(31_000)));
+    assert_eq!(life.expire(at(31_000), ARRIVED, &timing), Fate::Stay);
+    life.received(100, at(31_000));
+    assert_eq!(life.expire(at(31_000), ARRIVED, &timing), Fate::Close);
+    life.sent_fin(at(41_000));
+    life.received(1, at(42_000));
+    assert_eq!(life.deadline(&timing), Some(at(43_000)));
+}
+
+#[test]
+fn a_request_saves_a_connection_from_eviction() {
+    let (mut life, at, timing) = setting(18_000);
+    let timing = Timing { drain: None, ..timing };
+    life.evicted = true;
+    assert_eq!(life.deadline(&timing), Some(at(500)));
+    life.reply_left(at(1000));
+    assert_eq!(life.deadline(&timing), Some(at(76_000)));
+}

@@ -1,0 +1,169 @@
+//! The requests that are in flight on one connection.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper::{Method, StatusCode, Version};
+use igo_core::InFlight;
+use tokio::time::Instant;
+
+use super::{
+    Connection,
+    connection::{Inner, UnsafeRequest},
+    life::State,
+};
+
+/// A path is named in the log up to this many bytes.
+const NAMED_PATH: usize = 200;
+
+/// One request. Slots are reused, so that naming a request allocates nothing.
+pub(super) struct Slot {
+    /// How many clones of the request's [`Exchange`] exist. With none, the slot is free.
+    holds: u32,
+    /// How many of those belong to chunks that wait for HTTP/2 flow control.
+    queued: u32,
+    /// For how long those chunks have waited without a byte leaving.
+    blocked: Duration,
+    method: Method,
+    path: String,
+    since: Instant,
+}
+
+impl Slot {
+    pub(super) fn is_open(&self) -> bool {
+        self.holds > 0
+    }
+
+    pub(super) fn name(&self) -> String {
+        format!("{} {}", self.method, self.path)
+    }
+
+    pub(super) fn in_flight(&self, note: &str) -> InFlight {
+        InFlight::new(self.name() + note, self.since.elapsed())
+    }
+
+    /// Notes that `period` has passed, and tells for how long flow control has blocked the reply.
+    pub(super) fn blocked_after(&mut self, period: Duration) -> Duration {
+        let before = self.blocked;
+        self.blocked = if self.queued > 0 { before + period } else { Duration::ZERO };
+        before.min(self.blocked)
+    }
+}
+
+impl Inner {
+    #[cold]
+    fn add_slot(&mut self) -> usize {
+        let (method, path, since) = (Method::GET, String::new(), self.life.active);
+        self.slots.push(Slot { holds: 0, queued: 0, blocked: Duration::ZERO, method, path, since });
+        self.slots.len() - 1
+    }
+}
+
+/// One request in flight, until the last clone of this is dropped.
+pub(crate) struct Exchange {
+    pub(crate) connection: Arc<Connection>,
+    slot: u32,
+    pub(crate) version: Version,
+    is_unsafe: bool,
+}
+
+impl Exchange {
+    #[inline(always)]
+    pub(crate) fn begin(
+        connection: &Arc<Connection>,
+        (method, path, version): (&Method, &str, Version),
+        has_body: bool,
+    ) -> Self {
+        let (inner, is_unsafe) = (&mut *connection.lock(), !method.is_safe());
+        inner.life.request_began();
+        inner.had_body = has_body;
+        inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
+        let since = inner.life.active;
+        let free = inner.slots.iter().position(|slot| !slot.is_open());
+        let free = free.unwrap_or_else(|| inner.add_slot());
+        let slot = &mut inner.slots[free];
+        (slot.holds, slot.since) = (1, since);
+        if slot.method != *method {
+            slot.method.clone_from(method);
+        }
+        slot.path.clear();
+        slot.path.push_str(&path[..path.floor_char_boundary(NAMED_PATH)]);
+        Self { connection: connection.clone(), slot: free as u32, version, is_unsafe }
+    }
+
+    #[inline]
+    pub(crate) fn answered(&self) {
+        if self.is_unsafe {
+            self.connection.lock().unsafe_request = UnsafeRequest::Answered;
+        }
+    }
+
+    /// The reply hands the connection over to another protocol.
+    pub(crate) fn upgrade(&self) {
+        let mut inner = self.connection.lock();
+        (inner.upgraded, inner.life.state) = (true, State::Upgraded);
+    }
+
+    /// Method and path, never the query string.
+    pub(crate) fn name(&self) -> String {
+        self.with_slot(|slot| slot.name())
+    }
+
+    pub(crate) fn log_access(&self, status: StatusCode) {
+        let since = self.with_slot(|slot| slot.since);
+        tracing::info!(
+            target: "igo::access",
+            status = status.as_u16(),
+            duration_ms = since.elapsed().as_micros() as f64 / 1000.0,
+            peer = %self.connection.peer,
+            "{}", self.name()
+        );
+    }
+
+    /// Keeps the request in flight while a chunk of its reply waits for HTTP/2 flow control.
+    pub(crate) fn queue_chunk(&self) -> Queued {
+        self.with_slot(|slot| (slot.holds, slot.queued) = (slot.holds + 1, slot.queued + 1));
+        Queued(Self { connection: self.connection.clone(), ..*self })
+    }
+
+    fn with_slot<T>(&self, visit: impl FnOnce(&mut Slot) -> T) -> T {
+        visit(&mut self.connection.lock().slots[self.slot as usize])
+    }
+}
+
+impl Clone for Exchange {
+    fn clone(&self) -> Self {
+        self.with_slot(|slot| slot.holds += 1);
+        Self { connection: self.connection.clone(), ..*self }
+    }
+}
+
+impl Drop for Exchange {
+    #[inline]
+    fn drop(&mut self) {
+        let inner = &mut *self.connection.lock();
+        let slot = &mut inner.slots[self.slot as usize];
+        slot.holds -= 1;
+        if slot.holds == 0 {
+            inner.life.request_ended();
+            // An HTTP/2 stream has a task of its own, so the connection's would not notice.
+            if inner.life.http2 && inner.life.state == State::Sending {
+                inner.task.wake_by_ref();
+            }
+        }
+    }
+}
+
+/// A chunk's hold on its request, from [`Exchange::queue_chunk`].
+pub(crate) struct Queued(Exchange);
+
+impl Queued {
+    pub(crate) fn made_progress(&self) {
+        self.0.with_slot(|slot| slot.blocked = Duration::ZERO);
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.0.with_slot(|slot| (slot.queued, slot.blocked) = (slot.queued - 1, Duration::ZERO));
+    }
+}

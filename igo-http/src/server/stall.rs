@@ -1,0 +1,104 @@
+//! Noticing a peer that has stopped reading, stopped sending or vanished.
+//!
+//! The server's sweep takes a sample of each connection. Time is counted in sweeps and not read from
+//! a clock, so that time in which we could not run is never held against a peer.
+
+use std::{mem, time::Duration};
+
+use super::{connection::Inner, kernel, life::State};
+use crate::settings::Settings;
+
+/// What the last sample saw.
+#[derive(Default)]
+pub(super) struct Progress {
+    read: u64,
+    /// How many bytes the peer has acknowledged.
+    delivered: u64,
+    /// For how long no byte has moved in either direction.
+    silent: Duration,
+    /// For how long we have been waiting for the peer in vain.
+    stalled: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stall {
+    Reading,
+    Sending,
+    Pings,
+}
+
+impl Stall {
+    pub(super) fn reason(self) -> &'static str {
+        match self {
+            Self::Reading => "it read nothing for http.stall_timeout",
+            Self::Sending => "it sent no more of its body for http.stall_timeout",
+            Self::Pings => "it answered no ping for http.keepalive",
+        }
+    }
+}
+
+impl Inner {
+    /// Takes a sample, `period` after the last one, and tells whether to drop the peer.
+    pub(super) fn sample(&mut self, settings: &Settings, period: Duration) -> Option<Stall> {
+        let is_pinged = self.life.http2 && !settings.keepalive.is_zero();
+        let is_open = self.stream.is_some() && self.life.state != State::Lingering;
+        if !is_open || !is_pinged && settings.stall_timeout.is_zero() {
+            return None;
+        }
+        let undelivered = match self.written > self.progress.delivered {
+            true => kernel::undelivered(self.stream.as_ref()),
+            false => 0,
+        };
+        let counts = (self.life.read, self.written.saturating_sub(undelivered));
+        let progress = &mut self.progress;
+        let has_moved = counts != (progress.read, progress.delivered);
+        (progress.read, progress.delivered) = counts;
+        progress.silent = if has_moved { Duration::ZERO } else { progress.silent + period };
+        // A ping goes out after one interval of silence, and has another one to be answered.
+        if is_pinged && progress.silent >= 2 * settings.keepalive && self.has_read_all() {
+            return Some(Stall::Pings);
+        }
+        if settings.stall_timeout.is_zero() {
+            return None;
+        }
+
+        let stall = if undelivered > 0 {
+            (!has_moved).then_some(Stall::Reading)
+        } else if self.life.http2 {
+            self.all_streams_are_blocked(settings, period).then_some(Stall::Reading)
+        } else {
+            (self.awaits_body() && !has_moved).then_some(Stall::Sending)
+        };
+        let stalled = &mut self.progress.stalled;
+        *stalled = stall.map_or(Duration::ZERO, |_| *stalled + period);
+        stall.filter(|_| *stalled >= settings.stall_timeout)
+    }
+
+    /// Input that waits in the kernel shows that it is we who are behind.
+    fn has_read_all(&self) -> bool {
+        self.look(false).unread == 0
+    }
+
+    /// While a request is worked on, hyper reads only if the handler wants more of the body.
+    fn awaits_body(&mut self) -> bool {
+        let asked = mem::take(&mut self.wants_input);
+        let awaits = asked && matches!(self.life.state, State::Working { .. });
+        if awaits {
+            // If hyper still wants input, it will now ask again.
+            self.task.wake_by_ref();
+        }
+        awaits && self.has_read_all()
+    }
+
+    /// hyper cannot reset one stream for us. So a stream that stalls beside healthy ones evicts its
+    /// connection, which takes no new streams then and is dropped once only stalled ones are left.
+    fn all_streams_are_blocked(&mut self, settings: &Settings, period: Duration) -> bool {
+        let open = self.slots.iter_mut().filter(|slot| slot.is_open());
+        let (shortest, longest) = open
+            .map(|slot| slot.blocked_after(period))
+            .fold((Duration::MAX, Duration::ZERO), |(min, max), it| (min.min(it), max.max(it)));
+        let is_peer_at_fault = !longest.is_zero() && self.has_read_all();
+        self.life.evicted |= is_peer_at_fault && longest >= settings.stall_timeout;
+        is_peer_at_fault && !shortest.is_zero()
+    }
+}

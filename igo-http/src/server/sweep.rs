@@ -1,0 +1,54 @@
+//! Visits to all connections, which do the work of a timer on each.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use super::Server;
+
+impl Server {
+    /// Holds every connection to its time limits, for as long as this future is polled.
+    pub(super) async fn enforce_limits(self: Arc<Self>) {
+        let it = &self.settings;
+        let limits = [it.head_timeout, it.idle_timeout, it.stall_timeout, it.keepalive];
+        let quarters = limits.into_iter().filter(|limit| !limit.is_zero()).map(|limit| limit / 4);
+        let period = quarters.fold(Duration::from_secs(1), Duration::min);
+        loop {
+            sleep(period).await;
+            let (timing, now) = (self.timing(None), Instant::now());
+            for connection in self.connections.all() {
+                let mut inner = connection.lock();
+                let stall = inner.sample(&self.settings, period);
+                let has_expired = inner.life.deadline(&timing).is_some_and(|due| due <= now);
+                let is_due = has_expired || inner.life.evicted;
+                drop(inner);
+                if let Some(stall) = stall {
+                    connection.reset(stall.reason());
+                } else if is_due {
+                    connection.alert();
+                }
+            }
+        }
+    }
+
+    /// Closes up to `count` of the connections that have been idle for longest, and tells whether
+    /// there were any. As in a drain, one that was active within the grace or has a request stays.
+    pub(super) fn evict_idle(&self, count: usize) -> bool {
+        let now = Instant::now();
+        let idle = self.connections.all().into_iter().filter_map(|connection| {
+            let inner = connection.lock();
+            let life = &inner.life;
+            let is_spare = life.is_resting() && !life.evicted && inner.stream.is_some();
+            let since = Some(life.active).filter(|_| is_spare);
+            drop(inner);
+            Some((since.filter(|since| *since + self.settings.idle_grace <= now)?, connection))
+        });
+        let mut idle: Vec<_> = idle.collect();
+        idle.sort_unstable_by_key(|(since, _)| *since);
+        for (_, connection) in idle.iter().take(count) {
+            connection.lock().life.evicted = true;
+            connection.alert();
+        }
+        !idle.is_empty()
+    }
+}

@@ -1,0 +1,97 @@
+//! Upgrades and rollbacks: reloads between this build and a build of the first release.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use igo_tests::{Load, Process, Release, Signal, get, serving_process, succeed};
+use rustix::process::kill_process;
+use tempfile::TempDir;
+
+const FIRST_RELEASE: &str = "79ae01b";
+const NEW: &str = env!("CARGO_BIN_EXE_specimen");
+
+/// The first release's specimen, built from the repository's history.
+pub(super) fn specimen() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(FIRST_RELEASE);
+        fs::create_dir_all(&folder).unwrap();
+        let mut archive = Command::new("git");
+        archive.args(["archive", FIRST_RELEASE, "--output"]).arg(folder.join("source.tar"));
+        succeed(archive.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")));
+        succeed(Command::new("tar").args(["-xf", "source.tar"]).current_dir(&folder));
+        let build = "build --locked -p igo-tests --bin specimen --target-dir target";
+        succeed(Command::new(env!("CARGO")).args(build.split(' ')).current_dir(&folder));
+        folder.join("target/debug/specimen")
+    });
+    &BUILT
+}
+
+fn start(program: &Path, folder: &Path, variables: &[(&str, &str)]) -> Process {
+    let mut command = Command::new(program);
+    command.env_clear().current_dir(folder).envs(variables.iter().copied());
+    command.envs([
+        ("PORT", "0"),
+        ("IGO_RELOAD__ENABLED", "true"),
+        ("IGO_SHUTDOWN__TIMEOUT", "50s"),
+    ]);
+    Process::spawn(&mut command)
+}
+
+#[test]
+#[ignore = "builds the first release: use tests/run --deploy"]
+fn upgrades_and_rollbacks_under_load_lose_nothing() {
+    let (release, folder) = (Release::of(specimen()), TempDir::new().unwrap());
+    let app = start(&release.path(), folder.path(), &[]);
+    let address = app.address_after("listening on http://");
+    let load = Load::start(address, 4, "GET /guarded");
+    for (round, program) in [NEW.as_ref(), specimen()].repeat(3).into_iter().enumerate() {
+        release.deploy(program);
+        kill_process(serving_process(address), Signal::HUP).unwrap();
+        app.wait_for_nth("[shutdown:complete]", round);
+        let running = fs::read_link(format!("/proc/{}/exe", serving_process(address))).unwrap();
+        assert_eq!(running, program.canonicalize().unwrap());
+    }
+    let tally = load.finish();
+    assert_eq!((tally.lost, tally.refused, tally.failed), (0, 0, 0));
+}
+
+/// The first release attaches the SYN filter to the shared listener when it stops.
+#[test]
+#[ignore = "builds the first release: use tests/run --deploy"]
+fn a_rollback_that_crashes_at_once_does_not_deafen_the_port() {
+    let (release, folder) = (Release::of(NEW), TempDir::new().unwrap());
+    let variables = [("IGO_RELOAD__SETTLE", "10m"), ("SPECIMEN", specimen().to_str().unwrap())];
+    let app = start(&release.path(), folder.path(), &variables);
+    let address = app.address_after("listening on http://");
+    get(address, "/hello");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/service/crashes-at-once");
+    release.deploy(script);
+    app.signal(Signal::HUP);
+    app.wait_for("reload failed, still serving: the new process stopped right after it was ready");
+    assert_eq!(serving_process(address), app.pid());
+}
+
+#[test]
+#[ignore = "builds the first release: use tests/run --deploy"]
+fn an_upgrade_from_the_first_release_moves_to_the_new_folder() {
+    let (root, current) = (TempDir::new().unwrap(), Release::of("/nowhere"));
+    let deploy = |name: &str, program: &Path| {
+        let folder = root.path().join(name);
+        fs::create_dir(&folder).unwrap();
+        succeed(Command::new("cp").arg(program).arg(folder.join("app")));
+        fs::write(folder.join("igo.toml"), format!("http.live_path = '/{name}'")).unwrap();
+        current.deploy(folder);
+    };
+    deploy("old", specimen());
+    let app = start(&current.path().join("app"), &current.path(), &[]);
+    let address = app.address_after("listening on http://");
+    get(address, "/old");
+    deploy("new", NEW.as_ref());
+    app.signal(Signal::HUP);
+    app.wait_for("[shutdown:complete]");
+    assert_eq!(get(address, "/new").status, 200);
+}

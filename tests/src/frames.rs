@@ -1,0 +1,92 @@
+//! HTTP/2 by hand, so that a test decides which frames are sent when.
+
+use std::net::SocketAddr;
+
+use crate::Wire;
+
+/// The kinds of frame, with their numbers on the wire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "RFC 9113 names them")]
+pub enum Kind {
+    Data = 0,
+    Headers = 1,
+    Reset = 3,
+    Settings = 4,
+    Ping = 6,
+    GoAway = 7,
+    WindowUpdate = 8,
+}
+
+/// One frame from the server.
+#[derive(Debug)]
+pub struct Frame {
+    kind: u8,
+    /// Whether the frame ends its stream, or acknowledges a ping or settings.
+    pub is_last: bool,
+    /// The stream's id, or 0 for the connection.
+    pub stream: u8,
+    /// What follows the frame's header.
+    pub payload: Vec<u8>,
+}
+
+impl Frame {
+    /// Whether the frame is of this kind.
+    pub fn is(&self, kind: Kind) -> bool {
+        self.kind == kind as u8
+    }
+}
+
+/// A client that sends only the frames that it is told to.
+#[derive(Debug)]
+pub struct Frames(pub Wire);
+
+impl Frames {
+    /// Connects, and exchanges settings.
+    #[track_caller]
+    pub fn connect(address: SocketAddr) -> Self {
+        let mut frames = Self(Wire::connect(address));
+        frames.0.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        frames.send(Kind::Settings, 0, 0, &[]);
+        frames.next(Kind::Settings);
+        frames.send(Kind::Settings, 1, 0, &[]);
+        frames
+    }
+
+    /// Sends one frame.
+    #[track_caller]
+    pub fn send(&mut self, kind: Kind, flags: u8, stream: u8, payload: &[u8]) {
+        let header = [0, 0, payload.len() as u8, kind as u8, flags, 0, 0, 0, stream];
+        self.0.send([&header, payload].concat());
+    }
+
+    /// Sends a request without a body, from a line such as `GET /hello`.
+    #[track_caller]
+    pub fn ask(&mut self, stream: u8, line: &str) {
+        let (method, path) = line.split_once(' ').unwrap();
+        // The numbers are those of HPACK's static table: `:method`, `:scheme: http` and `:path`.
+        let field = |name: u8, value: &str| [&[name, value.len() as u8], value.as_bytes()].concat();
+        let fields = [field(0x02, method), vec![0x86], field(0x04, path)].concat();
+        self.send(Kind::Headers, 0b101, stream, &fields);
+    }
+
+    /// Lets the server send this many more bytes on a stream, or with 0 on the connection.
+    #[track_caller]
+    pub fn allow(&mut self, stream: u8, bytes: u32) {
+        self.send(Kind::WindowUpdate, 0, stream, &bytes.to_be_bytes());
+    }
+
+    /// The next frame, or `None` once the server has closed the connection.
+    pub fn read(&mut self) -> Option<Frame> {
+        let header = self.0.bytes_until_close(9)?;
+        let length = u16::from_be_bytes([header[1], header[2]]);
+        let payload = self.0.bytes_until_close(length.into())?;
+        Some(Frame { kind: header[3], is_last: header[4] & 1 == 1, stream: header[8], payload })
+    }
+
+    /// The next frame of this kind. Others are passed over.
+    #[track_caller]
+    pub fn next(&mut self, kind: Kind) -> Frame {
+        let found = std::iter::from_fn(|| self.read()).find(|frame| frame.is(kind));
+        found.unwrap_or_else(|| panic!("the connection closed before a {kind:?} frame"))
+    }
+}
