@@ -1,93 +1,57 @@
 //! The handle to one named cache.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, panic::Location, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, Stream, StreamExt};
 use igo_core::{
-    App, Layer,
-    config::{duration, non_empty},
-    pool::{Options, Pool},
+    App,
+    anyhow::anyhow,
+    pool::{Pool, Subscription},
 };
 use redis::{Cmd, FromRedisValue, cmd};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
 use crate::{
     Connection, Error,
-    manager::{Manager, Target},
+    manager::{Manager, Misconfigured},
+    plugin::CachePlugin,
+    settings::Settings,
+    shared::Shared,
 };
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Settings {
-    #[serde(deserialize_with = "non_empty")]
-    url: String,
-    max_size: u32,
-    #[serde(deserialize_with = "duration")]
-    connect_timeout: Duration,
-    #[serde(deserialize_with = "duration")]
-    acquire_timeout: Duration,
-    #[serde(deserialize_with = "duration")]
-    command_timeout: Duration,
-    #[serde(deserialize_with = "non_empty")]
-    ca_file: Option<PathBuf>,
-}
+/// How long the start waits for a server that it does not require.
+const OPTIONAL_START: Duration = Duration::from_secs(1);
 
-impl Default for Settings {
-    fn default() -> Self {
-        let Options { max_size, connect_timeout, acquire_timeout, .. } = options("");
-        let command_timeout = Duration::from_secs(5);
-        Self {
-            url: String::new(),
-            max_size,
-            connect_timeout,
-            acquire_timeout,
-            command_timeout,
-            ca_file: None,
-        }
-    }
-}
-
-fn options(name: &str) -> Options {
-    Options::new("Cache", name, Layer::Cache)
-}
-
-/// A pool of connections to one Redis server: the plugin `cache_<name>`. Cheap to clone.
+/// One Redis server: the plugin `cache_<name>`. Cheap to clone.
 ///
-/// A command whose future is dropped may still take effect.
-#[derive(Debug, Clone)]
-pub struct Cache {
-    pool: Pool<Manager>,
-    command_timeout: Duration,
-}
+/// The plain commands share one multiplexed connection, and [`connection`](Self::connection) lends
+/// others from a pool. A command whose future is dropped may still take effect. None is sent twice.
+#[derive(Clone)]
+pub struct Cache(Arc<Shared>);
 
 impl Cache {
     /// Connects to `cache.<name>.url`, which for `main` may come from `REDIS_URL`.
+    ///
+    /// With `required = false` this succeeds also if the server cannot be reached, though not if it
+    /// refuses the password.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let (config, key) = (app.config(), |key| format!("cache.{name}.{key}"));
-        let settings: Settings = config.section(&format!("cache.{name}"))?;
-        let variable = match name {
-            "main" => "REDIS_URL".to_owned(),
-            _ => format!("IGO_CACHE__{}__URL", name.to_uppercase()),
-        };
-        let missing = format!("Cache '{name}' needs a URL: set this key, or {variable}");
-        config.require(&key("url"), !settings.url.is_empty(), &missing)?;
-        let command_timeout = settings.command_timeout;
-        config.require(
-            &key("command_timeout"),
-            !command_timeout.is_zero(),
-            "must be above zero",
-        )?;
-        let target = Target::parse(&settings.url, settings.ca_file.as_deref());
-        let target =
-            target.map_err(|error| config.invalid(&key("url"), format_args!("{error:#}")))?;
+        let (settings, target, tls) = Settings::read(app.config(), name)?;
+        let (connect_timeout, required) = (settings.connect_timeout, settings.required);
+        let manager = |sockets| Manager::new((target, tls), connect_timeout, sockets);
+        let pool = Pool::new(app, settings.pool_options(name), manager)?;
+        let shared = Shared::new(settings, pool);
+        app.add(CachePlugin(shared.clone()));
 
-        let mut options = options(name);
-        options.max_size = settings.max_size;
-        options.connect_timeout = settings.connect_timeout;
-        options.acquire_timeout = settings.acquire_timeout;
-        let pool = Pool::open(app, options, |sockets| Manager { target, sockets }).await?;
-        Ok(Self { pool, command_timeout })
+        let limit = if required { Duration::MAX } else { OPTIONAL_START };
+        let first = timeout(limit, Box::pin(shared.pool.manager().connect_standalone())).await;
+        match first.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}"))) {
+            Err(cause) if required || cause.is::<Misconfigured>() => {
+                return Err(anyhow!("{} cannot connect: {cause:#}", shared.label()));
+            }
+            first => shared.keep_connected(first),
+        }
+        Ok(Self(shared))
     }
 
     /// The value under `key`, if there is one.
@@ -127,11 +91,18 @@ impl Cache {
         self.run(std::mem::take(cmd("DEL").arg(key)))
     }
 
+    /// Removes `key` after what it caches has changed. Unlike [`delete`](Self::delete), this cannot
+    /// fail the request: if Redis is away, that is logged, and the old value stays until it expires.
+    #[track_caller]
+    pub fn invalidate(&self, key: &str) -> impl Future<Output = ()> + Send {
+        self.delete(key).map(|outcome| self.shrug_off("remove", outcome.err()))
+    }
+
     /// The value under `key`, or else what `compute` gives, which is then stored for `ttl`.
     ///
     /// A stored value of another shape, such as an older release's, counts as missing. A failure to
-    /// read is an error. A failure to store is only logged, since the value is there. Callers that
-    /// miss at the same time each compute.
+    /// read is an error, unless the cache has `required = false`. A failure to store is only logged,
+    /// since the value is there. Callers that miss at the same time each compute.
     #[track_caller]
     pub fn get_or_compute<T, E, Fut>(
         &self,
@@ -149,13 +120,12 @@ impl Cache {
             match cached.await {
                 Ok(Some(value)) => return Ok(value),
                 Ok(None) | Err(Error::Value { .. }) => {}
+                Err(_) if !self.0.settings.required => {}
                 Err(error) => return Err(error.into()),
             }
             let value = compute().await?;
             let storing = self.set(key, &value, ttl);
-            if let Err(error) = storing.await {
-                tracing::warn!(target: "igo", "{} did not store a value: {error}", self.pool.label());
-            }
+            self.shrug_off("store", storing.await.err());
             Ok(value)
         }
     }
@@ -163,7 +133,43 @@ impl Cache {
     /// Borrows a connection, for every other command. No time-out applies to those.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send + use<'_> {
-        self.pool.get().map(|pooled| Ok(Connection::new(pooled?)))
+        let borrowing = self.0.pool.get();
+        async move {
+            if let Some(reason) = self.tolerated_outage() {
+                return Err(Error::Unavailable { pool: self.0.label(), reason });
+            }
+            Ok(Connection::new(borrowing.await?, self.0.clone()))
+        }
+    }
+
+    /// The messages that are published on `channel` from now on, on a connection of their own.
+    ///
+    /// The subscription reconnects by itself, says when messages may have been missed, and ends when
+    /// the drain begins. With `required = false` it can also be made while the server is away.
+    pub async fn subscribe(&self, channel: &str) -> Result<Subscription<Vec<u8>>, Error> {
+        async fn connect(
+            pool: Pool<Manager>,
+            channel: Arc<str>,
+        ) -> igo_core::Result<impl Stream<Item = Vec<u8>>> {
+            let messages = Box::pin(pool.manager().subscribe(&channel)).await?;
+            Ok(messages.map(|message| message.get_payload_bytes().to_vec()))
+        }
+
+        let (pool, channel) = (&self.0.pool, Arc::<str>::from(channel));
+        if pool.is_closed() {
+            return Err(Error::Closed { pool: self.0.label() });
+        }
+        let first = match self.tolerated_outage() {
+            Some(_) => None,
+            None => match connect(pool.clone(), channel.clone()).await {
+                Err(cause) if self.0.settings.required || cause.is::<Misconfigured>() => {
+                    let reason = format!("{cause:#}");
+                    return Err(Error::Unavailable { pool: self.0.label(), reason });
+                }
+                first => first.ok(),
+            },
+        };
+        Ok(pool.subscription(first, move |pool| connect(pool, channel.clone())))
     }
 
     #[track_caller]
@@ -171,20 +177,27 @@ impl Cache {
         &self,
         command: Cmd,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<'_, T> {
-        let connection = self.connection();
+        let caller = Location::caller();
         async move {
-            let mut connection = connection.await?;
-            let pool = || self.pool.label().to_owned();
-            match timeout(self.command_timeout, command.query_async(&mut connection)).await {
-                Ok(Err(error)) if error.is_io_error() && self.pool.is_closed() => {
-                    Err(Error::Closed { pool: pool() })
-                }
-                Ok(outcome) => Ok(outcome?),
-                Err(_) => {
-                    let reason = format!("no answer within {:?}", self.command_timeout);
-                    Err(Error::Unavailable { pool: pool(), reason })
-                }
-            }
+            let answer = self.0.run(&command, caller).await?;
+            T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
         }
+    }
+
+    fn tolerated_outage(&self) -> Option<String> {
+        self.0.outage().filter(|_| !self.0.settings.required)
+    }
+
+    /// Logs a failure that the caller is not told of. A tolerated outage has had its one line.
+    fn shrug_off(&self, verb: &str, error: Option<Error>) {
+        if let Some(error) = error.filter(|_| self.tolerated_outage().is_none()) {
+            tracing::warn!(target: "igo", "{} did not {verb} a value: {error}", self.0.label());
+        }
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.0.pool.label()).finish()
     }
 }

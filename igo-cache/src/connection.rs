@@ -1,12 +1,15 @@
 //! A borrowed connection, and what decides whether anybody else may have it.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use igo_core::pool::Pooled;
-use redis::{Arg, Cmd, Pipeline, RedisFuture, Value, aio::ConnectionLike};
+use redis::{Arg, Cmd, Pipeline, RedisError, RedisFuture, Value, aio::ConnectionLike};
 use tokio_util::sync::DropGuard;
 
-use crate::manager::{Link, Manager};
+use crate::{
+    manager::{Link, Manager},
+    shared::Shared,
+};
 
 /// A borrowed connection, for the commands of [`redis::AsyncCommands`], pipelines and scripts.
 ///
@@ -25,6 +28,7 @@ use crate::manager::{Link, Manager};
 /// ```
 pub struct Connection {
     pooled: Option<Pooled<Manager>>,
+    cache: Arc<Shared>,
     residue: Residue,
 }
 
@@ -59,8 +63,23 @@ impl Residue {
 }
 
 impl Connection {
-    pub(crate) fn new(pooled: Pooled<Manager>) -> Self {
-        Self { pooled: Some(pooled), residue: Residue::default() }
+    pub(crate) fn new(pooled: Pooled<Manager>, cache: Arc<Shared>) -> Self {
+        Self { pooled: Some(pooled), cache, residue: Residue::default() }
+    }
+
+    /// Lets the cache see the server's refusals, which may show that it has become a replica.
+    fn report(&self, answers: Result<&[Value], &RedisError>) {
+        let refusals: Vec<RedisError> = match answers {
+            Ok(answers) => Vec::from_iter(answers.iter().filter_map(|answer| match answer {
+                Value::ServerError(refusal) => Some(refusal.clone().into()),
+                _ => None,
+            })),
+            Err(error) => {
+                let refusals = error.clone().into_server_errors().unwrap_or_default();
+                refusals.iter().map(|(_, refusal)| refusal.clone().into()).collect()
+            }
+        };
+        refusals.iter().for_each(|refusal| self.cache.notice(refusal));
     }
 
     async fn send<T>(&mut self, blocks: bool, send: impl AsyncFnOnce(&mut Link) -> T) -> T {
@@ -79,7 +98,10 @@ impl ConnectionLike for Connection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
             let blocks = self.residue.note(command);
-            self.send(blocks, async |link| link.redis.send_packed_command(command).await).await
+            let send = async |link: &mut Link| link.redis.send_packed_command(command).await;
+            let answer = self.send(blocks, send).await;
+            self.report(answer.as_ref().map(std::slice::from_ref));
+            answer
         })
     }
 
@@ -96,6 +118,7 @@ impl ConnectionLike for Connection {
                 link.redis.send_packed_commands(pipeline, offset, count).await
             };
             let answer = self.send(blocks, send).await;
+            self.report(answer.as_deref());
             // Its own EXEC is not among its commands.
             self.residue.watching &= !pipeline.is_transaction();
             answer

@@ -19,7 +19,12 @@ mod cache;
 mod connection;
 mod error;
 mod manager;
+mod plugin;
+mod settings;
+mod shared;
+mod url;
 
+pub use igo_core::pool::{Delivery, Subscription};
 pub use redis;
 
 pub use crate::{cache::Cache, connection::Connection, error::Error};

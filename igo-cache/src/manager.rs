@@ -3,82 +3,43 @@
 //! bb8-redis hides both the socket's task and redis's 500 ms response time-out, which breaks every
 //! longer blocking command. So the manager is our own.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
+use futures_util::{FutureExt, future::select_ok};
 use igo_core::{
     Error, Result,
-    anyhow::{Context, anyhow, bail, ensure},
-    pool::{Sockets, bb8::ManageConnection},
+    anyhow::{Context, anyhow},
+    pool::{Sockets, bb8::ManageConnection, give_up_on_silence},
 };
 use redis::{
-    AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisResult,
-    aio::MultiplexedConnection,
+    AsyncConnectionConfig, ErrorKind, RedisError, RedisResult, Value,
+    aio::{MultiplexedConnection, PubSub, PubSubStream},
+    cmd,
 };
-use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::aws_lc_rs,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpStream, UnixStream},
+    net::{TcpStream, UnixStream, lookup_host},
+    time::{sleep, timeout},
 };
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) struct Target {
-    info: ConnectionInfo,
-    tls: Option<TlsConnector>,
-}
+use crate::url::{Address, Target};
 
-impl Target {
-    /// No message here quotes the URL, which may hold a password.
-    pub(crate) fn parse(url: &str, ca_file: Option<&Path>) -> Result<Self> {
-        const ESCAPE: &str = "percent-encode any / ? # % in the password, as in %2F";
-        let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
-        let secure = matches!(scheme, "rediss" | "valkeys");
-        // Cut short by such a character, the password's beginning would pass for a host or a port.
-        let beyond = rest.find(['/', '?', '#']).map_or("", |end| &rest[end..]);
-        ensure!(
-            scheme.contains("unix") || !beyond.contains('@'),
-            "the URL has a stray @: {ESCAPE}"
-        );
-        ensure!(!rest.ends_with("#insecure"), "#insecure is not supported: set ca_file instead");
-        ensure!(
-            secure || ca_file.is_none(),
-            "ca_file is set, so the URL must begin with rediss://"
-        );
+/// How many commands may wait to be written. Beyond that, callers queue for a place.
+const WRITE_QUEUE: usize = 1024;
+/// How long an address of the host has, before the next one is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
 
-        // TLS is ours to do, so redis gets the plain form.
-        let plain = format!("{}://{rest}", if secure { "redis" } else { scheme });
-        let info = plain.into_connection_info().map_err(|_| {
-            anyhow!(
-                "expected redis://[user:password@]host[:port][/number], rediss://… or unix:///path"
-            )
-        })?;
-        Ok(Self { info, tls: secure.then(|| connector(ca_file)).transpose()? })
-    }
-}
-
-/// The provider is named here, since rustls panics if it has to choose among several.
-fn connector(ca_file: Option<&Path>) -> Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    match ca_file {
-        None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-        Some(file) => {
-            let text = fs::read_to_string(file)
-                .with_context(|| format!("cannot read {}", file.display()))?;
-            let pem = text.trim_start_matches('\u{feff}').as_bytes();
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten())
-        }
-    };
-    ensure!(!roots.is_empty(), "found no root certificate: set ca_file to a PEM file");
-    let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
-}
+/// The server is there, and trying again would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Misconfigured(String);
 
 pub(crate) struct Link {
     pub(crate) redis: MultiplexedConnection,
@@ -87,8 +48,24 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) async fn ping(&mut self) -> RedisResult<()> {
-        redis::cmd("PING").exec_async(&mut self.redis).await
+    /// Waits for every earlier command, and shows that the server answers.
+    pub(crate) async fn ping(&self) -> RedisResult<()> {
+        match cmd("PING").exec_async(&mut self.redis.clone()).await {
+            // A user who may not ping is told so only by a server that is up and has let them in.
+            Err(error) if error.code() == Some("NOPERM") => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// `HELLO` needs no permission, and servers before Redis 6.2 have only `INFO` to tell.
+    async fn mode(&mut self) -> Option<String> {
+        if let Ok(mut facts) =
+            cmd("HELLO").query_async::<HashMap<String, Value>>(&mut self.redis).await
+        {
+            return redis::from_redis_value(facts.remove("mode")?).ok();
+        }
+        let facts: redis::InfoDict = cmd("INFO").query_async(&mut self.redis).await.ok()?;
+        facts.get("redis_mode")
     }
 }
 
@@ -98,33 +75,94 @@ impl Drop for Link {
     }
 }
 
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for S {}
+
 pub(crate) struct Manager {
-    pub(crate) target: Target,
-    pub(crate) sockets: Sockets,
+    target: Target,
+    tls: Option<TlsConnector>,
+    connect_timeout: Duration,
+    sockets: Sockets,
+    /// A mistyped URL can have its password where the host should be. So messages name the host
+    /// only once it has turned out to be one.
+    host_exists: AtomicBool,
 }
 
 impl Manager {
-    async fn dial(&self) -> Result<Link> {
-        match self.target.info.addr() {
-            ConnectionAddr::Unix(path) => self.speak(UnixStream::connect(path).await?).await,
-            ConnectionAddr::Tcp(host, port) => {
-                let stream = TcpStream::connect((host.as_str(), *port)).await?;
-                stream.set_nodelay(true)?;
-                let Some(tls) = &self.target.tls else { return self.speak(stream).await };
-                self.speak(tls.connect(ServerName::try_from(host.clone())?, stream).await?).await
-            }
-            _ => bail!("this kind of address is not supported"),
-        }
+    pub(crate) fn new(
+        (target, tls): (Target, Option<TlsConnector>),
+        connect_timeout: Duration,
+        sockets: Sockets,
+    ) -> Self {
+        Self { target, tls, connect_timeout, sockets, host_exists: AtomicBool::new(false) }
     }
 
-    async fn speak(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    ) -> Result<Link> {
+    /// Connects, and makes sure that the server holds every key itself.
+    pub(crate) async fn connect_standalone(&self) -> Result<Link> {
+        let connecting = async {
+            let mut link = self.open_link().await?;
+            match link.mode().await.as_deref() {
+                Some(mode @ ("cluster" | "sentinel")) => {
+                    let reason = format!("the server is in {mode} mode, which is not supported");
+                    Err(Misconfigured(reason).into())
+                }
+                _ => Ok(link),
+            }
+        };
+        self.within_time(connecting).await
+    }
+
+    pub(crate) async fn subscribe(&self, channel: &str) -> Result<PubSubStream> {
+        let subscribing = async {
+            let connecting = PubSub::new(&self.target.login, self.open_socket().await?);
+            let mut pubsub = connecting.await.map_err(explain)?;
+            pubsub.subscribe(channel).await.map_err(explain)?;
+            Ok(pubsub.into_on_message())
+        };
+        self.within_time(subscribing).await
+    }
+
+    /// Holds an attempt to connect to its time-out, and adds the server's address to its error.
+    async fn within_time<T>(&self, attempt: impl Future<Output = Result<T>>) -> Result<T> {
+        let late = |_| Err(anyhow!("no answer within {:?}", self.connect_timeout));
+        let outcome = timeout(self.connect_timeout, attempt).await.unwrap_or_else(late);
+        outcome.with_context(|| match &self.target.address {
+            Address::Unix(path) => path.display().to_string(),
+            Address::Tcp { host, port, .. } if self.host_exists.load(Relaxed) => {
+                format!("{host}:{port}")
+            }
+            Address::Tcp { .. } => "the URL's host".into(),
+        })
+    }
+
+    async fn open_socket(&self) -> Result<Box<dyn Socket>> {
+        let (host, port) = match &self.target.address {
+            Address::Tcp { host, port, .. } => (host, *port),
+            Address::Unix(path) => return Ok(Box::new(UnixStream::connect(path).await?)),
+        };
+        let addresses = lookup_host((host.as_str(), port)).await?;
+        self.host_exists.store(true, Relaxed);
+        let attempts = addresses.zip(0..).map(|(address, turn)| {
+            sleep(HEAD_START * turn).then(move |()| TcpStream::connect(address)).boxed()
+        });
+        let attempts = Some(Vec::from_iter(attempts)).filter(|attempts| !attempts.is_empty());
+        let (stream, _) = select_ok(attempts.context("it has no address")?).await?;
+        stream.set_nodelay(true)?;
+        give_up_on_silence(&stream)?;
+        Ok(match &self.tls {
+            Some(tls) => Box::new(tls.connect(ServerName::try_from(host.clone())?, stream).await?),
+            None => Box::new(stream),
+        })
+    }
+
+    async fn open_link(&self) -> Result<Link> {
+        let socket = self.open_socket().await?;
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let login = self.target.info.redis_settings();
-        let (redis, driver) = MultiplexedConnection::new_with_config(login, stream, config).await?;
-        let mut link = Link { redis, closed: CancellationToken::new() };
+        let config = config.set_pipeline_buffer_size(WRITE_QUEUE);
+        let connecting = MultiplexedConnection::new_with_config(&self.target.login, socket, config);
+        let (redis, driver) = connecting.await.map_err(explain)?;
+        let link = Link { redis, closed: CancellationToken::new() };
         let closed = link.closed.clone();
         let driver = async move {
             let _ended = closed.drop_guard_ref();
@@ -133,9 +171,16 @@ impl Manager {
         // Redis drops a blocked command when the socket closes, so there is nothing to interrupt.
         self.sockets.spawn(driver, async || ());
         // A server that wants a password accepts a client without one, and says so only when asked.
-        link.ping().await?;
+        link.ping().await.map_err(explain)?;
         Ok(link)
     }
+}
+
+/// redis's errors repeat their message as their source, so the chain is left out.
+fn explain(error: RedisError) -> Error {
+    let is_refusal = error.kind() == ErrorKind::AuthenticationFailed
+        || matches!(error.code(), Some("NOAUTH" | "NOPERM"));
+    if is_refusal { Misconfigured(error.to_string()).into() } else { anyhow!("{error}") }
 }
 
 impl ManageConnection for Manager {
@@ -143,12 +188,11 @@ impl ManageConnection for Manager {
     type Error = Error;
 
     async fn connect(&self) -> Result<Link> {
-        // redis's errors repeat their message as their source, so the chain is left out.
-        self.dial().await.map_err(|error| anyhow!("{}: {error}", self.target.info.addr()))
+        self.within_time(self.open_link()).await
     }
 
     async fn is_valid(&self, link: &mut Link) -> Result {
-        Ok(link.ping().await?)
+        link.ping().await.map_err(explain)
     }
 
     fn has_broken(&self, link: &mut Link) -> bool {

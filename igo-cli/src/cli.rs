@@ -9,6 +9,7 @@ use crate::{
     features::Features,
     launch::{Exec, Run, Test},
     local::Keeper,
+    migration::Migration,
     new::{New, Render},
     show_config::ShowConfig,
     vendor::Upgrade,
@@ -40,6 +41,10 @@ pub(crate) enum Igo {
     /// Run `cargo test` with throwaway servers
     #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture"]))]
     Test(Test),
+
+    /// Begin the next file in migrations/
+    #[command(after_help = examples(&["igo migration add_orders"]))]
+    Migration(Migration),
 
     /// Turn plugins on in Cargo.toml
     #[command(after_help = examples(&["igo enable db cache"]))]

@@ -10,7 +10,7 @@ use std::{
     process::{Command, ExitCode, Stdio},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::Target;
 use clap::Args;
 
@@ -59,14 +59,29 @@ impl Exec {
         let Some(script) = scripts.iter().find(|script| *name == *script.name) else {
             bail!("there is no script named {name:?}.\n{}", list(&scripts));
         };
+        let args = args.strip_prefix(&["--".into()]).unwrap_or(args);
+        if script.name == "migrate" && !args.is_empty() {
+            refuse_if_arguments_are_ignored(script)?;
+        }
         let built = self.build.binary(project, &script.name)?;
         let mut servers = Servers::start(project, &self.build, Data::Kept, env::var_os("IGO_ENV"))?;
         if script.name == "migrate" {
             servers.leave_unmigrated();
         }
-        let args = args.strip_prefix(&["--".into()]).unwrap_or(args);
         match become_app(project, &built.program, args, servers)? {}
     }
+}
+
+/// The script that the first release generated would apply the migrations even for `--help`.
+fn refuse_if_arguments_are_ignored(migrate: &Target) -> Result<()> {
+    let source = fs::read_to_string(&migrate.src_path).unwrap_or_default();
+    let reads_them = ["args", "parse"].iter().any(|word| source.contains(word));
+    ensure!(
+        reads_them || !source.contains(r#"db.migrate("migrations")"#),
+        "this project's migrate script takes no arguments, so nothing was applied. For --status, \
+         make the body of its main: igo_db::migrate_script(\"main\", \"migrations\")"
+    );
+    Ok(())
 }
 
 /// Each script with the first line of its documentation.

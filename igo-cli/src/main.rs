@@ -8,6 +8,7 @@ mod features;
 mod group;
 mod launch;
 mod local;
+mod migration;
 mod new;
 mod project;
 mod say;
@@ -36,6 +37,7 @@ fn dispatch(command: Igo) -> Result<ExitCode> {
         Igo::Run(run) => match run.run(&Project::find()?)? {},
         Igo::Exec(exec) => exec.run(&Project::find()?)?,
         Igo::Test(test) => return test.run(&Project::find()?),
+        Igo::Migration(migration) => migration.run(&Project::find()?)?,
         Igo::Enable(features) => features.switch(Project::find()?, true)?,
         Igo::Disable(features) => features.switch(Project::find()?, false)?,
         Igo::Config(config) => config.run(&Project::find()?)?,

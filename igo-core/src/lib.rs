@@ -26,6 +26,8 @@ mod handle;
 mod in_flight;
 mod lifecycle;
 mod listener;
+#[cfg(feature = "tls")]
+pub mod pem;
 mod plugin;
 #[cfg(feature = "pool")]
 pub mod pool;

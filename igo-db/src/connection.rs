@@ -6,10 +6,12 @@ use std::{
 };
 
 use igo_core::pool::Pooled;
+use tokio::time::timeout;
 use tokio_postgres::{Client, error::SqlState};
 
 use crate::{
     Error, Params,
+    error::Caller,
     manager::Manager,
     session::{Outcome, Session, may_change_session},
 };
@@ -29,36 +31,70 @@ impl Connection {
         Self { pooled: Some(pooled), dirty: true }
     }
 
-    pub(crate) fn session(&mut self) -> &mut Session {
-        self.pooled.as_mut().expect("present until the drop")
-    }
-
     /// Runs one statement outside a transaction, and gives the connection back.
     pub(crate) async fn run_alone<T: Outcome>(
         mut self,
         sql: &str,
         params: Params<'_>,
+        caller: Caller,
     ) -> Result<T, Error> {
-        let outcome = self.session().run(sql, params).await;
+        let outcome = self.run(caller, true, async |session| session.run(sql, params).await).await;
         self.dirty = outcome.is_err() || may_change_session(sql);
-        outcome.map_err(|error| self.blame(error))
+        outcome
     }
 
-    /// A statement that the close has cancelled fails as every later one will.
-    pub(crate) fn blame(&self, error: tokio_postgres::Error) -> Error {
-        let cut = error.is_closed() || error.code() == Some(&SqlState::QUERY_CANCELED);
-        match self.pooled.as_ref().map(Pooled::pool) {
-            Some(pool) if cut && pool.is_closed() => Error::Closed { pool: pool.label().into() },
-            _ => Error::Postgres(error),
+    /// Does `work` within `query_timeout`. `is_plain` says that the caller has not changed the
+    /// session, and so has not asked for it to be read-only.
+    pub(crate) async fn run<T>(
+        &mut self,
+        caller: Caller,
+        is_plain: bool,
+        work: impl AsyncFnOnce(&mut Session) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Error> {
+        let pooled = self.pooled.as_mut().expect("present until the drop");
+        let limit = pooled.pool().manager().query_timeout;
+        let working = work(pooled);
+        let outcome =
+            if limit.is_zero() { Ok(working.await) } else { timeout(limit, working).await };
+        let pool = pooled.pool();
+        let error = match outcome {
+            Ok(Ok(outcome)) => return Ok(outcome),
+            Ok(Err(error)) => error,
+            Err(_) => return Err(Error::TimedOut { pool: pool.label().into(), limit, caller }),
+        };
+        if is_plain && error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
+            Manager::leave_read_only_server(pool);
+        }
+        // A statement that the close has cancelled fails as every later one will.
+        let is_cut = error.is_closed() || error.code() == Some(&SqlState::QUERY_CANCELED);
+        Err(match is_cut && pool.is_closed() {
+            true => Error::Closed { pool: pool.label().into() },
+            false => Error::at(error, caller),
+        })
+    }
+
+    /// Closes the connection, and cancels what still runs on it.
+    pub(crate) fn discard(mut self) {
+        if let Some(pooled) = self.pooled.take() {
+            pooled.discard();
         }
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if let Some(pooled) = self.pooled.take().filter(|_| self.dirty) {
-            pooled.return_after(|session| Box::pin(session.reset()));
-        }
+        let Some(pooled) = self.pooled.take().filter(|_| self.dirty) else { return };
+        let pool = pooled.pool().clone();
+        pooled.return_after(|session| {
+            Box::pin(async move {
+                let Ok(is_read_only) = session.reset().await else { return false };
+                // This is how a fail-over shows when the borrower's errors did not pass through us.
+                if is_read_only && session.was_writable {
+                    Manager::leave_read_only_server(&pool);
+                }
+                true
+            })
+        });
     }
 }
 
@@ -72,7 +108,7 @@ impl Deref for Connection {
 
 impl DerefMut for Connection {
     fn deref_mut(&mut self) -> &mut Client {
-        &mut self.session().client
+        &mut self.pooled.as_mut().expect("present until the drop").client
     }
 }
 

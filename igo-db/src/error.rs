@@ -1,9 +1,23 @@
 //! What a query can fail with.
 
-use std::{error::Error as _, iter};
+use std::{
+    error::Error as _, iter, num::NonZeroUsize, panic::Location, ptr, sync::LazyLock,
+    time::Duration,
+};
 
 use igo_core::pool;
+use lru::LruCache;
+use parking_lot::Mutex;
 use tokio_postgres::{Row, error::SqlState};
+
+pub(crate) type Caller = &'static Location<'static>;
+
+/// The lines that ran the statements of the latest errors, by the address of each error's cause.
+///
+/// Programs match on `Error::Postgres(error)`, so that variant cannot gain a field, and
+/// tokio-postgres's error has no room for one. Its cause is boxed, and so stays put as it moves.
+static CALLERS: LazyLock<Mutex<LruCache<usize, Caller>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(const { NonZeroUsize::new(1024).unwrap() })));
 
 /// Why a query failed. `pool` reads like `Db 'main'`.
 #[derive(Debug, thiserror::Error)]
@@ -19,9 +33,25 @@ pub enum Error {
     /// `query_one` found no row or several, or `query_opt` several.
     #[error("expected one row, found {found}")]
     RowCount { found: usize },
-    /// The server refused the statement, or the connection broke.
-    #[error("{}", explain(.0))]
+    /// The statement ran for longer than `query_timeout`, and is cancelled. It may have taken effect.
+    /// A transaction in which this happens is over.
+    #[error("{pool} did not answer within {limit:?}, at {}:{}", caller.file(), caller.line())]
+    #[non_exhaustive]
+    TimedOut { pool: String, limit: Duration, caller: &'static Location<'static> },
+    /// The server refused the statement, or the connection broke. The message names the source line
+    /// that ran the statement.
+    #[error("{}{}", explain(.0), name_caller(.0))]
     Postgres(tokio_postgres::Error),
+}
+
+/// A constraint that a statement has violated, with its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Violation<'a> {
+    /// A primary key, a unique constraint or a unique index.
+    Unique(&'a str),
+    /// A foreign key, from either of its sides.
+    ForeignKey(&'a str),
 }
 
 impl Error {
@@ -32,6 +62,35 @@ impl Error {
             _ => None,
         }
     }
+
+    /// The unique or foreign-key constraint that the statement has violated, if that is the error.
+    pub fn violation(&self) -> Option<Violation<'_>> {
+        let Self::Postgres(error) = self else { return None };
+        let constraint = error.as_db_error()?.constraint().unwrap_or_default();
+        match *error.code()? {
+            SqlState::UNIQUE_VIOLATION => Some(Violation::Unique(constraint)),
+            SqlState::FOREIGN_KEY_VIOLATION | SqlState::RESTRICT_VIOLATION => {
+                Some(Violation::ForeignKey(constraint))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn at(error: tokio_postgres::Error, caller: Caller) -> Self {
+        if let Some(address) = address_of_cause(&error) {
+            CALLERS.lock().put(address, caller);
+        }
+        Self::Postgres(error)
+    }
+}
+
+fn address_of_cause(error: &tokio_postgres::Error) -> Option<usize> {
+    Some(ptr::from_ref(error.source()?).addr())
+}
+
+fn name_caller(error: &tokio_postgres::Error) -> String {
+    let caller = address_of_cause(error).and_then(|address| CALLERS.lock().get(&address).copied());
+    caller.map(|caller| format!(", at {}:{}", caller.file(), caller.line())).unwrap_or_default()
 }
 
 impl From<pool::Error> for Error {
@@ -45,6 +104,10 @@ impl From<pool::Error> for Error {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
+        // An earlier error may have had this address.
+        if let Some(address) = address_of_cause(&error) {
+            CALLERS.lock().pop(&address);
+        }
         Self::Postgres(error)
     }
 }

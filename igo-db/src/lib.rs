@@ -15,19 +15,38 @@
 //! }
 //! ```
 
+mod cancel;
 mod connection;
 mod db;
+mod driver;
 mod error;
+mod executor;
+mod listen;
 mod manager;
 mod migrate;
 mod session;
+mod settings;
+#[cfg(feature = "sqlx")]
+mod sqlx_pool;
 mod tls;
 mod transaction;
 mod url;
 
+pub use igo_core::pool::{Delivery, Subscription};
+#[cfg(feature = "sqlx")]
+pub use sqlx;
 pub use tokio_postgres::{self, Row};
 
-pub use crate::{connection::Connection, db::Db, error::Error, transaction::Transaction};
+#[cfg(feature = "sqlx")]
+pub use crate::sqlx_pool::open_sqlx;
+pub use crate::{
+    connection::Connection,
+    db::Db,
+    error::{Error, Violation},
+    executor::Executor,
+    migrate::migrate_script,
+    transaction::Transaction,
+};
 
 /// The parameters of a statement, such as `&[&id, &name]`.
 pub type Params<'a> = &'a [&'a (dyn tokio_postgres::types::ToSql + Sync)];

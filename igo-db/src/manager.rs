@@ -1,73 +1,228 @@
-//! Opening sessions, and ending them so that nothing runs on.
+//! Opening sessions: trying each of the URL's hosts in turn, as libpq does.
 //!
 //! bb8-postgres throws the socket's task away, and that task's end is the only proof that
 //! Terminate was sent. So the manager is our own.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{num::NonZeroUsize, path::Path, time::Duration};
 
 use igo_core::{
-    Error, Result,
-    anyhow::anyhow,
-    pool::{Sockets, bb8::ManageConnection},
+    Config, Error, Result,
+    anyhow::{anyhow, ensure},
+    pool::{Pool, Sockets, bb8::ManageConnection},
 };
+use parking_lot::Mutex;
 use tokio::{
+    net::lookup_host,
     sync::oneshot,
-    time::{sleep, timeout},
+    time::{Instant, timeout},
+};
+use tokio_postgres::config::SslMode;
+
+use crate::{
+    cancel::{Address, Canceller},
+    driver::{self, Listener},
+    error::explain,
+    session::{Session, last_value},
+    settings::Settings,
+    url::{Host, Role, Target},
 };
 
-use crate::{error::explain, session::Session, url::Target};
-
-/// How long the server has to end the work of a dropped session, before we just close the socket.
-const GIVING_UP: Duration = Duration::from_secs(5);
-/// A cancel that overtakes its statement does nothing, and a second statement may be queued.
-const CANCEL_AGAIN: Duration = Duration::from_millis(100);
+/// For this long after an address has timed out, it is tried last.
+const SHUNNED: Duration = Duration::from_secs(60);
 
 pub(crate) struct Manager {
-    pub(crate) target: Target,
-    pub(crate) cache_size: Option<NonZeroUsize>,
-    pub(crate) sockets: Sockets,
+    target: Target,
+    connect_timeout: Duration,
+    pub(crate) query_timeout: Duration,
+    cache_size: Option<NonZeroUsize>,
+    sockets: Sockets,
+    silent: Mutex<Vec<(Address, Instant)>>,
+}
+
+/// One search for a server that will do.
+struct Search<'a> {
+    role: Role,
+    listener: Option<&'a Listener>,
+    /// Why each address so far would not.
+    causes: Vec<String>,
 }
 
 impl Manager {
-    async fn connect_with(
-        &self,
-        config: &tokio_postgres::Config,
-    ) -> Result<Session, tokio_postgres::Error> {
-        let tls = self.target.tls.clone();
-        let (client, socket) = config.connect(tls.clone()).await?;
-        let token = client.cancel_token();
-        let cancel = move || {
-            let (token, tls) = (token.clone(), tls.clone());
-            async move { drop(token.cancel_query(tls).await) }
-        };
+    pub(crate) fn from_settings(
+        config: &Config,
+        settings: &Settings,
+    ) -> Result<impl FnOnce(Sockets) -> Self + use<>> {
+        let target = Target::parse(&settings.url);
+        let target = target.map_err(|error| settings.invalid_url(config, &error))?;
+        let connect_timeout = target.connect_timeout.unwrap_or(settings.connect_timeout);
+        let (query_timeout, cache_size) = (settings.query_timeout, settings.statement_cache);
+        let (cache_size, silent) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
+        Ok(move |sockets| Self {
+            target,
+            connect_timeout,
+            query_timeout,
+            cache_size,
+            sockets,
+            silent,
+        })
+    }
 
-        // Once the client is gone, the socket sends Terminate and ends, unless a statement still
-        // runs. Closing the socket would not stop that statement: only a cancel does.
-        let (in_use, dropped) = oneshot::channel();
-        let cancel_again = cancel.clone();
-        let abandoned = async move {
-            let _never_sent = dropped.await;
-            let cancelling = async {
-                tokio::task::yield_now().await;
-                loop {
-                    cancel_again().await;
-                    sleep(CANCEL_AGAIN).await;
-                }
-            };
-            timeout(GIVING_UP, cancelling).await
+    /// After a fail-over the old primary may keep its clients, and refuse only their writes.
+    pub(crate) fn leave_read_only_server(pool: &Pool<Self>) {
+        if matches!(pool.manager().target.role, Role::Any | Role::ReadWrite | Role::Primary) {
+            pool.retire_connections("the server is read-only");
+        }
+    }
+
+    pub(crate) async fn open(&self, listener: Option<&Listener>) -> Result<Session> {
+        let roles = match self.target.role {
+            Role::PreferStandby => vec![Role::Standby, Role::Any],
+            role => vec![role],
         };
-        let driver = async move {
-            tokio::select! {
-                biased;
-                ended = socket => if let Err(error) = ended {
-                    tracing::warn!(target: "igo", "a database connection broke: {}", explain(&error));
-                },
-                _ = abandoned => {}
+        let mut causes = Vec::new();
+        for role in roles {
+            let mut search = Search { role, listener, causes: Vec::new() };
+            match self.search(&mut search).await {
+                Some(session) => return Ok(session),
+                None => causes = search.causes,
+            }
+        }
+        causes.dedup();
+        Err(anyhow!(causes.join("; then ")))
+    }
+
+    async fn search(&self, search: &mut Search<'_>) -> Option<Session> {
+        let mut hosts: Vec<_> = self.target.hosts.iter().collect();
+        self.shuffle(&mut hosts);
+        let mut shunned = Vec::new();
+        for host in hosts {
+            let addresses = self.resolve(host).await;
+            for address in addresses.map_err(|cause| search.causes.push(cause)).unwrap_or_default()
+            {
+                if self.was_silent(&address) {
+                    shunned.push((host, address));
+                } else if let Some(session) = self.try_address(host, address, search).await {
+                    return Some(session);
+                }
+            }
+        }
+        for (host, address) in shunned {
+            if let Some(session) = self.try_address(host, address, search).await {
+                return Some(session);
+            }
+        }
+        None
+    }
+
+    async fn resolve(&self, host: &Host) -> Result<Vec<Address>, String> {
+        if let Some(address) = host.address {
+            return Ok(vec![Address::Tcp((address, host.port).into())]);
+        } else if host.is_local() {
+            let socket = Path::new(&host.name).join(format!(".s.PGSQL.{}", host.port));
+            return Ok(vec![Address::Unix(socket)]);
+        }
+        let found =
+            timeout(self.connect_timeout, lookup_host((host.name.as_str(), host.port))).await;
+        let found = found.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
+            let name = if self.target.may_name(host) { &host.name } else { "the URL's host" };
+            format!("{name}: {error}")
+        })?;
+        let mut addresses: Vec<_> = found.map(Address::Tcp).collect();
+        self.shuffle(&mut addresses);
+        Ok(addresses)
+    }
+
+    fn shuffle<T>(&self, choices: &mut [T]) {
+        if self.target.is_shuffled {
+            fastrand::shuffle(choices);
+        }
+    }
+
+    fn was_silent(&self, address: &Address) -> bool {
+        let mut silent = self.silent.lock();
+        silent.retain(|(_, since)| since.elapsed() < SHUNNED);
+        silent.iter().any(|(known, _)| known == address)
+    }
+
+    async fn try_address(
+        &self,
+        host: &Host,
+        address: Address,
+        search: &mut Search<'_>,
+    ) -> Option<Session> {
+        let opening = async {
+            let session = self.log_in(host, &address, search.listener).await?;
+            check_role(&session, search.role).await?;
+            Ok::<_, Error>(session)
+        };
+        let cause = match timeout(self.connect_timeout, opening).await {
+            Ok(Ok(session)) => return Some(session),
+            Ok(Err(error)) => self.target.redact(format!("{error:#}")),
+            Err(_) => {
+                self.silent.lock().push((address, Instant::now()));
+                format!("no answer within {:?}", self.connect_timeout)
             }
         };
-        self.sockets.spawn(driver, cancel);
-        Ok(Session::new(client, self.cache_size, in_use))
+        search.causes.push(format!("{} port {}: {cause}", host.name, host.port));
+        None
     }
+
+    async fn log_in(
+        &self,
+        host: &Host,
+        address: &Address,
+        listener: Option<&Listener>,
+    ) -> Result<Session> {
+        let (mut config, mut causes) = (self.target.config(host)?, Vec::new());
+        let modes = match address {
+            Address::Tcp(address) => {
+                config.hostaddr(address.ip());
+                self.target.ssl_modes
+            }
+            Address::Unix(_) => &[SslMode::Disable],
+        };
+        for mode in modes {
+            let (client, socket) =
+                match config.ssl_mode(*mode).connect(self.target.tls.clone()).await {
+                    Ok(connected) => connected,
+                    Err(error) => {
+                        causes.push(explain(&error));
+                        continue;
+                    }
+                };
+            // Servers before PostgreSQL 14 do not say.
+            let is_off = |name| socket.parameter(name) == Some("off");
+            let is_writable = is_off("in_hot_standby") && is_off("default_transaction_read_only");
+            let canceller = Canceller {
+                token: client.cancel_token(),
+                address: address.clone(),
+                host: host.name.clone(),
+                tls: self.target.tls.clone(),
+            };
+            let (in_use, dropped) = oneshot::channel();
+            let driver = driver::drive(socket, listener.cloned(), dropped, canceller.clone());
+            self.sockets.spawn(driver, move || canceller.clone().cancel());
+            return Ok(Session::new(client, is_writable, self.cache_size, in_use));
+        }
+        causes.dedup();
+        Err(anyhow!(causes.join("; then: ")))
+    }
+}
+
+async fn check_role(session: &Session, role: Role) -> Result {
+    const READ_ONLY: &str = "SELECT current_setting('transaction_read_only')::bool";
+    const STANDBY: &str = "SELECT pg_catalog.pg_is_in_recovery()";
+    let (question, wanted, otherwise) = match role {
+        Role::Any | Role::PreferStandby => return Ok(()),
+        Role::ReadWrite => (READ_ONLY, "f", "read-only"),
+        Role::ReadOnly => (READ_ONLY, "t", "not read-only"),
+        Role::Primary => (STANDBY, "f", "a standby"),
+        Role::Standby => (STANDBY, "t", "not a standby"),
+    };
+    let answers =
+        session.client.simple_query(question).await.map_err(|it| anyhow!(explain(&it)))?;
+    ensure!(last_value(&answers) == Some(wanted), "the server is {otherwise}");
+    Ok(())
 }
 
 impl ManageConnection for Manager {
@@ -75,15 +230,7 @@ impl ManageConnection for Manager {
     type Error = Error;
 
     async fn connect(&self) -> Result<Session> {
-        let mut causes = Vec::new();
-        for config in &self.target.attempts {
-            match self.connect_with(config).await {
-                Ok(session) => return Ok(session),
-                Err(error) => causes.push(explain(&error)),
-            }
-        }
-        causes.dedup();
-        Err(anyhow!("{}: {}", self.target.place, causes.join("; then: ")))
+        self.open(None).await
     }
 
     async fn is_valid(&self, session: &mut Session) -> Result {

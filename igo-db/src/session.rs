@@ -1,11 +1,12 @@
 //! One session on the server, and the statements that are prepared in it.
 
-use std::{error::Error as _, num::NonZeroUsize};
+use std::{error::Error as _, num::NonZeroUsize, pin::pin};
 
+use futures_util::TryStreamExt;
 use lru::LruCache;
 use tokio::sync::oneshot;
 use tokio_postgres::{
-    Client, Error, Row, Statement,
+    Client, Error, Row, RowStream, SimpleQueryMessage, Statement,
     error::SqlState,
     types::{ToSql, Type, WrongType},
 };
@@ -14,11 +15,15 @@ use crate::Params;
 
 /// `DISCARD ALL`, but for the prepared statements. `BEGIN` comes first since the client cannot see
 /// whether a transaction is open, and a lone `ROLLBACK` would put a warning in the server's log.
+/// The last statement tells whether the server is read-only.
 const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; \
-    RESET ALL; UNLISTEN *; SELECT pg_advisory_unlock_all(); DISCARD TEMP";
+    RESET ALL; UNLISTEN *; SELECT pg_advisory_unlock_all(); DISCARD TEMP; \
+    SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool";
 
 pub(crate) struct Session {
     pub(crate) client: Client,
+    /// The server said, when the session began, that it takes writes.
+    pub(crate) was_writable: bool,
     statements: Option<LruCache<Box<str>, Statement>>,
     /// Dropped after the client, which tells the socket's task that nobody waits for an answer.
     _in_use: oneshot::Sender<()>,
@@ -27,10 +32,11 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new(
         client: Client,
+        was_writable: bool,
         cache_size: Option<NonZeroUsize>,
         in_use: oneshot::Sender<()>,
     ) -> Self {
-        Self { client, statements: cache_size.map(LruCache::new), _in_use: in_use }
+        Self { client, was_writable, statements: cache_size.map(LruCache::new), _in_use: in_use }
     }
 
     /// Runs a statement outside a transaction.
@@ -43,41 +49,55 @@ impl Session {
             return Box::pin(self.run_unnamed(sql, params)).await;
         };
         if let Some(statement) = statements.get(sql) {
-            match T::prepared(&self.client, statement, params).await {
-                // It has had no effect, so it is safe to prepare and run it again.
-                Err(error) if is_stale(&error) => drop(statements.pop(sql)),
-                outcome => return outcome,
+            match bind(&self.client, statement, params).await {
+                Ok(rows) => return T::collect(rows).await,
+                // The statement has not begun to run, so running it now is not running it twice.
+                Err(error) if is_stale(&error) => {
+                    statements.pop(sql);
+                    self.client.clear_type_cache();
+                }
+                Err(error) => return Err(error),
             }
         }
-        let statement = self.prepare(sql).await?;
-        T::prepared(&self.client, &statement, params).await
+        Box::pin(self.prepare_and_run(sql, params)).await
     }
 
-    /// A stale plan would abort the transaction, so only the parameters' types are reused here.
+    /// A stale plan would abort the transaction, so no cached statement is run here.
+    ///
+    /// One round trip is enough where no rows are read and the parameters' types cannot have been
+    /// dropped. With rows it is not: if a column's type were new to the connection, tokio-postgres
+    /// would look it up behind a result that it is not reading, and wait for ever.
     pub(crate) async fn run_in_transaction<T: Outcome>(
         &mut self,
         sql: &str,
         params: Params<'_>,
     ) -> Result<T, Error> {
         let cached = self.statements.as_mut().and_then(|statements| statements.get(sql));
-        let types = match cached {
-            Some(statement) if statement.params().len() == params.len() => {
-                statement.params().to_vec()
+        let types = cached.map_or(Vec::new(), |statement| statement.params().to_vec());
+        let is_built_in = |kind: &Type| Type::from_oid(kind.oid()).is_some();
+        if !T::HAS_ROWS && types.len() == params.len() && types.iter().all(is_built_in) {
+            match self.run_typed(sql, params, types).await {
+                // The client found that, and has sent nothing.
+                Err(error) if is_wrong_type(&error) => {}
+                Ok(outcome) => return Ok(outcome),
+                Err(error) => {
+                    self.statements.as_mut().map(|statements| statements.pop(sql));
+                    return Err(error);
+                }
             }
-            _ if params.is_empty() => Vec::new(),
-            _ => self.prepare(sql).await?.params().to_vec(),
-        };
-        let outcome = self.run_typed(sql, params, types).await;
-        if let (Err(_), Some(statements)) = (&outcome, &mut self.statements) {
-            statements.pop(sql);
         }
-        outcome
+        if self.statements.is_some() {
+            return self.prepare_and_run(sql, params).await;
+        }
+        // Rows keep their statement open. Behind PgBouncer it must be closed in this transaction.
+        let types = self.client.prepare(sql).await?.params().to_vec();
+        self.run_typed(sql, params, types).await
     }
 
     /// Behind PgBouncer, only a transaction keeps two messages on one server connection.
     async fn run_unnamed<T: Outcome>(&mut self, sql: &str, params: Params<'_>) -> Result<T, Error> {
         let mut types = Vec::new();
-        if !params.is_empty() {
+        if T::HAS_ROWS || !params.is_empty() {
             self.client.batch_execute("BEGIN").await?;
             types = self.client.prepare(sql).await?.params().to_vec();
             self.client.batch_execute("COMMIT").await?;
@@ -92,45 +112,67 @@ impl Session {
         types: Vec<Type>,
     ) -> Result<T, Error> {
         if types.len() != params.len() {
-            // Only this way of running it says so, and it sends nothing.
-            return T::prepared(&self.client, &self.client.prepare(sql).await?, params).await;
+            // Let tokio-postgres report the wrong number of parameters, before it runs anything.
+            let statement = self.client.prepare(sql).await?;
+            return T::collect(bind(&self.client, &statement, params).await?).await;
         }
         let typed: Vec<_> = params.iter().copied().zip(types).collect();
         T::unnamed(&self.client, sql, &typed).await
     }
 
-    async fn prepare(&mut self, sql: &str) -> Result<Statement, Error> {
+    async fn prepare_and_run<T: Outcome>(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<T, Error> {
         let statement = self.client.prepare(sql).await?;
         if let Some(statements) = &mut self.statements {
             statements.put(sql.into(), statement.clone());
         }
-        Ok(statement)
+        T::collect(bind(&self.client, &statement, params).await?).await
     }
 
-    /// Waits for whatever still runs, undoes what a borrower may have left, and tells if it could.
-    pub(crate) async fn reset(&mut self) -> bool {
-        match self.client.batch_execute(RESET).await {
+    /// Waits for whatever still runs, and undoes what a borrower may have left. Tells whether the
+    /// server is read-only.
+    pub(crate) async fn reset(&mut self) -> Result<bool, Error> {
+        let answers = match self.client.simple_query(RESET).await {
             Err(error) if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
-                self.client.batch_execute(&format!("ROLLBACK; {RESET}")).await.is_ok()
+                self.client.simple_query(&format!("ROLLBACK; {RESET}")).await?
             }
-            outcome => outcome.is_ok(),
-        }
+            answers => answers?,
+        };
+        Ok(last_value(&answers) == Some("t"))
     }
 }
 
-/// Whether the schema has changed under a prepared statement, or the server has forgotten it.
+/// The first column of the last row.
+pub(crate) fn last_value(answers: &[SimpleQueryMessage]) -> Option<&str> {
+    answers.iter().rev().find_map(|answer| match answer {
+        SimpleQueryMessage::Row(row) => Some(row.get(0)),
+        _ => None,
+    })?
+}
+
+/// Resolves once the server has planned the statement. An error from this came before it ran.
+fn bind(
+    client: &Client,
+    statement: &Statement,
+    params: Params<'_>,
+) -> impl Future<Output = Result<RowStream, Error>> + Send {
+    client.query_raw(statement, params.iter().copied())
+}
+
+/// Whether the schema may have changed under a prepared statement, or the server has forgotten it.
+/// A parameter whose type was dropped gives an internal error, of class `XX`.
 fn is_stale(error: &Error) -> bool {
-    const CODES: [SqlState; 4] = [
-        SqlState::FEATURE_NOT_SUPPORTED,
-        SqlState::INVALID_SQL_STATEMENT_NAME,
-        SqlState::DATATYPE_MISMATCH,
-        SqlState::UNDEFINED_FUNCTION,
-    ];
-    match error.as_db_error() {
-        // With a context, it comes from inside a procedure, which may have committed something.
-        Some(refusal) => CODES.contains(refusal.code()) && refusal.where_().is_none(),
-        None => error.source().is_some_and(|cause| cause.is::<WrongType>()),
-    }
+    let is_about_schema = |code: &SqlState| {
+        ["0A", "26", "42", "XX", "22P03"].iter().any(|class| code.code().starts_with(class))
+    };
+    error.code().is_some_and(is_about_schema) || is_wrong_type(error)
+}
+
+fn is_wrong_type(error: &Error) -> bool {
+    error.source().is_some_and(|cause| cause.is::<WrongType>())
 }
 
 /// Whether a statement is anything but plain reading and writing: a `BEGIN` or a `SET`, say.
@@ -145,11 +187,9 @@ type Typed<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 /// What a statement gives: its rows, or their number.
 pub(crate) trait Outcome: Sized + Send {
-    fn prepared(
-        client: &Client,
-        statement: &Statement,
-        params: Params<'_>,
-    ) -> impl Future<Output = Result<Self, Error>> + Send;
+    const HAS_ROWS: bool;
+
+    fn collect(rows: RowStream) -> impl Future<Output = Result<Self, Error>> + Send;
 
     fn unnamed(
         client: &Client,
@@ -159,12 +199,10 @@ pub(crate) trait Outcome: Sized + Send {
 }
 
 impl Outcome for Vec<Row> {
-    async fn prepared(
-        client: &Client,
-        statement: &Statement,
-        params: Params<'_>,
-    ) -> Result<Self, Error> {
-        client.query(statement, params).await
+    const HAS_ROWS: bool = true;
+
+    fn collect(rows: RowStream) -> impl Future<Output = Result<Self, Error>> + Send {
+        rows.try_collect()
     }
 
     async fn unnamed(client: &Client, sql: &str, params: Typed<'_>) -> Result<Self, Error> {
@@ -173,12 +211,12 @@ impl Outcome for Vec<Row> {
 }
 
 impl Outcome for u64 {
-    async fn prepared(
-        client: &Client,
-        statement: &Statement,
-        params: Params<'_>,
-    ) -> Result<Self, Error> {
-        client.execute(statement, params).await
+    const HAS_ROWS: bool = false;
+
+    async fn collect(rows: RowStream) -> Result<Self, Error> {
+        let mut rows = pin!(rows);
+        while rows.try_next().await?.is_some() {}
+        Ok(rows.rows_affected().unwrap_or(0))
     }
 
     async fn unnamed(client: &Client, sql: &str, params: Typed<'_>) -> Result<Self, Error> {

@@ -1,10 +1,11 @@
 //! `sslmode` and its companions, with libpq's meanings.
 
-use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
+use std::{env, sync::Arc};
 
 use igo_core::{
     Result,
     anyhow::{Context, bail, ensure},
+    pem,
 };
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -13,11 +14,13 @@ use rustls::{
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
     crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::url::Keys;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 enum Mode {
@@ -35,11 +38,12 @@ pub(crate) struct Tls {
     mode: Mode,
     root: Option<String>,
     identity: Option<(String, String)>,
+    withholds_name: bool,
 }
 
 impl Tls {
     /// Takes out the keys that tokio-postgres would refuse.
-    pub(crate) fn take_from(keys: &mut BTreeMap<String, String>) -> Result<Self> {
+    pub(crate) fn take_from(keys: &mut Keys) -> Result<Self> {
         let root = keys.remove("sslrootcert");
         let system = root.as_deref() == Some("system");
         let mode = match keys.remove("sslmode").as_deref() {
@@ -59,9 +63,19 @@ impl Tls {
             !system || mode == Mode::VerifyFull,
             "sslrootcert=system needs sslmode=verify-full"
         );
+        let demands_tls = matches!(mode, Mode::Require | Mode::VerifyCa | Mode::VerifyFull);
+        ensure!(
+            demands_tls || keys.get("sslnegotiation").is_none_or(|how| how != "direct"),
+            "sslnegotiation=direct needs sslmode=require, verify-ca or verify-full"
+        );
+        let withholds_name = match keys.remove("sslsni").as_deref() {
+            None | Some("1") => false,
+            Some("0") => true,
+            Some(_) => bail!("sslsni must be 0 or 1"),
+        };
         let (certificate, key) = (keys.remove("sslcert"), keys.remove("sslkey"));
         ensure!(certificate.is_some() == key.is_some(), "sslcert and sslkey go together");
-        Ok(Self { mode, root, identity: certificate.zip(key) })
+        Ok(Self { mode, root, identity: certificate.zip(key), withholds_name })
     }
 
     /// A mode that demands TLS has no second choice.
@@ -88,12 +102,13 @@ impl Tls {
         let mut config = match &self.identity {
             None => builder.with_no_client_auth(),
             Some((certificate, key)) => builder.with_client_auth_cert(
-                certificates(certificate.into()).context("cannot read sslcert")?,
-                PrivateKeyDer::from_pem_file(key).context("cannot read sslkey")?,
+                pem::certificates(certificate).context("sslcert")?,
+                pem::private_key(key).context("sslkey")?,
             )?,
         };
         // `sslnegotiation=direct` needs it.
         config.alpn_protocols = vec![b"postgresql".into()];
+        config.enable_sni = !self.withholds_name;
         Ok(MakeRustlsConnect::new(config))
     }
 
@@ -105,8 +120,8 @@ impl Tls {
             (_, Some("system"), _) | (Mode::VerifyFull, None, None) => {
                 rustls_native_certs::load_native_certs().certs
             }
-            (_, Some(file), _) => certificates(file.into()).context("cannot read sslrootcert")?,
-            (_, None, Some(file)) => certificates(file)?,
+            (_, Some(file), _) => pem::certificates(file).context("sslrootcert")?,
+            (_, None, Some(file)) => pem::certificates(file)?,
             (Mode::VerifyCa, None, None) => bail!("sslmode=verify-ca needs sslrootcert"),
             (_, None, None) => return Ok(None),
         };
@@ -115,15 +130,6 @@ impl Tls {
         ensure!(!roots.is_empty(), "found no root certificate: set sslrootcert to a PEM file");
         Ok(Some(roots))
     }
-}
-
-fn certificates(file: PathBuf) -> Result<Vec<CertificateDer<'static>>> {
-    let read = || -> Result<_> {
-        let text = std::fs::read_to_string(&file)?;
-        let pem = text.trim_start_matches('\u{feff}').as_bytes();
-        Ok(CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?)
-    };
-    read().with_context(|| file.display().to_string())
 }
 
 /// Checks as much as the mode asks for. The handshake's own signatures are always checked.

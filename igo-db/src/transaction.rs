@@ -1,11 +1,14 @@
 //! A transaction that owns its connection.
 
+use std::{panic::Location, time::Duration};
+
+use futures_util::FutureExt;
 use tokio_postgres::Row;
 
 use crate::{
     Connection, Error, Params,
-    error::{at_most_one, exactly_one},
-    session::{Outcome, may_change_session},
+    error::{Caller, at_most_one, exactly_one},
+    session::{Outcome, Session, may_change_session},
 };
 
 /// An open transaction, from [`Db::transaction`](crate::Db::transaction). Dropping it rolls back.
@@ -21,56 +24,121 @@ use crate::{
 #[derive(Debug)]
 #[must_use = "a transaction rolls back unless it is committed"]
 pub struct Transaction {
-    connection: Connection,
+    state: State,
     changed_session: bool,
 }
 
+#[derive(Debug)]
+enum State {
+    Open(Connection),
+    /// The late statement might still succeed, so the connection has been closed under it.
+    TimedOut {
+        pool: String,
+        limit: Duration,
+        caller: Caller,
+    },
+}
+
 impl Transaction {
-    pub(crate) async fn begin(connection: Connection) -> Result<Self, Error> {
-        connection.batch_execute("BEGIN").await.map_err(|error| connection.blame(error))?;
-        Ok(Self { connection, changed_session: false })
+    pub(crate) async fn begin(connection: Connection, caller: Caller) -> Result<Self, Error> {
+        let mut transaction = Self { state: State::Open(connection), changed_session: false };
+        transaction.command("BEGIN", caller).await?;
+        Ok(transaction)
     }
 
     /// Runs one statement and gives its rows.
-    pub async fn query(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
-        self.run(sql, params).await
+    #[track_caller]
+    pub fn query(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Vec<Row>, Error>> + Send {
+        self.statement(sql, params, Location::caller())
     }
 
     /// Runs one statement that gives exactly one row.
-    pub async fn query_one(&mut self, sql: &str, params: Params<'_>) -> Result<Row, Error> {
-        exactly_one(self.run(sql, params).await?)
+    #[track_caller]
+    pub fn query_one(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Row, Error>> + Send {
+        self.query(sql, params).map(|rows| exactly_one(rows?))
     }
 
     /// Runs one statement that gives one row or none.
-    pub async fn query_opt(&mut self, sql: &str, params: Params<'_>) -> Result<Option<Row>, Error> {
-        at_most_one(self.run(sql, params).await?)
+    #[track_caller]
+    pub fn query_opt(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Option<Row>, Error>> + Send {
+        self.query(sql, params).map(|rows| at_most_one(rows?))
     }
 
     /// Runs one statement and gives the number of rows that it changed.
-    pub async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64, Error> {
-        self.run(sql, params).await
+    #[track_caller]
+    pub fn execute(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<u64, Error>> + Send {
+        self.statement(sql, params, Location::caller())
     }
 
     /// Commits. Fails if an earlier statement has failed, since the server then rolls back.
-    pub async fn commit(self) -> Result<(), Error> {
+    #[track_caller]
+    pub fn commit(self) -> impl Future<Output = Result<(), Error>> + Send {
         // A bare COMMIT of a failed transaction would report success.
-        self.end("SELECT 1; COMMIT").await
+        self.end("SELECT 1; COMMIT", Location::caller())
     }
 
     /// Rolls back, and waits for that.
-    pub async fn rollback(self) -> Result<(), Error> {
-        self.end("ROLLBACK").await
+    #[track_caller]
+    pub fn rollback(self) -> impl Future<Output = Result<(), Error>> + Send {
+        let (is_open, caller) = (matches!(self.state, State::Open(_)), Location::caller());
+        async move { if is_open { self.end("ROLLBACK", caller).await } else { Ok(()) } }
     }
 
-    async fn run<T: Outcome>(&mut self, sql: &str, params: Params<'_>) -> Result<T, Error> {
+    async fn statement<T: Outcome>(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+        caller: Caller,
+    ) -> Result<T, Error> {
         self.changed_session |= may_change_session(sql);
-        let outcome = self.connection.session().run_in_transaction(sql, params).await;
-        outcome.map_err(|error| self.connection.blame(error))
+        self.run(caller, async |session| session.run_in_transaction(sql, params).await).await
     }
 
-    async fn end(mut self, sql: &str) -> Result<(), Error> {
-        self.connection.batch_execute(sql).await.map_err(|error| self.connection.blame(error))?;
-        self.connection.dirty = self.changed_session;
+    async fn end(mut self, sql: &str, caller: Caller) -> Result<(), Error> {
+        self.command(sql, caller).await?;
+        if let State::Open(connection) = &mut self.state {
+            connection.dirty = self.changed_session;
+        }
         Ok(())
+    }
+
+    async fn command(&mut self, sql: &str, caller: Caller) -> Result<(), Error> {
+        self.run(caller, async |session| session.client.batch_execute(sql).await).await
+    }
+
+    async fn run<T>(
+        &mut self,
+        caller: Caller,
+        work: impl AsyncFnOnce(&mut Session) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Error> {
+        let outcome = match &mut self.state {
+            State::Open(connection) => connection.run(caller, !self.changed_session, work).await,
+            State::TimedOut { pool, limit, caller } => {
+                return Err(Error::TimedOut { pool: pool.clone(), limit: *limit, caller });
+            }
+        };
+        if let Err(Error::TimedOut { pool, limit, caller }) = &outcome {
+            let over = State::TimedOut { pool: pool.clone(), limit: *limit, caller };
+            if let State::Open(connection) = std::mem::replace(&mut self.state, over) {
+                connection.discard();
+            }
+        }
+        outcome
     }
 }

@@ -3,11 +3,13 @@
 use std::time::{Duration, Instant};
 
 use bb8_postgres::{PostgresConnectionManager, bb8, tokio_postgres::NoTls};
-use bb8_redis::{RedisConnectionManager, redis::AsyncCommands};
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use igo_cache::Cache;
+use igo_cache::{
+    Cache,
+    redis::{self, AsyncCommands},
+};
 use igo_core::{App, Config};
-use igo_db::Db;
+use igo_db::{Db, sqlx};
 use igo_tests::{Postgres, Redis};
 use tokio::{runtime::Runtime, task::JoinSet};
 
@@ -16,12 +18,12 @@ use crate::{
     table::{heading, medians, row},
 };
 
-/// igo's default, and bb8's.
+/// The default of igo, sqlx and bb8.
 const POOL_SIZE: usize = 10;
 const SQL: &str = "select name from items where id = $1";
 
-/// One sample of a rate.
-type Subject = Box<dyn Fn() -> LocalBoxFuture<'static, f64>>;
+/// One sample of a rate, from this many tasks.
+type Subject = Box<dyn Fn(usize) -> LocalBoxFuture<'static, f64>>;
 
 pub(crate) fn measure() {
     let (postgres, redis, runtime) = (Postgres::start(), Redis::start(), Runtime::new().unwrap());
@@ -34,17 +36,23 @@ pub(crate) fn measure() {
         async |app: &mut App| Ok((Db::open(app, "main").await?, Cache::open(app, "main").await?));
     let opening = App::configure(config.set("cache.main.url", redis.url()), open);
     let (_app, (db, cache)) = runtime.block_on(opening).unwrap();
-    let sample = |subject: &Subject| [runtime.block_on(subject())];
+    let with = |tasks| {
+        let runtime = &runtime;
+        move |subject: &Subject| [runtime.block_on(subject(tasks))]
+    };
 
-    heading(&["igo-db", "bb8-postgres", "deadpool-postgres"]);
-    let [rates] = medians(151, &runtime.block_on(databases(db, postgres.url())), sample);
+    heading(&["igo-db", "deadpool-postgres", "sqlx", "bb8-postgres"]);
+    let [rates] = medians(151, &runtime.block_on(databases(db, postgres.url())), with(CLIENTS));
     row("One-row queries per second", 0, &rates);
-    heading(&["igo-cache", "bb8-redis"]);
-    let [rates] = medians(151, &runtime.block_on(caches(cache, redis.url())), sample);
-    row("`GET`s per second", 0, &rates);
+    heading(&["igo-cache", "redis, multiplexed"]);
+    let caches = runtime.block_on(caches(cache, redis.url()));
+    for tasks in [CLIENTS, 256] {
+        let [rates] = medians(151, &caches, with(tasks));
+        row(&format!("`GET`s per second from {tasks} tasks"), 0, &rates);
+    }
 }
 
-async fn databases(db: Db, url: String) -> [Subject; 3] {
+async fn databases(db: Db, url: String) -> [Subject; 4] {
     let manager = PostgresConnectionManager::new(url.parse().unwrap(), NoTls);
     let bb8 = bb8::Pool::builder().build(manager).await.unwrap();
     let manager = deadpool_postgres::Manager::new(url.parse().unwrap(), NoTls);
@@ -53,22 +61,25 @@ async fn databases(db: Db, url: String) -> [Subject; 3] {
         subject(db, async |db| {
             db.query_one(SQL, &[&7]).await.unwrap();
         }),
-        subject(bb8, async |pool| {
-            pool.get().await.unwrap().query_one(SQL, &[&7]).await.unwrap();
-        }),
         subject(deadpool, async |pool| {
             let client = pool.get().await.unwrap();
             client.query_one(&client.prepare_cached(SQL).await.unwrap(), &[&7]).await.unwrap();
+        }),
+        subject(sqlx::PgPool::connect(&url).await.unwrap(), async |pool| {
+            sqlx::query(SQL).bind(7).fetch_one(&pool).await.unwrap();
+        }),
+        subject(bb8, async |pool| {
+            pool.get().await.unwrap().query_one(SQL, &[&7]).await.unwrap();
         }),
     ]
 }
 
 async fn caches(cache: Cache, url: String) -> [Subject; 2] {
-    let bb8 = bb8::Pool::builder().build(RedisConnectionManager::new(url).unwrap()).await.unwrap();
+    let client = redis::Client::open(url).unwrap();
     [
         subject(cache, async |cache| assert_eq!(cache.get("answer").await.unwrap(), Some(42))),
-        subject(bb8, async |pool| {
-            assert_eq!(pool.get().await.unwrap().get::<_, u8>("answer").await.unwrap(), 42);
+        subject(client.get_multiplexed_async_connection().await.unwrap(), async |mut redis| {
+            assert_eq!(redis.get::<_, u8>("answer").await.unwrap(), 42);
         }),
     ]
 }
@@ -87,13 +98,13 @@ where
         }
         done
     };
-    let rate = async move |pool: P| {
+    let rate = async move |pool: P, tasks: usize| {
         let began = Instant::now();
-        let tasks: JoinSet<_> = (0..CLIENTS).map(|_| task(pool.clone(), began)).collect();
+        let tasks: JoinSet<_> = (0..tasks).map(|_| task(pool.clone(), began)).collect();
         f64::from(tasks.join_all().await.iter().sum::<u32>()) / began.elapsed().as_secs_f64()
     };
-    Box::new(move || {
+    Box::new(move |tasks| {
         let pool = pool.clone();
-        async move { rate(pool).await }.boxed_local()
+        async move { rate(pool, tasks).await }.boxed_local()
     })
 }

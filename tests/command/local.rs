@@ -50,7 +50,11 @@ fn add_note(address: SocketAddr) {
 fn the_first_run_needs_no_set_up_and_a_script_shares_its_servers() {
     let workshop = fresh();
     let (mut app, address) = run(&workshop, &[("IGO_SHUTDOWN__DELAY", "2s")]);
-    let sockets = app.wait_for("postgres://igo@/postgres?host=");
+    let sockets = app.wait_for("postgres:///postgres?user=igo&host=");
+    let url = format!("postgres:///postgres?user=igo&host={sockets}");
+    assert_eq!(succeed(workshop.command("psql", "-XAtc").args(["select user", &url])), "igo\n");
+    let for_sqlx: igo_db::sqlx::postgres::PgConnectOptions = url.parse().unwrap();
+    assert_eq!((for_sqlx.get_username(), for_sqlx.get_socket()), ("igo", Some(&(&sockets).into())));
     let private = Path::new(&sockets).parent().unwrap();
     assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     add_note(address);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::{FutureExt, future::join_all};
 use igo_cache::{
     Cache, Error,
     redis::{AsyncCommands, cmd},
@@ -127,5 +128,82 @@ fn tls_checks_the_certificate_and_a_failed_start_gives_the_true_cause_and_no_pas
     ] {
         let error = open(&url, config).err().unwrap().to_string();
         assert!(error.contains(cause) && !error.contains("hush"), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn plain_commands_share_one_connection_whatever_is_borrowed() {
+    let redis = Redis::start();
+    let app = open(&redis.url(), settings()).unwrap();
+    let cache = &app.state;
+    app.run(async {
+        let _the_whole_pool = cache.connection().await.unwrap();
+        let round_trip = async |number: u32| {
+            cache.set(&number.to_string(), &number, HOUR).await.unwrap();
+            cache.get::<u32>(&number.to_string()).await.unwrap().unwrap()
+        };
+        assert_eq!(join_all((0..2000).map(round_trip)).await, Vec::from_iter(0..2000));
+    });
+    clients(&redis, "connected_clients:3");
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_close_waits_for_a_command_in_flight_and_names_one_that_it_cuts() {
+    for (pause, is_cut) in [("1500", false), ("600000", true)] {
+        let redis = Redis::start();
+        let config = settings().set("cache.main.command_timeout", "1h");
+        let limit = if is_cut { "3s" } else { "1m" };
+        let app = open(&redis.url(), config.set("shutdown.timeouts.cache_main", limit)).unwrap();
+        redis.command(&format!("CLIENT PAUSE {pause} WRITE"));
+        let mut storing = Box::pin(app.state.set("key", &1, HOUR));
+        assert!(app.run(async { storing.as_mut().now_or_never() }).is_none());
+
+        let (stored, report) = app.run(async { tokio::join!(storing, app.app.shutdown()) });
+        if is_cut {
+            assert!(matches!(stored, Err(Error::Closed { .. })));
+            assert_has(&report.failures[0].message, &["1 command(s) ran", file!()]);
+        } else {
+            assert!(stored.is_ok() && report.is_clean());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_user_without_ping_and_a_client_certificate_can_connect() {
+    let redis = Redis::start_with(
+        "user app on >hush ~* +@read +@write\ntls-auth-clients yes\ntls-ca-cert-file ca.crt",
+    );
+    let url = format!("redis://app:hush@localhost:{}?ssl=true", redis.secure.port());
+    let file = |name| redis.folder.path().join(name).display().to_string();
+    let trusting = settings().set("cache.main.ca_file", file("ca.crt"));
+    assert!(open(&url, trusting.clone()).is_err());
+
+    let config = trusting.set("cache.main.cert_file", file("server.crt"));
+    let app = open(&url, config.set("cache.main.key_file", file("server.key"))).unwrap();
+    app.run(app.state.set("key", &1, HOUR)).unwrap();
+    app.run(app.state.connection()).unwrap();
+    assert!(app.run(app.app.check(HOUR))[0].1.is_ok());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn the_database_in_the_query_is_used_and_a_cluster_node_or_a_wrong_password_stops_any_start() {
+    let redis = Redis::start();
+    let app = open(&format!("{}?db=3", redis.url()), settings()).unwrap();
+    app.run(app.state.set("key", &1, HOUR)).unwrap();
+    assert_eq!(redis.command("-n 3 GET key"), "1");
+
+    let bus = free_address().port();
+    let node = Redis::start_with(&format!("cluster-enabled yes\ncluster-port {bus}"));
+    for (url, cause) in
+        [(node.url(), "cluster mode"), (redis.url().replace("hush", "x"), "WRONGPASS")]
+    {
+        assert_has(&open(&url, settings()).err().unwrap().to_string(), &[cause]);
+        // An optional cache waits only a second for its answer, which a stalled machine may miss.
+        let optional = settings().set("cache.main.required", false);
+        eventually("it is refused", || open(&url, optional.clone()).is_err());
     }
 }

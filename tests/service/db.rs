@@ -147,6 +147,26 @@ fn a_dropped_query_is_cancelled_on_the_server() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn dropped_queries_are_cancelled_through_pgbouncer_and_over_tls() {
+    let postgres = Postgres::start_with_tls();
+    let (_bouncer, through_bouncer) = postgres.bouncer();
+    for url in [&through_bouncer, &postgres.url()].repeat(3) {
+        let config = settings().set("db.main.url", url).set("db.main.statement_cache", 0);
+        let app = Embedded::try_start(config, async |app| Db::open(app, "main").await).unwrap();
+        let db = app.state.clone();
+        let sleep = async move {
+            join_all([(); 2].map(|()| db.execute("select pg_sleep(600)", &[]))).await
+        };
+        let queries = app.runtime.spawn(sleep);
+        eventually("they run", || postgres.sessions(SLEEPING) == 2);
+        queries.abort();
+        eventually("they are cancelled", || postgres.sessions(SLEEPING) == 0);
+        app.run(app.state.execute("select 1", &[])).unwrap();
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn the_close_wakes_waiters_cancels_what_runs_names_its_line_and_refuses_later_queries() {
     let postgres = Postgres::start();

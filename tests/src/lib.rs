@@ -7,6 +7,7 @@ mod load;
 #[cfg(doctest)]
 mod manual;
 mod process;
+mod relay;
 mod release;
 mod stores;
 mod wire;
@@ -25,6 +26,7 @@ pub use crate::{
     frames::{Frame, Frames, Kind},
     load::{Load, Tally},
     process::{Process, succeed},
+    relay::Relay,
     release::{Release, serving_process},
     stores::{Postgres, Redis},
     wire::{Reply, Wire, get, request},

@@ -40,30 +40,40 @@ impl Postgres {
         Self::start_with(tls, Certificates::write)
     }
 
-    fn start_with(settings: &str, prepare: fn(&Path)) -> Self {
+    /// Starts a standby that streams from this one.
+    pub fn standby(&self) -> Self {
+        let copy = format!("-D data -U igo -R -N -c fast -p {} -h", self.address.port());
+        Self::start_with("", |folder| {
+            give_away(folder);
+            succeed(unprivileged("pg_basebackup", folder).args(copy.split(' ')).arg(self.folder()));
+        })
+    }
+
+    fn start_with(settings: &str, prepare: impl FnOnce(&Path)) -> Self {
         let (folder, address) = (tempfile::tempdir_in("/tmp").unwrap(), free_address());
         let path = folder.path();
         prepare(path);
-        fs::write(path.join("password"), "hu/sh@:%").unwrap();
-        if geteuid().is_root() {
-            let files = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-            files.chain([path.into()]).for_each(|file| chown(file, Some(NOBODY), None).unwrap());
+        if !path.join("data").exists() {
+            fs::write(path.join("password"), "hu/sh@:%").unwrap();
+            give_away(path);
+            let initdb =
+                "-D data -U igo -N -E UTF8 --pwfile=password --auth-local=trust --auth-host=md5";
+            succeed(unprivileged("initdb", path).args(initdb.split(' ')));
         }
-        let initdb =
-            "-D data -U igo -N -E UTF8 --pwfile=password --auth-local=trust --auth-host=md5";
-        succeed(unprivileged("initdb", path).args(initdb.split(' ')));
         let (port, sockets) = (address.port(), path.display());
+        let file = path.join("data/postgresql.auto.conf");
         let settings = format!(
-            "port={port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories='{sockets}'\n\
-             fsync=off\n{settings}\n"
+            "{}port={port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories='{sockets}'\n\
+             fsync=off\n{settings}\n",
+            fs::read_to_string(&file).unwrap()
         );
-        fs::write(path.join("data/postgresql.auto.conf"), settings).unwrap();
+        fs::write(file, settings).unwrap();
         Self { process: Self::launch(path), address, folder }
     }
 
     fn launch(folder: &Path) -> Process {
         let process = Process::spawn(unprivileged("postgres", folder).args(["-D", "data"]));
-        process.wait_for("ready to accept connections");
+        process.wait_for("ready to accept");
         process
     }
 
@@ -74,7 +84,12 @@ impl Postgres {
 
     /// A URL over TCP.
     pub fn url(&self) -> String {
-        format!("postgres://igo:{}@{}/postgres", Self::PASSWORD, self.address)
+        Self::url_at(self.address)
+    }
+
+    /// The same by way of another address.
+    pub fn url_at(address: SocketAddr) -> String {
+        format!("postgres://igo:{}@{address}/postgres", Self::PASSWORD)
     }
 
     /// Runs SQL in a session of its own, and gives the rows as lines.
@@ -138,6 +153,14 @@ impl Drop for Postgres {
     }
 }
 
+/// Gives a folder and its files to the user that the servers run as.
+fn give_away(folder: &Path) {
+    if geteuid().is_root() {
+        let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        files.chain([folder.into()]).for_each(|file| chown(file, Some(NOBODY), None).unwrap());
+    }
+}
+
 fn unprivileged(program: &str, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env("LC_ALL", "C");
@@ -163,14 +186,21 @@ pub struct Redis {
 impl Redis {
     /// Starts one.
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// Starts one with these lines of settings.
+    pub fn start_with(settings: &str) -> Self {
         let (address, secure, folder) = (free_address(), free_address(), TempDir::new().unwrap());
         Certificates::write(folder.path());
+        let usual = "masterauth hush\nrepl-diskless-sync-delay 0\ntls-auth-clients no";
+        fs::write(folder.path().join("redis.conf"), format!("{usual}\n{settings}\n")).unwrap();
         Self { process: Self::launch(address, secure, folder.path()), address, secure, folder }
     }
 
     fn launch(address: SocketAddr, secure: SocketAddr, folder: &Path) -> Process {
         let args = format!(
-            "--bind 127.0.0.1 --port {} --requirepass hush --tls-port {} --tls-auth-clients no \
+            "redis.conf --bind 127.0.0.1 --port {} --requirepass hush --tls-port {} \
              --tls-cert-file server.crt --tls-key-file server.key --save",
             address.port(),
             secure.port()
@@ -183,7 +213,18 @@ impl Redis {
 
     /// A URL without TLS.
     pub fn url(&self) -> String {
-        format!("redis://:hush@{}", self.address)
+        Self::url_at(self.address)
+    }
+
+    /// The same by way of another address.
+    pub fn url_at(address: SocketAddr) -> String {
+        format!("redis://:hush@{address}")
+    }
+
+    /// Makes it a replica, and waits until it has caught up.
+    pub fn follow(&self, primary: &Self) {
+        self.command(&format!("REPLICAOF 127.0.0.1 {}", primary.address.port()));
+        eventually("it follows", || self.command("INFO replication").contains("link_status:up"));
     }
 
     /// Runs one command on a connection of its own.

@@ -75,7 +75,7 @@ impl Store {
             }
             filled += batch.len();
             for row in batch {
-                self.cache.delete(&key(row.get("id"))).await?;
+                self.cache.invalidate(&key(row.get("id"))).await;
             }
         }
     }

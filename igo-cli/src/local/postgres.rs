@@ -23,8 +23,9 @@ const NOBODY: u32 = 65_534;
 const HIDING_PLACES: [&str; 3] =
     ["/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql*"];
 
+/// The user is a parameter, since sqlx and the `url` crate refuse one before an empty host.
 pub(super) fn url(sockets: &Path) -> String {
-    format!("postgres://igo@/postgres?host={}", sockets.display())
+    format!("postgres:///postgres?user=igo&host={}", sockets.display())
 }
 
 /// The server of the data's own major version, or else the newest.

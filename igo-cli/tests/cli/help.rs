@@ -11,7 +11,7 @@ fn every_command_has_examples_and_is_completed() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let listed = listed.filter(|line| !line.starts_with("   "));
     let commands: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();
-    assert_eq!(commands.len(), 12, "{help}");
+    assert_eq!(commands.len(), 13, "{help}");
     for command in commands.into_iter().filter(|command| *command != "help") {
         let help = folder.succeed(&format!("{command} --help"));
         assert_has(help.split_once("Examples:").unwrap().1, &format!("igo {command}"));

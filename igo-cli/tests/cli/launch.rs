@@ -54,6 +54,14 @@ fn scripts_are_listed_when_none_or_an_unknown_one_is_named() {
 }
 
 #[test]
+fn a_migrate_script_that_would_ignore_its_arguments_is_not_run_with_any() {
+    let project = tiny_project();
+    project.write("src/bin/migrate.rs", "fn main() { /* db.migrate(\"migrations\") */ }");
+    assert_has(&project.fail("exec migrate --help"), "igo_db::migrate_script");
+    project.succeed("exec migrate");
+}
+
+#[test]
 fn test_passes_on_its_arguments_and_cargos_verdict() {
     let project = tiny_project();
     for words in ["test -- --nocapture", "test --bin tiny environment -- --nocapture"] {

@@ -6,5 +6,6 @@ mod features;
 mod folder;
 mod help;
 mod launch;
+mod migration;
 mod new;
 mod upgrade;

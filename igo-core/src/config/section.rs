@@ -20,16 +20,27 @@ impl Config {
         Ok(value)
     }
 
+    /// Whether `key` is set to text that is not empty, once empty variables are passed over.
+    #[cfg(feature = "pool")]
+    pub(crate) fn has_text(&self, key: &str) -> bool {
+        let without = self.without_empty_variables(key);
+        without.as_ref().unwrap_or(self).entries.get(key).is_some_and(|set| !set.value.is_empty())
+    }
+
     fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         match self.extract::<T>(section) {
             Ok(Strict { value, unknown: None }) => Ok(value),
             Ok(Strict { unknown: Some(key), .. }) => {
                 Err(self.invalid(&format!("{section}.{key}"), "unknown key"))
             }
-            Err(Refusal { key, kind }) => match self.without_empty_variables(&key, &kind) {
-                Some(config) => config.read_section(section),
-                None => Err(self.explain(&key, *kind)),
-            },
+            Err(Refusal { key, kind }) => {
+                let is_about_a_value =
+                    !matches!(*kind, Kind::MissingField(_) | Kind::UnknownField(..));
+                match self.without_empty_variables(&key).filter(|_| is_about_a_value) {
+                    Some(config) => config.read_section(section),
+                    None => Err(self.explain(&key, *kind)),
+                }
+            }
         }
     }
 
@@ -47,19 +58,17 @@ impl Config {
         })
     }
 
-    /// These settings without the empty variables at or below `key`, if they may be why its value
-    /// was refused.
-    fn without_empty_variables(&self, key: &str, kind: &Kind) -> Option<Self> {
-        let is_suspect = |source: &Source| match source {
+    /// These settings without the empty variables at or below `key`, if there are any.
+    fn without_empty_variables(&self, key: &str) -> Option<Self> {
+        let is_empty = |source: &Source| match source {
             Source::Value(set, Entry { value, origin: Origin::Variable(_) }) => {
                 value.is_empty() && within(set, key)
             }
             _ => false,
         };
-        let is_about_a_value = !matches!(kind, Kind::MissingField(_) | Kind::UnknownField(..));
-        (is_about_a_value && self.sources.iter().any(is_suspect)).then(|| {
+        self.sources.iter().any(is_empty).then(|| {
             let mut config = Self::default();
-            let kept = self.sources.iter().filter(|source| !is_suspect(source));
+            let kept = self.sources.iter().filter(|source| !is_empty(source));
             kept.for_each(|source| config.merge(source.clone()));
             config
         })

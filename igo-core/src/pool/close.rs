@@ -5,10 +5,9 @@ use std::time::Duration;
 use anyhow::bail;
 use async_trait::async_trait;
 use bb8::ManageConnection;
-use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
-use super::{Pool, gate::Gated};
+use super::Pool;
 use crate::{Blockers, Context, Gauge, InFlight, Layer, Plugin, Result};
 
 /// The most that a close keeps back from its time, to stop what still runs on the server.
@@ -31,16 +30,14 @@ impl<M: ManageConnection> Plugin for Pool<M> {
     async fn close(&self, cx: &Context) -> Result {
         let allowed = cx.deadline().map_or(CANCELLING, |cut| cut.duration_since(Instant::now()));
         let kept_back = CANCELLING.min(allowed / 2);
-        let (shared, sockets) = (&self.0, &self.0.gate.sockets);
+        let (shared, sockets) = (&self.0, &self.0.sockets);
 
         shared.turns.close();
-        shared.gate.closed.cancel();
-        let bb8 = shared.bb8.write().take();
-        let drop_idle = || bb8.iter().for_each(drop_idle);
-        drop_idle();
+        let idle = shared.stock.lock().close();
+        drop(idle);
+        shared.changed.notify_waiters();
         let ended = || async {
-            shared.borrowed.seal_when_idle().await;
-            drop_idle();
+            self.all_returned().await;
             sockets.closed().await;
         };
         if timeout(allowed - kept_back, ended()).await.is_ok() {
@@ -68,26 +65,36 @@ impl<M: ManageConnection> Plugin for Pool<M> {
 
     async fn check(&self) -> Result {
         let mut connection = self.get().await?;
-        self.0.gate.check(&mut connection).await
+        // A check that fails, or that is dropped because it is late, condemns its connection.
+        connection.is_doomed = true;
+        self.0.manager.is_valid(&mut connection).await.map_err(self.0.to_error)?;
+        connection.is_doomed = false;
+        Ok(())
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        self.0.borrowed.list()
+        self.0.stock.lock().loans()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let state = self.0.bb8.read().as_ref().map(bb8::Pool::state);
-        let (open, idle) =
-            state.map_or((0, 0), |state| (state.connections, state.idle_connections));
+        let stock = self.0.stock.lock();
+        let (idle, lent) = (stock.idle() as f64, stock.lent() as f64);
         vec![
-            Gauge::new("pool_connections", "Open connections.", open.into()),
-            Gauge::new("pool_in_use", "Borrowed connections.", (open - idle).into()),
+            Gauge::new("pool_connections", "Open connections.", idle + lent),
+            Gauge::new("pool_in_use", "Borrowed connections.", lent),
             Gauge::new("pool_max_size", "The most connections.", self.0.options.max_size.into()),
         ]
     }
 }
 
-/// Borrows and returns each idle connection: behind a closed gate, that drops it.
-fn drop_idle<M: ManageConnection>(bb8: &bb8::Pool<Gated<M>>) {
-    while bb8.state().idle_connections > 0 && bb8.get().now_or_never().is_some() {}
+impl<M: ManageConnection> Pool<M> {
+    async fn all_returned(&self) {
+        loop {
+            let changed = self.0.changed.notified();
+            if self.0.stock.lock().lent() == 0 {
+                return;
+            }
+            changed.await;
+        }
+    }
 }

@@ -1,8 +1,8 @@
-//! A bb8 pool that really closes.
+//! A connection pool that really closes.
 //!
-//! bb8 has no `close`, and reports every failure as a time-out. [`Pool`] wraps any bb8 manager and
-//! adds what a shutdown needs: it wakes waiters, waits for borrowed connections by name, and
-//! refuses every later use. It adds itself to the app as a plugin.
+//! [`Pool`] takes any bb8 manager, and adds what a shutdown and a fail-over need. It wakes waiters,
+//! waits for borrowed connections by name and refuses every later use, and it can retire all of its
+//! connections at once. It adds itself to the app as a plugin.
 //!
 //! ```
 //! use igo_core::{App, Config, Layer, pool::{Options, Pool, bb8}};
@@ -31,24 +31,37 @@
 //! ```
 
 mod close;
-mod gate;
 mod options;
 mod pooled;
+mod silence;
 mod sockets;
+mod stock;
+mod subscription;
+mod upkeep;
 
-use std::{fmt, panic::Location, sync::Arc};
+use std::{
+    fmt,
+    panic::Location,
+    pin::pin,
+    sync::{Arc, Weak},
+};
 
 use anyhow::anyhow;
 pub use bb8;
 use bb8::ManageConnection;
 pub use options::Options;
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 pub use pooled::Pooled;
+pub use silence::{KEEPALIVE, SILENCE, give_up_on_silence};
 pub use sockets::Sockets;
-use tokio::{sync::Semaphore, time::timeout};
+pub use subscription::{Delivery, Subscription};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, timeout_at},
+};
 
-use self::gate::{Gate, Gated};
-use crate::{App, Handle, Result, work::Ledger};
+use self::stock::Stock;
+use crate::{App, Handle, Result};
 
 /// Why no connection could be borrowed. `pool` reads like `Db 'main'`.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -68,12 +81,17 @@ pub struct Pool<M: ManageConnection>(Arc<Shared<M>>);
 struct Shared<M: ManageConnection> {
     app: Handle,
     options: Options,
-    gate: Arc<Gate<M>>,
-    /// Taken at the close. Never handed out, since every clone would keep its connections alive.
-    bb8: RwLock<Option<bb8::Pool<Gated<M>>>>,
-    /// bb8 lets a newcomer overtake those who wait. This makes the queue fair, and closable.
-    turns: Arc<Semaphore>,
-    borrowed: Ledger,
+    manager: M,
+    /// Kept as a function, so that only the constructors need the bound.
+    to_error: fn(M::Error) -> crate::Error,
+    sockets: Sockets,
+    /// One for each connection that may be borrowed. This makes the queue fair, and closable.
+    turns: Semaphore,
+    stock: Mutex<Stock<M::Connection>>,
+    /// Wakes those who have a turn and wait for a connection, and the close.
+    changed: Notify,
+    /// Wakes subscriptions when the pool leaves its server.
+    retired: Notify,
 }
 
 impl<M: ManageConnection> Pool<M> {
@@ -89,28 +107,38 @@ impl<M: ManageConnection> Pool<M> {
     where
         M::Error: Into<crate::Error>,
     {
+        let pool = Self::new(app, options, manager)?;
+        app.add(pool.clone());
+        let label = pool.label();
+        let first = pool.connect().await;
+        let mut first = first.map_err(|cause| anyhow!("{label} cannot connect: {cause}"))?;
+        if pool.manager().has_broken(&mut first.connection) {
+            return Err(anyhow!("{label} lost its first connection at once"));
+        }
+        pool.0.stock.lock().shelve(first, Instant::now());
+        Ok(pool)
+    }
+
+    /// Makes an empty pool, and does not add it to the app. This is for a plugin that holds more
+    /// than the pool, and that calls the pool's [`Plugin`](crate::Plugin) methods from its own.
+    pub fn new(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
+    where
+        M::Error: Into<crate::Error>,
+    {
         options.validate(app.config())?;
         let sockets = Sockets::new(app.life.runtime.clone());
-        let gate = Arc::new(Gate::new(manager(sockets.clone()), sockets, options.connect_timeout));
-        let bb8 = bb8::Pool::builder()
-            .max_size(options.max_size)
-            .connection_timeout(options.acquire_timeout)
-            .test_on_check_out(false)
-            .build_unchecked(Gated(gate.clone()));
         let pool = Self(Arc::new(Shared {
             app: app.handle(),
-            turns: Arc::new(Semaphore::new(options.max_size as usize)),
+            manager: manager(sockets.clone()),
+            to_error: Into::into,
+            sockets,
+            turns: Semaphore::new(options.max_size as usize),
             options,
-            gate,
-            bb8: RwLock::new(Some(bb8.clone())),
-            borrowed: Ledger::default(),
+            stock: Mutex::default(),
+            changed: Notify::new(),
+            retired: Notify::new(),
         }));
-        app.add(pool.clone());
-
-        let label = pool.label();
-        let first = bb8.dedicated_connection().await;
-        let first = first.map_err(|cause| anyhow!("{label} cannot connect: {cause}"))?;
-        bb8.add(first).map_err(|_| anyhow!("{label} lost its first connection at once"))?;
+        pool.start_reaper();
         Ok(pool)
     }
 
@@ -119,7 +147,8 @@ impl<M: ManageConnection> Pool<M> {
     pub fn get(&self) -> impl Future<Output = Result<Pooled<M>, Error>> + Send + use<'_, M> {
         let caller = Location::caller();
         async move {
-            match timeout(self.0.options.acquire_timeout, self.borrow(caller)).await {
+            let now = Instant::now();
+            match timeout_at(now + self.0.options.acquire_timeout, self.borrow(caller, now)).await {
                 Ok(Some(connection)) => Ok(connection),
                 _ if self.is_closed() => Err(self.closed(caller)),
                 _ => Err(self.unavailable()),
@@ -137,23 +166,65 @@ impl<M: ManageConnection> Pool<M> {
         &self.0.options.label
     }
 
-    async fn borrow(&self, caller: &'static Location<'static>) -> Option<Pooled<M>> {
-        let shared = &self.0;
-        let turn = shared.turns.clone().acquire_owned().await.ok()?;
-        let owner = shared.options.plugin.clone();
-        let ticket = shared.borrowed.enter(owner, "borrowed connection", Some(caller)).ok()?;
-        let bb8 = shared.bb8.read().clone()?;
-        loop {
-            let mut connection = tokio::select! {
-                biased;
-                connection = bb8.get_owned() => connection.ok()?,
-                () = shared.gate.closed.cancelled() => return None,
-            };
-            if !shared.gate.manager.has_broken(&mut connection.inner) {
-                return Some(Pooled::new(self.clone(), connection, turn, ticket));
+    /// The manager, with which to make a connection that the pool does not count or lend.
+    pub fn manager(&self) -> &M {
+        &self.0.manager
+    }
+
+    async fn borrow(
+        &self,
+        caller: &'static Location<'static>,
+        asked: Instant,
+    ) -> Option<Pooled<M>> {
+        let turn = self.0.turns.acquire().await.ok()?;
+        let pooled = loop {
+            let lent = self.0.stock.lock().lend(caller, asked);
+            match lent {
+                Some((mut entry, loan)) => {
+                    if !self.0.manager.has_broken(&mut entry.connection) {
+                        break Pooled::new(self.clone(), entry, loan);
+                    }
+                    self.take_back(None, loan);
+                }
+                // Boxed, since few borrowers get here and all would pay for its size.
+                None => Box::pin(self.wait_for_idle()).await?,
             }
-            connection.discard = true;
+        };
+        // `Pooled` gives the turn back.
+        turn.forget();
+        Some(pooled)
+    }
+
+    /// Waits until a connection is idle, and has one made if there is room. `None` is the close.
+    async fn wait_for_idle(&self) -> Option<()> {
+        struct Waiting<'a, C>(&'a Mutex<Stock<C>>);
+
+        impl<C> Drop for Waiting<'_, C> {
+            fn drop(&mut self) {
+                self.0.lock().waiting -= 1;
+            }
         }
+
+        self.0.stock.lock().waiting += 1;
+        let _waiting = Waiting(&self.0.stock);
+        loop {
+            let changed = pin!(self.0.changed.notified());
+            let should_connect = {
+                let mut stock = self.0.stock.lock();
+                if stock.is_closed || stock.idle() > 0 {
+                    return (!stock.is_closed).then_some(());
+                }
+                stock.reserve_connect(self.0.options.max_size as usize)
+            };
+            if should_connect {
+                self.connect_in_background();
+            }
+            changed.await;
+        }
+    }
+
+    fn downgrade(&self) -> Weak<Shared<M>> {
+        Arc::downgrade(&self.0)
     }
 
     fn closed(&self, caller: &Location<'_>) -> Error {
@@ -164,8 +235,12 @@ impl<M: ManageConnection> Pool<M> {
 
     fn unavailable(&self) -> Error {
         let Options { max_size, acquire_timeout, .. } = &self.0.options;
-        let reason = self.0.gate.last_error.lock().clone().unwrap_or_else(|| {
-            format!("none of its {max_size} connection(s) was free within {acquire_timeout:?}")
+        let stock = self.0.stock.lock();
+        let reason = stock.last_error.clone().unwrap_or_else(|| match stock.connecting {
+            0 => {
+                format!("none of its {max_size} connection(s) was free within {acquire_timeout:?}")
+            }
+            _ => format!("no connection could be made within {acquire_timeout:?}"),
         });
         Error::Unavailable { pool: self.label().to_owned(), reason }
     }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::ensure;
+use serde::de::DeserializeOwned;
 
 use crate::{Config, Layer, Result};
 
@@ -15,6 +16,11 @@ pub struct Options {
     pub connect_timeout: Duration,
     /// How long a borrower waits. 5 s by default.
     pub acquire_timeout: Duration,
+    /// A connection of this age is not lent again. 30 minutes by default, and zero is no limit.
+    pub max_lifetime: Duration,
+    /// A connection that nobody has borrowed for this long is closed. 10 minutes by default, and
+    /// zero is no limit.
+    pub idle_timeout: Duration,
     pub(super) layer: Layer,
     pub(super) label: String,
     pub(super) plugin: Arc<str>,
@@ -30,11 +36,33 @@ impl Options {
             max_size: 10,
             connect_timeout: Duration::from_secs(5),
             acquire_timeout: Duration::from_secs(5),
+            max_lifetime: Duration::from_secs(30 * 60),
+            idle_timeout: Duration::from_secs(10 * 60),
             layer,
             label: format!("{kind} '{name}'"),
             plugin: format!("{prefix}_{name}").into(),
             section: format!("{prefix}.{name}"),
         }
+    }
+
+    /// Reads the pool's section of the settings, which must have a `url`. Without one, the error
+    /// names the variable to set: `conventional` for the pool `main`, such as `DATABASE_URL`.
+    pub fn read_section<T: DeserializeOwned>(
+        &self,
+        config: &Config,
+        conventional: &str,
+    ) -> Result<T> {
+        let key = format!("{}.url", self.section);
+        let variable = match self.section.ends_with(".main") {
+            true => conventional.to_owned(),
+            false => format!("IGO_{}", key.to_uppercase().replace('.', "__")),
+        };
+        let missing = format!("{} needs a URL: set this key, or {variable}", self.label);
+        // A mistyped key may be why there is no URL, so the section's own error comes first.
+        let section = config.section(&self.section);
+        let is_blank = config.entries().contains_key(&key);
+        config.require(&key, config.has_text(&key) || section.is_err() && !is_blank, &missing)?;
+        section
     }
 
     pub(super) fn validate(&self, config: &Config) -> Result {

@@ -6,36 +6,37 @@ use std::{
     time::Duration,
 };
 
-use bb8::{ManageConnection, PooledConnection};
+use bb8::ManageConnection;
 use futures_util::future::BoxFuture;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::time::{Instant, timeout};
 
-use super::{Pool, gate::Gated};
-use crate::{
-    Stage,
-    work::{Ticket, unless},
+use super::{
+    Pool,
+    stock::{Entry, Loan},
 };
+use crate::{Stage, work::unless};
 
 /// Long enough for most abandoned work to finish, so that overload makes no storm of reconnects.
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A borrowed connection, which goes back to its [`Pool`] when dropped.
 pub struct Pooled<M: ManageConnection> {
-    // Dropped in this order: the next borrower's turn comes when the connection is back.
-    connection: PooledConnection<'static, Gated<M>>,
-    _turn: OwnedSemaphorePermit,
-    _ticket: Ticket,
     pool: Pool<M>,
+    /// Present until the drop.
+    entry: Option<Entry<M::Connection>>,
+    loan: Loan,
+    /// It will be closed instead of being given back.
+    pub(super) is_doomed: bool,
 }
 
 impl<M: ManageConnection> Pooled<M> {
-    pub(super) fn new(
-        pool: Pool<M>,
-        connection: PooledConnection<'static, Gated<M>>,
-        turn: OwnedSemaphorePermit,
-        ticket: Ticket,
-    ) -> Self {
-        Self { connection, _turn: turn, _ticket: ticket, pool }
+    pub(super) fn new(pool: Pool<M>, entry: Entry<M::Connection>, loan: Loan) -> Self {
+        Self { pool, entry: Some(entry), loan, is_doomed: false }
+    }
+
+    /// Closes the connection, which makes room for a new one.
+    pub fn discard(mut self) {
+        self.is_doomed = true;
     }
 
     /// Gives the connection back once `clean` has resolved to true, in the background.
@@ -45,12 +46,13 @@ impl<M: ManageConnection> Pooled<M> {
         mut self,
         clean: impl FnOnce(&mut M::Connection) -> BoxFuture<'_, bool> + Send + 'static,
     ) {
-        self.connection.discard = true;
+        self.is_doomed = true;
         let app = self.pool.0.app.clone();
         app.0.runtime.clone().spawn(async move {
-            let cleaning = timeout(GRACE, clean(&mut self.connection.inner));
+            let cleaning = timeout(GRACE, clean(&mut self));
             let cleaned = unless(app.reached(Stage::Closing), cleaning).await;
-            self.connection.discard = cleaned != Some(Ok(true));
+            self.is_doomed = cleaned != Some(Ok(true));
+            drop(self);
         });
     }
 
@@ -60,17 +62,47 @@ impl<M: ManageConnection> Pooled<M> {
     }
 }
 
+impl<M: ManageConnection> Pool<M> {
+    /// Ends a loan, and keeps its connection unless that is too old or has been retired.
+    pub(super) fn take_back(&self, entry: Option<Entry<M::Connection>>, loan: Loan) {
+        let now = Instant::now();
+        let entry = entry.filter(|entry| !entry.is_older_than(self.0.options.max_lifetime, now));
+        let mut stock = self.0.stock.lock();
+        stock.end_loan(loan);
+        let refused = entry.and_then(|entry| stock.shelve(entry, now));
+        let is_awaited = stock.waiting > 0 || stock.is_closed;
+        drop(stock);
+        drop(refused);
+        if is_awaited {
+            self.0.changed.notify_waiters();
+        }
+    }
+}
+
+impl<M: ManageConnection> Drop for Pooled<M> {
+    fn drop(&mut self) {
+        let is_sound = |entry: &mut Entry<_>| {
+            !self.is_doomed && !self.pool.manager().has_broken(&mut entry.connection)
+        };
+        let sound = self.entry.take_if(is_sound);
+        self.entry = None;
+        self.pool.take_back(sound, self.loan);
+        // The next borrower's turn comes only when the connection is back.
+        self.pool.0.turns.add_permits(1);
+    }
+}
+
 impl<M: ManageConnection> Deref for Pooled<M> {
     type Target = M::Connection;
 
     fn deref(&self) -> &Self::Target {
-        &self.connection.inner
+        &self.entry.as_ref().expect("present until the drop").connection
     }
 }
 
 impl<M: ManageConnection> DerefMut for Pooled<M> {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.connection.inner
+        &mut self.entry.as_mut().expect("present until the drop").connection
     }
 }
 

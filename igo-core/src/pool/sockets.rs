@@ -52,8 +52,9 @@ impl Sockets {
         });
     }
 
-    pub(super) fn connecting(&self) -> Option<Ticket> {
-        self.open.enter("pool", "connecting", None).ok()
+    /// Makes the close wait for a socket that has no task of its own here, or not yet.
+    pub(super) fn hold(&self) -> Option<Ticket> {
+        self.open.enter("pool", "socket", None).ok()
     }
 
     pub(super) async fn unless_severed<T>(&self, future: impl Future<Output = T>) -> Option<T> {

@@ -31,6 +31,8 @@ use crate::{Config, Error, Result, config::Origin};
 
 /// The name of the event after which nothing more is written.
 pub(crate) const LAST_LINE: &str = "igo shutdown complete";
+/// At the level `debug`, this module logs the parameters of every query, secrets among them.
+const LOGS_PARAMETERS: &str = "tokio_postgres::query";
 const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<(LogQueue, Format)> = OnceLock::new();
@@ -66,7 +68,8 @@ pub(super) fn install(config: &Config) -> Result {
     if dispatcher::set_global_default(subscriber).is_ok() {
         INSTALLED.get_or_init(|| (queue, settings.format));
         // A logger that the program installed for the `log` crate keeps that crate's lines.
-        let _has_a_logger = LogTracer::init_with_filter(LevelFilter::current().as_log());
+        let bridge = LogTracer::builder().with_max_level(LevelFilter::current().as_log());
+        let _has_a_logger = bridge.ignore_crate(LOGS_PARAMETERS).init();
         log_panics();
     }
     Ok(())

@@ -9,9 +9,10 @@ use std::{
     },
 };
 
+use futures_util::{StreamExt, stream};
 use igo_core::{
     App, Config, Handle, Layer, Stage,
-    pool::{Error, Options, Pool, bb8},
+    pool::{Delivery, Error, Options, Pool, bb8},
 };
 use tokio::time::sleep;
 
@@ -45,6 +46,7 @@ impl bb8::ManageConnection for Server {
 
     async fn is_valid(&self, _: &mut Session) -> io::Result<()> {
         self.marks.push("round trip");
+        sleep(ms(100)).await;
         Ok(())
     }
 
@@ -120,4 +122,65 @@ async fn a_dirty_connection_comes_back_clean_or_not_at_all() {
     assert_eq!(server.marks.all(), ["connect"]);
     drop(pool.get().await.unwrap());
     assert_eq!(server.marks.all(), ["connect", "disconnect", "connect"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_that_is_late_discards_its_connection() {
+    let server = Server::default();
+    let (app, _pool) = open(&server, 1).await;
+    assert!(app.check(ms(101)).await[0].1.is_ok());
+    assert!(app.check(ms(99)).await[0].1.is_err());
+    assert_eq!(server.marks.all(), ["connect", "round trip", "round trip", "disconnect"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn spare_connections_close_after_ten_minutes_and_busy_ones_after_thirty() {
+    let server = Server::default();
+    let (_app, pool) = open(&server, 2).await;
+    drop((pool.get().await, pool.get().await));
+    let mut closed_by_minute = Vec::new();
+    for _ in 0..32 {
+        closed_by_minute.push(server.marks.ending("disconnect").len());
+        drop(pool.get().await.unwrap());
+        sleep(ms(60_001)).await;
+    }
+    assert_eq!([9, 11, 29, 31].map(|minute| closed_by_minute[minute]), [0, 1, 1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retiring_closes_idle_and_borrowed_connections_and_then_backs_off() {
+    let server = Server::default();
+    let (_app, pool) = open(&server, 2).await;
+    let (borrowed, idle) = (pool.get().await, pool.get().await);
+    drop(idle);
+    let mut allowed_at = Vec::new();
+    for second in 0..60 {
+        allowed_at.extend(pool.retire_connections("a test").then_some(second));
+        assert_eq!(server.marks.ending("disconnect").len(), 1);
+        sleep(ms(1000)).await;
+    }
+    assert_eq!(allowed_at, [0, 1, 3, 7, 15, 31, 47]);
+    drop(borrowed);
+    assert_eq!(server.marks.ending("disconnect").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_tells_of_an_overflow_and_reconnects_when_the_pool_is_retired() {
+    let (app, pool) = open(&Server::default(), 1).await;
+    let numbers = |range| stream::iter(range).chain(stream::pending());
+    let mut heard =
+        pool.subscription(Some(numbers(0..5000)), move |_| async move { Ok(numbers(7..8)) });
+    sleep(ms(1)).await;
+    for number in 0..4096 {
+        assert_eq!(heard.recv().await, Some(Delivery::Message(number)));
+    }
+    assert_eq!(heard.recv().await, Some(Delivery::Missed));
+
+    pool.retire_connections("a test");
+    assert_eq!(
+        [heard.recv().await, heard.recv().await],
+        [Some(Delivery::Missed), Some(Delivery::Message(7))]
+    );
+    assert!(app.shutdown().await.is_clean());
+    assert_eq!(heard.recv().await, None);
 }

@@ -1,4 +1,4 @@
-//! Upgrades and rollbacks: reloads between this build and a build of the first release.
+//! Upgrades and rollbacks: reloads and migrations between this build and a build of the first release.
 
 use std::{
     fs,
@@ -7,7 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-use igo_tests::{Load, Process, Release, Signal, get, serving_process, succeed};
+use igo_tests::{Load, Postgres, Process, Release, Signal, get, serving_process, succeed};
 use rustix::process::kill_process;
 use tempfile::TempDir;
 
@@ -94,4 +94,24 @@ fn an_upgrade_from_the_first_release_moves_to_the_new_folder() {
     app.signal(Signal::HUP);
     app.wait_for("[shutdown:complete]");
     assert_eq!(get(address, "/new").status, 200);
+}
+
+#[test]
+#[ignore = "builds the first release: use tests/run --deploy"]
+fn each_release_reads_the_history_of_migrations_that_the_other_wrote() {
+    let (postgres, folder) = (Postgres::start(), TempDir::new().unwrap());
+    let variables = [("DATABASE_URL", &*postgres.url()), ("IGO_DB__MAIN__MIGRATE_ON_START", ".")];
+    let files = [
+        ("V1__größe-and more.sql", "\u{feff}create table runs (id int);\r\n"),
+        ("V02__own.up.sql", "begin; insert into runs values (2); commit;"),
+        ("V3__third.sql", "insert into runs values (3)"),
+        ("V4__fourth.sql", "insert into runs values (4)"),
+    ];
+    for ((name, sql), program) in files.into_iter().zip([specimen(), NEW.as_ref()].repeat(2)) {
+        fs::write(folder.path().join(name), sql).unwrap();
+        let mut app = start(program, folder.path(), &variables);
+        app.wait_for("ready pid=");
+        assert!(!app.stop().contains("ERROR"));
+    }
+    assert_eq!(postgres.sql("select id from runs order by id"), "2\n3\n4");
 }

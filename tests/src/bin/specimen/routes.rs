@@ -61,6 +61,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/pid", get(async || std::process::id().to_string()))
         .route("/child", get(variables_of_a_child))
         .route("/db/insert", post(insert))
+        .route("/cache/set", post(store))
 }
 
 fn answer(outcome: Result) -> Response {
@@ -121,6 +122,14 @@ async fn echo(upgrade: WebSocketUpgrade) -> Response {
         }
         mark("ws closed").expect("the marks file is writable");
     })
+}
+
+async fn store(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+    let store = async {
+        let cache = specimen.cache.context("no REDIS_URL")?;
+        Ok(cache.set(&ask.id.to_string(), &ask.id, Duration::from_secs(3600)).await?)
+    };
+    answer(store.await)
 }
 
 async fn insert(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {

@@ -1,4 +1,4 @@
-//! Connection URLs, read as libpq reads them. No message here quotes what may be a password.
+//! From a URL to libpq's keys. No message here quotes what may be a password.
 
 use std::collections::BTreeMap;
 
@@ -7,51 +7,13 @@ use igo_core::{
     anyhow::{Context, anyhow, bail, ensure},
 };
 use percent_encoding::percent_decode_str;
-use tokio_postgres::{Config, config::SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
-
-use crate::{error::explain, tls::Tls};
 
 const ESCAPE: &str = "percent-encode any @ / ? # % in the password, as in %40";
-/// Where Debian's and PostgreSQL's own builds keep their sockets.
-const DEFAULT_SOCKETS: &str = "/var/run/postgresql,/tmp";
 
-pub(crate) struct Target {
-    /// Tried in order: `prefer` and `allow` have a second choice.
-    pub(crate) attempts: Vec<Config>,
-    pub(crate) tls: MakeRustlsConnect,
-    /// Host and port, for messages.
-    pub(crate) place: String,
-}
-
-impl Target {
-    pub(crate) fn parse(url: &str) -> Result<Self> {
-        let mut keys = keys(url)?;
-        let tls = Tls::take_from(&mut keys)?;
-        let address = keys.get("hostaddr").cloned();
-        let host =
-            keys.entry("host".into()).or_insert(address.unwrap_or(DEFAULT_SOCKETS.into())).clone();
-
-        let quote = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
-        let pairs: String =
-            keys.iter().map(|(key, value)| format!("{key}='{}' ", quote(value))).collect();
-        let config: Config = pairs.parse().map_err(|error| anyhow!(explain(&error)))?;
-
-        // As in libpq, a Unix socket never speaks TLS.
-        let local = host.split(',').all(|host| host.starts_with('/'));
-        let tls = if local { Tls::default() } else { tls };
-        let with = |mode: &SslMode| config.clone().ssl_mode(*mode).to_owned();
-        let place = format!("{host} port {}", keys.get("port").map_or("5432", String::as_str));
-        Ok(Self {
-            attempts: tls.attempts().iter().map(with).collect(),
-            tls: tls.connector()?,
-            place,
-        })
-    }
-}
+pub(crate) type Keys = BTreeMap<String, String>;
 
 /// Takes a URL apart into libpq's keys. The query overrules the rest, and empty values are unset.
-fn keys(url: &str) -> Result<BTreeMap<String, String>> {
+pub(super) fn keys(url: &str) -> Result<Keys> {
     let rest =
         ["postgres://", "postgresql://"].iter().find_map(|scheme| url.trim().strip_prefix(scheme));
     let rest = rest.context("expected a URL that begins with postgres:// or postgresql://")?;
@@ -59,8 +21,9 @@ fn keys(url: &str) -> Result<BTreeMap<String, String>> {
         Some((credentials, rest)) if !credentials.contains('/') => (credentials, rest),
         _ => ("", rest),
     };
+    ensure!(!credentials.contains("?password="), "the URL has a stray @: {ESCAPE}");
     // With another @ about, what looks like a host or a key may be the rest of the password.
-    let suspect = rest.contains('@');
+    let mut suspect = rest.contains('@');
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     ensure!(!rest.contains('@'), "the URL has a stray @: {ESCAPE}");
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
@@ -81,9 +44,12 @@ fn keys(url: &str) -> Result<BTreeMap<String, String>> {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         match translate(key, value) {
             Ok(pair) => pairs.extend(pair),
-            Err(_) if suspect => bail!("the URL has an unknown parameter or a stray @: {ESCAPE}"),
+            Err(_) if suspect => {
+                bail!("the URL has an unknown parameter, or a stray @ or &: {ESCAPE}")
+            }
             Err(error) => return Err(error),
         }
+        suspect |= key == "password";
     }
     let decode = |(key, value): (&str, &str)| {
         let value = percent_decode_str(value).decode_utf8();
@@ -92,25 +58,34 @@ fn keys(url: &str) -> Result<BTreeMap<String, String>> {
             value.map_err(|_| anyhow!("the URL's {key} is not UTF-8"))?.into_owned(),
         ))
     };
-    pairs.into_iter().filter(|(_, value)| !value.is_empty()).map(decode).collect()
+    let set = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    let keys: Keys = set.map(decode).collect::<Result<_>>()?;
+    let swallowed =
+        |(key, value): (&String, &String)| key != "password" && value.contains("password=");
+    ensure!(!keys.iter().any(swallowed), "the URL lacks a ? or an & before password=");
+    Ok(keys)
 }
 
 /// Gives one of libpq's parameters the name that we know it by, or `None` if it needs nothing done.
 fn translate<'a>(key: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a str)>> {
     const KNOWN: &str = "user password dbname host hostaddr port options application_name \
         connect_timeout tcp_user_timeout keepalives keepalives_idle keepalives_interval \
-        target_session_attrs load_balance_hosts channel_binding \
-        sslmode sslnegotiation sslrootcert sslcert sslkey";
+        target_session_attrs load_balance_hosts channel_binding passfile \
+        sslmode sslnegotiation sslrootcert sslcert sslkey sslsni";
     Ok(match (key, value) {
         ("ssl", "true") | ("requiressl", "1") => Some(("sslmode", "require")),
         ("keepalives_count", _) => Some(("keepalives_retries", value)),
-        ("gssencmode", "disable" | "prefer") | ("sslsni", "1") => None,
+        ("gssencmode", "disable" | "prefer") => None,
         ("sslcompression" | "fallback_application_name", _) => None,
-        ("client_encoding", "utf8" | "UTF8" | "utf-8" | "UTF-8") => None,
+        // It names the encoding of the program's own text, and in Rust that is always UTF-8.
+        ("client_encoding", _) => None,
         ("pgbouncer", _) => bail!("take pgbouncer= out of the URL, and set statement_cache = 0"),
         _ if KNOWN.split(' ').any(|known| known == key) => Some((key, value)),
         // After `password=a&b`, this is the rest of the password.
         (_, "") => bail!("the URL has a parameter without a value: percent-encode any & as %26"),
+        _ if key.contains(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-') => {
+            bail!("the URL has a parameter that is not supported")
+        }
         _ => bail!("the URL's parameter {key:?} is not supported"),
     })
 }
@@ -141,23 +116,6 @@ mod tests {
             ),
         ] {
             assert_eq!(flat(url), expected);
-        }
-    }
-
-    #[test]
-    fn a_password_reaches_the_driver_as_it_is() {
-        let target = Target::parse("postgres://a:%27%5C%20host%3Dx@h").unwrap();
-        assert_eq!(target.attempts[0].get_password(), Some(&b"'\\ host=x"[..]));
-    }
-
-    #[test]
-    fn no_piece_of_a_badly_escaped_password_is_printed() {
-        for password in
-            ["hun@ter", "hun/ter", "hun@ter/ter", "12/hun?ter=1", "hun@x?ter=1", "hun%FFter"]
-        {
-            let error = Target::parse(&format!("postgres://app:{password}@host/db")).err().unwrap();
-            let message = format!("{error:#}").replace("parameter", "");
-            assert!(!message.contains("hun") && !message.contains("ter"), "{password}: {message}");
         }
     }
 }

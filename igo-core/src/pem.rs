@@ -1,0 +1,30 @@
+//! Certificates and keys from PEM files, for plugins that use rustls.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, anyhow, ensure};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+use crate::Result;
+
+/// Reads every certificate in a file. It is an error, which names the file, if there is none.
+pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>> {
+    read(file.as_ref(), |pem| {
+        let found: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
+        ensure!(!found.is_empty(), "it holds no certificate in PEM format");
+        Ok(found)
+    })
+}
+
+/// Reads the first private key in a file: PKCS#1, PKCS#8 or SEC1.
+pub fn private_key(file: impl AsRef<Path>) -> Result<PrivateKeyDer<'static>> {
+    // The parser's error may quote a line of the key.
+    let refusal = |_| anyhow!("it holds no unencrypted private key in PEM format");
+    read(file.as_ref(), |pem| PrivateKeyDer::from_pem_slice(pem).map_err(refusal))
+}
+
+fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let parsed = fs::read_to_string(file).map_err(Into::into);
+    let parsed = parsed.and_then(|text| parse(text.trim_start_matches('\u{feff}').as_bytes()));
+    parsed.with_context(|| format!("cannot read {}", file.display()))
+}

@@ -1,0 +1,125 @@
+//! Messages that a server pushes, on a connection that is made again whenever it breaks.
+
+use std::{
+    fmt,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bb8::ManageConnection;
+use futures_util::{Stream, StreamExt};
+use tokio::{sync::mpsc, time::sleep};
+
+use super::Pool;
+use crate::{Result, Stage, work::unless};
+
+/// How many messages may wait for the reader.
+const BACKLOG: usize = 4096;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(2);
+
+/// What a [`Subscription`] gives its reader.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Delivery<T> {
+    /// One message.
+    Message(T),
+    /// Messages before this point may have been lost, because the connection broke or the reader
+    /// was 4,096 behind. The subscription works again, so read the current state afresh now.
+    Missed,
+}
+
+/// A stream of a channel's messages. It ends when the drain begins. Dropping it closes its connection.
+pub struct Subscription<T>(mpsc::Receiver<Delivery<T>>);
+
+impl<T> Subscription<T> {
+    /// The next delivery, or `None` once the drain has begun and the backlog has been read.
+    /// Dropping the future loses nothing.
+    pub async fn recv(&mut self) -> Option<Delivery<T>> {
+        self.0.recv().await
+    }
+}
+
+impl<M: ManageConnection> Pool<M> {
+    /// Makes a subscription out of streams that each own a connection, and end when it breaks.
+    ///
+    /// `first` is read first, if there is one. Each later stream comes from `reconnect`, which is
+    /// tried until it succeeds. The pool's close waits until the last stream has been dropped.
+    pub fn subscription<S, Fut>(
+        &self,
+        first: Option<S>,
+        reconnect: impl Fn(Self) -> Fut + Send + Sync + 'static,
+    ) -> Subscription<S::Item>
+    where
+        S: Stream<Item: Send> + Send + 'static,
+        Fut: Future<Output = Result<S>> + Send,
+    {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        let (pool, socket) = (self.clone(), self.0.sockets.hold());
+        self.0.app.0.runtime.spawn(async move {
+            let _socket = socket;
+            let following = async {
+                let mut first = first;
+                loop {
+                    let (stream, has_gap) = match first.take() {
+                        Some(stream) => (stream, false),
+                        None => (pool.until_connected(&reconnect).await, true),
+                    };
+                    unless(pool.0.retired.notified(), forward(stream, has_gap, &sender)).await;
+                }
+            };
+            unless(pool.0.app.reached(Stage::Draining), unless(sender.closed(), following)).await;
+        });
+        Subscription(receiver)
+    }
+
+    async fn until_connected<S, Fut>(&self, connect: &(impl Fn(Self) -> Fut + Sync)) -> S
+    where
+        Fut: Future<Output = Result<S>>,
+    {
+        let mut wait = FIRST_RETRY;
+        loop {
+            sleep(wait).await;
+            match connect(self.clone()).await {
+                Ok(stream) => return stream,
+                Err(error) => {
+                    tracing::debug!(target: "igo", "{} cannot subscribe: {error:#}", self.label());
+                }
+            }
+            wait = LONGEST_RETRY.min(2 * wait);
+        }
+    }
+}
+
+/// Reads `stream` to its end without ever waiting for the reader, so that the server need not.
+async fn forward<S: Stream>(stream: S, mut has_gap: bool, to: &mpsc::Sender<Delivery<S::Item>>) {
+    let mut stream = pin!(stream);
+    loop {
+        tokio::select! {
+            biased;
+            Ok(room) = to.reserve(), if has_gap => {
+                room.send(Delivery::Missed);
+                has_gap = false;
+            }
+            message = stream.next() => match message {
+                Some(_) if has_gap => {}
+                Some(message) => has_gap = to.try_send(Delivery::Message(message)).is_err(),
+                None => return,
+            },
+        }
+    }
+}
+
+impl<T> Stream for Subscription<T> {
+    type Item = Delivery<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_recv(cx)
+    }
+}
+
+impl<T> fmt::Debug for Subscription<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").finish_non_exhaustive()
+    }
+}

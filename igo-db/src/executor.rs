@@ -1,0 +1,98 @@
+//! What a [`Db`] and a [`Transaction`] have in common.
+
+use futures_util::FutureExt;
+use tokio_postgres::Row;
+
+use crate::{
+    Db, Error, Params, Transaction,
+    error::{at_most_one, exactly_one},
+};
+
+/// A `&Db` or a `&mut Transaction`, so that one function can run its statements on either.
+///
+/// ```no_run
+/// use igo_db::{Db, Error, Executor};
+///
+/// async fn add_user(mut db: impl Executor, name: &str) -> Result<u64, Error> {
+///     db.execute("insert into users (name) values ($1)", &[&name]).await
+/// }
+///
+/// # async fn both(db: Db) -> Result<(), Error> {
+/// add_user(&db, "alone").await?;
+/// let mut tx = db.transaction().await?;
+/// add_user(&mut tx, "in a transaction").await?;
+/// tx.commit().await
+/// # }
+/// ```
+///
+/// To pass one on and use it again, pass `&mut db`. Only igo implements this trait.
+pub trait Executor: sealed::Sealed + Send {
+    /// Runs one statement and gives its rows.
+    #[track_caller]
+    fn query(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Vec<Row>, Error>> + Send;
+
+    /// Runs one statement and gives the number of rows that it changed.
+    #[track_caller]
+    fn execute(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<u64, Error>> + Send;
+
+    /// Runs one statement that gives exactly one row.
+    #[track_caller]
+    fn query_one(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Row, Error>> + Send {
+        self.query(sql, params).map(|rows| exactly_one(rows?))
+    }
+
+    /// Runs one statement that gives one row or none.
+    #[track_caller]
+    fn query_opt(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Option<Row>, Error>> + Send {
+        self.query(sql, params).map(|rows| at_most_one(rows?))
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// Implements the trait for `$executor` with the methods of `$target`.
+macro_rules! delegate {
+    ($executor:ty => $target:ty $(, where $inner:ident)?) => {
+        impl$(<$inner: Executor>)? sealed::Sealed for $executor {}
+
+        impl$(<$inner: Executor>)? Executor for $executor {
+            fn query(
+                &mut self,
+                sql: &str,
+                params: Params<'_>,
+            ) -> impl Future<Output = Result<Vec<Row>, Error>> + Send {
+                <$target>::query(self, sql, params)
+            }
+
+            fn execute(
+                &mut self,
+                sql: &str,
+                params: Params<'_>,
+            ) -> impl Future<Output = Result<u64, Error>> + Send {
+                <$target>::execute(self, sql, params)
+            }
+        }
+    };
+}
+
+delegate!(&Db => Db);
+delegate!(Transaction => Transaction);
+delegate!(&mut E => E, where E);

@@ -1,0 +1,46 @@
+//! `LISTEN`, on a connection of its own.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, stream};
+use igo_core::{
+    anyhow::{anyhow, ensure},
+    pool::{Pool, Subscription},
+};
+use tokio::sync::mpsc;
+
+use crate::{Db, Error, error::explain, manager::Manager};
+
+impl Db {
+    /// The payloads that are sent to `channel` from now on, with `pg_notify` or `NOTIFY`.
+    ///
+    /// The name is taken as `pg_notify` takes it, so capitals count, and has 63 bytes at most. The
+    /// subscription reconnects by itself, says when notifications may have been missed, and ends
+    /// when the drain begins. It hears nothing through PgBouncer in transaction mode.
+    pub async fn listen(&self, channel: &str) -> Result<Subscription<String>, Error> {
+        let (pool, channel) = (&self.0, Arc::<str>::from(channel));
+        if pool.is_closed() {
+            return Err(Error::Closed { pool: self.label().into() });
+        }
+        let first = connect(pool.clone(), channel.clone()).await.map_err(|cause| {
+            Error::Unavailable { pool: self.label().into(), reason: format!("{cause:#}") }
+        })?;
+        Ok(pool.subscription(Some(first), move |pool| connect(pool, channel.clone())))
+    }
+}
+
+async fn connect(
+    pool: Pool<Manager>,
+    channel: Arc<str>,
+) -> igo_core::Result<impl Stream<Item = String>> {
+    // The server would cut a longer name without an error, and `pg_notify` refuses it.
+    ensure!((1..=63).contains(&channel.len()), "a channel's name must have 1 to 63 bytes");
+    let (listener, mut payloads) = mpsc::unbounded_channel();
+    let session = Box::pin(pool.manager().open(Some(&listener))).await?;
+    let listen = format!("LISTEN \"{}\"", channel.replace('"', "\"\""));
+    session.client.batch_execute(&listen).await.map_err(|error| anyhow!(explain(&error)))?;
+    Ok(stream::poll_fn(move |cx| {
+        let _keeps_it_open = &session;
+        payloads.poll_recv(cx)
+    }))
+}

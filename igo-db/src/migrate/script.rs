@@ -1,0 +1,191 @@
+//! One pending file: what can be said of it before it runs, and running it.
+
+use std::pin::pin;
+
+use bytes::Bytes;
+use futures_util::SinkExt;
+use igo_core::{
+    Result,
+    anyhow::{anyhow, bail, ensure},
+};
+use tokio_postgres::{Client, Error, error::ErrorPosition};
+
+use super::{
+    folder::File,
+    history::History,
+    sql::{self, Statement},
+};
+use crate::error::explain;
+
+const MARKER: &str = "-- no-transaction";
+/// Undoes what a file may have set, except that the lock on the migrations stays.
+const RESET: &str = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; \
+                     DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES";
+/// Runs what a commit would, under the settings that the file has made.
+const CHECK_DEFERRED: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
+
+pub(super) struct Script<'a> {
+    pub(super) file: &'a File,
+    statements: Vec<Statement<'a>>,
+    is_atomic: bool,
+}
+
+/// What a statement does to the transaction.
+#[derive(Clone, Copy, PartialEq)]
+enum Control {
+    Begin,
+    Commit,
+    Abandon,
+}
+
+impl<'a> Script<'a> {
+    /// Refuses a file that cannot run as it is written.
+    pub(super) fn parse(file: &'a File) -> Result<Self> {
+        let parse = || {
+            ensure!(!file.sql().contains('\0'), "it has a NUL character: save it as UTF-8");
+            let first = file.sql().trim_start().lines().next().and_then(|it| it.strip_prefix("--"));
+            let is_atomic = first.is_none_or(|comment| comment.trim() != "no-transaction");
+            let script = Self { file, statements: sql::split(file.sql())?, is_atomic };
+            script.check().map(|()| script)
+        };
+        parse().map_err(|error| error.context(file.name.clone()))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.statements.is_empty()
+    }
+
+    fn check(&self) -> Result {
+        if !self.is_atomic {
+            let last = self.statements.iter().rfind(|statement| control(statement).is_some());
+            if let Some(open) = last.filter(|last| control(last) == Some(Control::Begin)) {
+                bail!("line {}: this transaction is never committed", open.line);
+            }
+            return Ok(());
+        }
+        let is_refused = |statement: &&Statement<'_>| {
+            let commands = ["vacuum", "create database", "drop database", "alter system"];
+            commands.iter().any(|command| statement.begins_with(command))
+                || statement.has("concurrently") && !statement.begins_with("refresh")
+                || control(statement) == Some(Control::Abandon)
+        };
+        match self.statements.iter().find(is_refused) {
+            Some(Statement { line, .. }) => {
+                bail!(
+                    "line {line} cannot run in the file's transaction: begin the file with `{MARKER}`"
+                )
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Runs the file and records it. After an error the connection must not be used again.
+    pub(super) async fn apply(&self, client: &Client, history: &mut History) -> Result {
+        // The line up to which the file's work stays if the rest of it fails.
+        let mut kept = None;
+        let applying = async {
+            if self.is_atomic {
+                // The file's own BEGIN may name an isolation level.
+                let own = self.statements.first().filter(|it| control(it) == Some(Control::Begin));
+                client.batch_execute(own.map_or("BEGIN", |own| own.text)).await.map_err(outside)?;
+            } else {
+                history.create(client).await.map_err(outside)?;
+            }
+            for (index, statement) in self.statements.iter().enumerate() {
+                let outcome = self.run(client, index).await;
+                let is_committed = outcome.map_err(|error| within(statement, &error))?;
+                kept = Some(statement.line).filter(|_| is_committed).or(kept);
+            }
+            let finish = async {
+                if self.is_atomic {
+                    client.batch_execute(CHECK_DEFERRED).await?;
+                }
+                client.batch_execute(RESET).await?;
+                history.record(client, &self.file.migration).await?;
+                if self.is_atomic { client.batch_execute("COMMIT").await } else { Ok(()) }
+            };
+            finish.await.map_err(outside)
+        };
+        let (outcome, name) = (applying.await, &self.file.name);
+        outcome.map_err(|cause| match kept {
+            Some(line) => anyhow!("{name}: {cause}; what it committed up to line {line} stays"),
+            None => anyhow!("{name}: {cause}"),
+        })
+    }
+
+    /// Runs one statement, and tells whether it may have been committed.
+    ///
+    /// The file's own transactions become part of the one around it, so that it is applied whole or
+    /// not at all.
+    async fn run(&self, client: &Client, index: usize) -> Result<bool, Error> {
+        let statement = &self.statements[index];
+        match (control(statement).filter(|_| self.is_atomic), statement.data) {
+            (Some(Control::Commit), _) if self.must_commit_at(index) => {
+                return client.batch_execute("COMMIT; BEGIN").await.map(|()| true);
+            }
+            (Some(Control::Commit), _) => client.batch_execute(CHECK_DEFERRED).await?,
+            (Some(_), _) => {}
+            (None, Some(rows)) => {
+                let mut copy = pin!(client.copy_in(statement.text).await?);
+                for chunk in rows.as_bytes().chunks(1 << 16) {
+                    copy.send(Bytes::copy_from_slice(chunk)).await?;
+                }
+                copy.finish().await?;
+            }
+            (None, None) => client.batch_execute(statement.text).await?,
+        }
+        Ok(!self.is_atomic)
+    }
+
+    /// PostgreSQL lets nobody use a new value of an enum until that has been committed.
+    fn must_commit_at(&self, index: usize) -> bool {
+        let (before, after) = self.statements.split_at(index);
+        let additions =
+            before.iter().filter(|it| it.begins_with("alter type") && it.has("add value"));
+        let mut values = additions.filter_map(|addition| addition.text.split('\'').nth(1));
+        values.any(|value| after.iter().any(|later| later.text.contains(value)))
+    }
+}
+
+fn control(statement: &Statement<'_>) -> Option<Control> {
+    let is = |phrases: [&str; 2]| phrases.iter().any(|phrase| statement.begins_with(phrase));
+    if is(["begin", "start transaction"]) {
+        Some(Control::Begin)
+    } else if is(["prepare transaction", "commit prepared"]) {
+        Some(Control::Abandon)
+    } else if is(["commit", "end"]) {
+        Some(Control::Commit)
+    } else {
+        (is(["rollback", "abort"]) && !statement.has("to")).then_some(Control::Abandon)
+    }
+}
+
+/// An error of one of the file's statements, with its line.
+fn within(statement: &Statement<'_>, error: &Error) -> String {
+    let before = match error.as_db_error().and_then(|refusal| refusal.position()) {
+        Some(ErrorPosition::Original(position)) => *position as usize,
+        _ => 0,
+    };
+    let line = statement.line + statement.text.chars().take(before).filter(|c| *c == '\n').count();
+    format!("line {line}: {}", without_values(error))
+}
+
+fn outside(error: Error) -> String {
+    without_values(&error)
+}
+
+/// The errors of class 22 quote the value that they are about, which may be from any row.
+fn without_values(error: &Error) -> String {
+    match error.as_db_error().filter(|refusal| refusal.code().code().starts_with("22")) {
+        Some(refusal) => {
+            let message = refusal.message();
+            let quotes = ['"', '«', '»'];
+            let shown = match (message.split_once(quotes), message.rsplit_once(quotes)) {
+                (Some((before, _)), Some((_, after))) => format!("{before}\"…\"{after}"),
+                _ => message.to_owned(),
+            };
+            format!("{shown} (SQLSTATE {})", refusal.code().code())
+        }
+        None => explain(error),
+    }
+}

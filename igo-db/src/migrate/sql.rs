@@ -1,0 +1,235 @@
+//! Splitting a file of SQL into its statements, as psql does.
+
+use igo_core::{
+    Result,
+    anyhow::{Context, bail},
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Statement<'a> {
+    pub(super) text: &'a str,
+    /// The line on which it begins, counting from 1.
+    pub(super) line: usize,
+    /// Its words outside of quotes and parentheses.
+    words: Vec<&'a str>,
+    /// The rows that follow a `COPY … FROM stdin`.
+    pub(super) data: Option<&'a str>,
+}
+
+impl Statement<'_> {
+    /// Whether its first words are these, in any case.
+    pub(super) fn begins_with(&self, phrase: &str) -> bool {
+        self.has_at(0, phrase)
+    }
+
+    pub(super) fn has(&self, phrase: &str) -> bool {
+        (0..self.words.len()).any(|index| self.has_at(index, phrase))
+    }
+
+    fn has_at(&self, index: usize, phrase: &str) -> bool {
+        let is_at = |(word, at): (&str, usize)| {
+            self.words.get(at).is_some_and(|found| found.eq_ignore_ascii_case(word))
+        };
+        phrase.split(' ').zip(index..).all(is_at)
+    }
+}
+
+/// Fails, with the line, on what is never closed and on psql's commands, except those of `pg_dump`.
+pub(super) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
+    let mut lexer = Lexer { rest: sql, line: 1 };
+    let mut statements = Vec::new();
+    loop {
+        lexer.skip_blanks()?;
+        if lexer.rest.is_empty() {
+            return Ok(statements);
+        } else if lexer.rest.starts_with('\\') {
+            lexer.skip_psql_command()?;
+        } else {
+            statements.extend(Some(lexer.statement()?).filter(|it| !it.text.is_empty()));
+        }
+    }
+}
+
+struct Lexer<'a> {
+    rest: &'a str,
+    line: usize,
+}
+
+impl<'a> Lexer<'a> {
+    fn take(&mut self, bytes: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(bytes);
+        (self.rest, self.line) = (rest, self.line + taken.matches('\n').count());
+        taken
+    }
+
+    fn take_line(&mut self) -> &'a str {
+        self.take(self.rest.find(['\n', '\r']).map_or(self.rest.len(), |end| end + 1))
+    }
+
+    /// Takes `length` bytes, where `None` means that the end of `what` was not found.
+    fn take_closed(&mut self, length: Option<usize>, what: &str) -> Result<&'a str> {
+        let line = self.line;
+        Ok(self.take(length.with_context(|| format!("line {line}: this {what} never ends"))?))
+    }
+
+    fn skip_blanks(&mut self) -> Result {
+        loop {
+            self.take(self.rest.len() - self.rest.trim_ascii_start().len());
+            if self.rest.starts_with("--") {
+                self.take_line();
+            } else if self.rest.starts_with("/*") {
+                self.take_closed(comment_length(self.rest), "comment")?;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `pg_dump` wraps its output in `\restrict`, which guards only psql itself.
+    fn skip_psql_command(&mut self) -> Result {
+        let line = self.line;
+        match self.take_line().split_whitespace().next() {
+            Some("\\restrict" | "\\unrestrict") => Ok(()),
+            _ => bail!("line {line}: this is a command of psql, and not SQL"),
+        }
+    }
+
+    fn statement(&mut self) -> Result<Statement<'a>> {
+        let (start, mut statement) =
+            (self.rest, Statement { line: self.line, ..Default::default() });
+        // A semicolon ends nothing in parentheses, or in the body of `BEGIN ATOMIC … END`.
+        let (mut parentheses, mut blocks) = (0_usize, 0_usize);
+        while let Some(token) = self.token()? {
+            let is = |word: &str| token.eq_ignore_ascii_case(word);
+            let follows =
+                |word| statement.words.last().is_some_and(|it| it.eq_ignore_ascii_case(word));
+            match token {
+                ";" if parentheses + blocks == 0 => break,
+                "(" => parentheses += 1,
+                ")" => parentheses = parentheses.saturating_sub(1),
+                _ if parentheses > 0 => {}
+                _ if is("atomic") && follows("begin") || is("case") && blocks > 0 => blocks += 1,
+                _ if is("end") && blocks > 0 => blocks -= 1,
+                _ if token.starts_with(begins_word) => statement.words.push(token),
+                _ => {}
+            }
+            statement.text = &start[..start.len() - self.rest.len()];
+        }
+        if statement.begins_with("copy") && statement.has("from stdin") {
+            statement.data = Some(self.copy_data()?);
+        }
+        Ok(statement)
+    }
+
+    /// The next word, quoted text or single character.
+    fn token(&mut self) -> Result<Option<&'a str>> {
+        self.skip_blanks()?;
+        let rest = self.rest;
+        let word_end = |from: usize, with_dollar: bool| {
+            let ends = |c: char| !(begins_word(c) || c.is_ascii_digit() || with_dollar && c == '$');
+            rest[from..].find(ends).map_or(rest.len(), |end| from + end)
+        };
+        let length = match rest.as_bytes() {
+            [] => return Ok(None),
+            [b'e' | b'E', b'\'', ..] => quoted_length(&rest[1..], true).map(|length| length + 1),
+            [b'\'' | b'"', ..] => quoted_length(rest, false),
+            [b'$', b'0'..=b'9', ..] => Some(1),
+            [b'$', ..] if rest[word_end(1, false)..].starts_with('$') => {
+                let tag = &rest[..=word_end(1, false)];
+                rest[tag.len()..].find(tag).map(|end| end + 2 * tag.len())
+            }
+            _ if rest.starts_with(begins_word) => Some(word_end(0, true)),
+            _ => Some(1),
+        };
+        self.take_closed(length, "quoted text").map(Some)
+    }
+
+    /// The lines up to one that is `\.`.
+    fn copy_data(&mut self) -> Result<&'a str> {
+        self.take_line();
+        let mut lines = self.rest.split_inclusive('\n').scan(0, |start, line| {
+            Some((std::mem::replace(start, *start + line.len()), line.trim_end_matches('\n')))
+        });
+        let length = lines.find(|(_, line)| *line == "\\.").map(|(start, _)| start);
+        let data = self.take_closed(length, "data for COPY")?;
+        self.take_line();
+        Ok(data)
+    }
+}
+
+fn begins_word(c: char) -> bool {
+    c.is_ascii_alphabetic() || c == '_' || !c.is_ascii()
+}
+
+/// `text` begins with its quote, which stands for itself when it is doubled.
+fn quoted_length(text: &str, has_escapes: bool) -> Option<usize> {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    loop {
+        match *bytes.get(at)? {
+            b'\\' if has_escapes => at += 2,
+            byte if byte != bytes[0] => at += 1,
+            byte if bytes.get(at + 1) == Some(&byte) => at += 2,
+            _ => return Some(at + 1),
+        }
+    }
+}
+
+/// Comments nest.
+fn comment_length(text: &str) -> Option<usize> {
+    let (mut depth, mut at) = (0, 0);
+    loop {
+        match text.as_bytes().get(at..at + 2)? {
+            b"/*" => (depth, at) = (depth + 1, at + 2),
+            b"*/" if depth == 1 => return Some(at + 2),
+            b"*/" => (depth, at) = (depth - 1, at + 2),
+            _ => at += 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WHOLE: [&str; 9] = [
+        r#"select ';', 'it''s;', "a;""b", E'\';', '\', e'''\';'"#,
+        "select 1 /* ; /* ; */ ; */ -- ;\n + 2",
+        "do $$ begin; commit; end $$",
+        "select $a$ $$; $b$ $a$, price$usd$, $1",
+        "create rule r as on insert to t do (select 1; select 2)",
+        "create function f() begin atomic select case when a then 1 end; select 2; end",
+        "select 'größe', größe from date'\\'",
+        "begin",
+        "end",
+    ];
+
+    #[test]
+    fn any_sequence_of_statements_is_split_into_the_same_statements() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..500 {
+            let chosen: Vec<_> = (0..4).map(|_| random.choice(WHOLE).unwrap()).collect();
+            let gaps = [";", " ;;\n", "; -- it's\n", ";\n\\restrict a'b\n", "/* ' */;"];
+            let sql = chosen.join(random.choice(gaps).unwrap());
+            let found: Vec<_> = split(&sql).unwrap().iter().map(|it| it.text).collect();
+            assert_eq!(found, chosen);
+            // Cutting it short anywhere must not panic.
+            drop(split(&sql[..sql.floor_char_boundary(random.usize(..sql.len()))]));
+        }
+    }
+
+    #[test]
+    fn copy_takes_its_rows_and_lines_are_counted_through_them() {
+        let found = split("\nCOPY t (a) FROM stdin;\nit's\n\\N\n\\.\nselect 1").unwrap();
+        assert_eq!((found[0].line, found[0].data, found[1].line), (2, Some("it's\n\\N\n"), 6));
+    }
+
+    #[test]
+    fn what_cannot_run_is_refused_with_its_line() {
+        for rest in
+            ["select 'a", "/* a", "do $x$ a $y$", "\\connect a", "copy t from stdin; -- \\."]
+        {
+            let error = split(&format!("select 1;\n{rest}")).unwrap_err();
+            assert!(error.to_string().starts_with("line 2:"), "{rest}: {error}");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! A pool of sqlx as an igo plugin.
+
+use std::{io, time::Duration};
+
+use igo_core::{
+    App, Context, Gauge, Layer, Plugin, Result,
+    anyhow::{anyhow, bail, ensure},
+    async_trait,
+    pool::Pool,
+};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sqlx::{
+    ConnectOptions, Connection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+use tokio::time::{Instant, timeout};
+
+use crate::{Db, manager::Manager, settings::Settings, url::Target};
+
+/// Opens a pool of sqlx with the settings of `db.<name>`, and adds it as the plugin `sqlx_<name>`.
+///
+/// The pool gets igo's local server and migrations, the `/health` check, gauges, and a close in the
+/// database layer. The queries are sqlx's own: `query_timeout` does not apply to them, and one that
+/// is cut is not cancelled on the server.
+///
+/// # Errors
+///
+/// It fails if no connection can be made, and if the URL asks for something that sqlx cannot do,
+/// such as several hosts.
+pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
+    let settings = Settings::read(app.config(), name)?;
+    let (limits, manager) =
+        (settings.pool_options(), Manager::from_settings(app.config(), &settings)?);
+    // This checks the name and the limits, and stays empty unless there are migrations to apply.
+    let migrator = Db(Pool::new(app, limits.clone(), manager)?);
+    let target = Target::parse(&settings.url)?;
+    let options = connect_options(&target, &settings);
+    let options = options.map_err(|error| settings.invalid_url(app.config(), &error))?;
+
+    // The pool itself would retry until its time-out, and then report only that.
+    let limit = target.connect_timeout.unwrap_or(settings.connect_timeout);
+    let trial = timeout(limit, async { options.connect().await?.close().await }).await;
+    trial.unwrap_or_else(|late| Err(io::Error::from(late).into())).map_err(|error| {
+        anyhow!("{} cannot connect: {}", migrator.label(), target.redact(error.to_string()))
+    })?;
+    if let Some(folder) = &settings.migrate_on_start {
+        migrator.migrate(folder).await?;
+    }
+
+    let unless_zero = |limit: Duration| Some(limit).filter(|limit| !limit.is_zero());
+    let pool = PgPoolOptions::new()
+        .max_connections(limits.max_size)
+        .acquire_timeout(limits.acquire_timeout)
+        .max_lifetime(unless_zero(limits.max_lifetime))
+        .idle_timeout(unless_zero(limits.idle_timeout))
+        .connect_lazy_with(options);
+    app.add(Sqlx { name: format!("sqlx_{name}"), pool: pool.clone() });
+    Ok(pool)
+}
+
+/// sqlx would pass over what it does not know, and log it with its value.
+fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOptions> {
+    let mut keys = Target::keys(&settings.url)?;
+    let host = match target.hosts.as_slice() {
+        [host, ..] if !keys.contains_key("host") => host,
+        [host] => host,
+        _ => bail!("sqlx takes only one host"),
+    };
+    if let Some(password) = target.config(host)?.get_password() {
+        keys.insert("password".into(), str::from_utf8(password)?.into());
+    }
+    keys.insert("port".into(), host.port.to_string());
+    keys.insert("statement-cache-capacity".into(), settings.statement_cache.to_string());
+    // As in libpq, a root certificate makes `require` check the chain.
+    let mode = keys.get("sslmode").cloned();
+    match (keys.get("sslrootcert").map(String::as_str), mode.as_deref()) {
+        (Some("system"), _) => keys.insert("sslmode".into(), "verify-full".into()),
+        (Some(_), Some("require")) => keys.insert("sslmode".into(), "verify-ca".into()),
+        _ => None,
+    };
+
+    let mut url = "postgres://?".to_owned();
+    for (key, value) in &keys {
+        match (key.as_str(), value.as_str()) {
+            ("sslrootcert", "system") | ("passfile" | "connect_timeout", _) => continue,
+            ("target_session_attrs", "any") | ("channel_binding", "disable" | "prefer") => continue,
+            _ => {}
+        }
+        const TAKEN: &str = "host port user password dbname options application_name sslmode \
+                             sslrootcert sslcert sslkey statement-cache-capacity";
+        ensure!(TAKEN.split(' ').any(|taken| taken == key), "sqlx does not support {key}");
+        url += &format!("{key}={}&", utf8_percent_encode(value, NON_ALPHANUMERIC));
+    }
+    url.parse().map_err(|_| anyhow!("sqlx cannot use this URL"))
+}
+
+struct Sqlx {
+    name: String,
+    pool: PgPool,
+}
+
+#[async_trait]
+impl Plugin for Sqlx {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn layer(&self) -> Layer {
+        Layer::Database
+    }
+
+    fn closes_in_parallel(&self) -> bool {
+        true
+    }
+
+    /// sqlx waits for borrowed connections without a limit. Giving up early lets this say how many.
+    async fn close(&self, cx: &Context) -> Result {
+        let allowed = cx.deadline().map_or(Duration::MAX, |cut| cut.duration_since(Instant::now()));
+        let closing = timeout(allowed - allowed / 4, self.pool.close()).await;
+        closing.map_err(|_| anyhow!("cut {} connection(s) still in use", self.pool.size()))
+    }
+
+    async fn check(&self) -> Result {
+        // sqlx tests a connection before it lends it, and closes one that fails or is dropped then.
+        self.pool.acquire().await?;
+        Ok(())
+    }
+
+    fn gauges(&self) -> Vec<Gauge> {
+        let (open, idle) = (f64::from(self.pool.size()), self.pool.num_idle() as f64);
+        let most = self.pool.options().get_max_connections();
+        vec![
+            Gauge::new("pool_connections", "Open connections.", open),
+            Gauge::new("pool_in_use", "Borrowed connections.", open - idle),
+            Gauge::new("pool_max_size", "The most connections.", most.into()),
+        ]
+    }
+}

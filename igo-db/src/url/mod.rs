@@ -1,0 +1,214 @@
+//! Connection URLs, read as libpq reads them.
+//!
+//! A mistyped URL can have its password in any part. So no message quotes a part of the URL unless
+//! that is known not to be the password.
+
+mod keys;
+mod passfile;
+
+use std::{net::IpAddr, path::PathBuf, time::Duration};
+
+use igo_core::{
+    Result,
+    anyhow::{Context, anyhow, bail, ensure},
+    pool::{KEEPALIVE, SILENCE},
+};
+use tokio_postgres::{Config, config::SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+pub(crate) use self::keys::Keys;
+use crate::{error::explain, tls::Tls};
+
+/// Where Debian's and PostgreSQL's own builds keep their sockets.
+const DEFAULT_SOCKETS: &str = "/var/run/postgresql,/tmp";
+const DEFAULT_PORT: u16 = 5432;
+/// The server cuts a name to this many bytes.
+const NAME_BYTES: usize = 63;
+
+pub(crate) struct Target {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) is_shuffled: bool,
+    pub(crate) role: Role,
+    pub(crate) connect_timeout: Option<Duration>,
+    /// Tried in order: `prefer` and `allow` have a second choice.
+    pub(crate) ssl_modes: &'static [SslMode],
+    pub(crate) tls: MakeRustlsConnect,
+    /// All that is the same for every host.
+    shared: Config,
+    passfile: Option<PathBuf>,
+}
+
+pub(crate) struct Host {
+    /// A name, an address, or the folder of a Unix socket.
+    pub(crate) name: String,
+    /// From `hostaddr`, in place of looking the name up.
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) port: u16,
+}
+
+/// `target_session_attrs`: the kind of server that will do.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+}
+
+impl Target {
+    pub(crate) fn parse(url: &str) -> Result<Self> {
+        let mut keys = keys::keys(url)?;
+        let tls = Tls::take_from(&mut keys)?;
+        let hosts = take_hosts(&mut keys)?;
+        // As in libpq, a Unix socket never speaks TLS.
+        let tls = if hosts.iter().all(Host::is_local) { Tls::default() } else { tls };
+        let role = match keys.remove("target_session_attrs").as_deref() {
+            None | Some("any") => Role::Any,
+            Some("read-write") => Role::ReadWrite,
+            Some("read-only") => Role::ReadOnly,
+            Some("primary") => Role::Primary,
+            Some("standby") => Role::Standby,
+            Some("prefer-standby") => Role::PreferStandby,
+            Some(_) => bail!(
+                "target_session_attrs must be any, read-write, read-only, primary, standby or \
+                 prefer-standby"
+            ),
+        };
+        let passfile = keys.remove("passfile").map(PathBuf::from);
+
+        let millis = SILENCE.as_millis().to_string();
+        keys.entry("tcp_user_timeout".into()).or_insert(millis);
+        for key in ["keepalives_idle", "keepalives_interval"] {
+            keys.entry(key.into()).or_insert(KEEPALIVE.as_secs().to_string());
+        }
+        let quote = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
+        let pairs: String =
+            keys.iter().map(|(key, value)| format!("{key}='{}' ", quote(value))).collect();
+        let shared: Config = pairs.parse().map_err(|error| anyhow!(explain(&error)))?;
+        Ok(Self {
+            hosts,
+            is_shuffled: keys.get("load_balance_hosts").is_some_and(|how| how == "random"),
+            role,
+            connect_timeout: shared.get_connect_timeout().copied(),
+            ssl_modes: tls.attempts(),
+            tls: tls.connector()?,
+            shared,
+            passfile,
+        })
+    }
+
+    /// The keys that the URL sets, for another driver.
+    #[cfg(feature = "sqlx")]
+    pub(crate) fn keys(url: &str) -> Result<Keys> {
+        keys::keys(url)
+    }
+
+    /// The driver's settings for one host. The password file is read anew, since it may be rotated.
+    pub(crate) fn config(&self, host: &Host) -> Result<Config> {
+        let mut config = self.shared.clone();
+        config.host(&host.name).port(host.port);
+        if let (Some(file), None) = (&self.passfile, config.get_password()) {
+            let user = config.get_user().context("passfile needs a user in the URL")?;
+            let name = if host.is_local() { "localhost" } else { &host.name };
+            let login = [name, &host.port.to_string(), config.get_dbname().unwrap_or(user), user];
+            if let Some(password) = passfile::look_up(file, login)? {
+                config.password(password);
+            }
+        }
+        Ok(config)
+    }
+
+    /// Whether a host that does not resolve can be named: the password is where it belongs.
+    pub(crate) fn may_name(&self, host: &Host) -> bool {
+        self.shared.get_password().is_some() && is_plain(&host.name)
+    }
+
+    /// Takes the user and the database out of a server's message, if either may hold the password.
+    pub(crate) fn redact(&self, message: String) -> String {
+        let has_password = self.shared.get_password().is_some();
+        let user = self.shared.get_user().filter(|user| !has_password || !is_plain(user));
+        let database = self.shared.get_dbname().filter(|database| !is_plain(database));
+        [user, database].into_iter().flatten().fold(message, |message, name| {
+            let name = &name[..name.floor_char_boundary(NAME_BYTES)];
+            // The server's quotation marks depend on its language.
+            match is_plain(name) {
+                true => replace_word(&message, name),
+                false => message.replace(name, "…"),
+            }
+        })
+    }
+}
+
+impl Host {
+    pub(crate) fn is_local(&self) -> bool {
+        self.address.is_none() && self.name.starts_with('/')
+    }
+}
+
+fn is_plain(text: &str) -> bool {
+    text.chars().all(is_name_character)
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '-' | '.')
+}
+
+fn replace_word(message: &str, word: &str) -> String {
+    let pieces = message.split_inclusive(|c| !is_name_character(c));
+    let redact = |piece: &str| match piece.strip_prefix(word) {
+        Some(end) if !end.starts_with(is_name_character) => format!("…{end}"),
+        _ => piece.to_owned(),
+    };
+    pieces.map(redact).collect()
+}
+
+fn take_hosts(keys: &mut Keys) -> Result<Vec<Host>> {
+    let addresses = keys.remove("hostaddr");
+    let names = keys.remove("host").or(addresses.clone()).unwrap_or(DEFAULT_SOCKETS.into());
+    let (addresses, ports) =
+        (addresses.unwrap_or_default(), keys.remove("port").unwrap_or_default());
+    let [names, addresses, ports] =
+        [&names, &addresses, &ports].map(|it| Vec::from_iter(it.split(',')));
+    ensure!(
+        addresses == [""] || addresses.len() == names.len(),
+        "hostaddr needs one for each host"
+    );
+    ensure!(ports.len() == 1 || ports.len() == names.len(), "give one port, or one for each host");
+
+    let host = |(index, name): (usize, &&str)| {
+        let address = addresses.get(index).filter(|it| !it.is_empty()).map(|it| it.parse());
+        let port = ports.get(index).or(ports.first()).filter(|it| !it.is_empty());
+        Ok(Host {
+            name: (*name).to_owned(),
+            address: address.transpose().ok().context("hostaddr is not an IP address")?,
+            port: port
+                .map_or(Some(DEFAULT_PORT), |it| it.parse().ok())
+                .context("the port is not a number")?,
+        })
+    };
+    names.iter().enumerate().map(host).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_reaches_the_driver_as_it_is() {
+        let target = Target::parse("postgres://a:%27%5C%20host%3Dx@h").unwrap();
+        assert_eq!(target.shared.get_password(), Some(&b"'\\ host=x"[..]));
+    }
+
+    #[test]
+    fn no_piece_of_a_badly_escaped_password_is_printed() {
+        for password in
+            ["hun@ter", "hun/ter", "hun@ter/ter", "12/hun?ter=1", "hun@x?ter=1", "hun%FFter"]
+        {
+            let error = Target::parse(&format!("postgres://app:{password}@host/db")).err().unwrap();
+            let message = format!("{error:#}").replace("parameter", "");
+            assert!(!message.contains("hun") && !message.contains("ter"), "{password}: {message}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! libpq's password file, with lines of the form `host:port:database:user:password`.
+
+use std::{fs, mem, path::Path};
+
+use igo_core::{Result, anyhow::Context};
+
+/// The password on the first line that matches `login`, which has the line's first four fields.
+pub(super) fn look_up(file: &Path, login: [&str; 4]) -> Result<Option<String>> {
+    let text = fs::read_to_string(file);
+    let text = text.with_context(|| format!("cannot read the passfile {}", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').lines().map(fields).find_map(|mut fields| {
+        let matches = fields.iter().zip(login).all(|(field, part)| field == "*" || field == part);
+        (matches && fields.len() > 4).then(|| fields.swap_remove(4))
+    }))
+}
+
+/// Splits at each colon. A backslash takes the next character as it is.
+fn fields(line: &str) -> Vec<String> {
+    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            ':' => fields.push(mem::take(&mut field)),
+            '\\' => field.push(characters.next().unwrap_or('\\')),
+            _ => field.push(character),
+        }
+    }
+    fields.push(field);
+    fields
+}

@@ -1,0 +1,57 @@
+//! `Db::listen` and `Cache::subscribe`.
+
+use igo_cache::Cache;
+use igo_db::{
+    Db,
+    Delivery::{Message, Missed},
+};
+use igo_tests::{Postgres, Redis, eventually};
+
+use crate::embedded::{Embedded, settings};
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn listen_hears_its_channel_tells_of_a_gap_and_ends_in_the_drain() {
+    let mut postgres = Postgres::start();
+    let config = settings().set("db.main.url", postgres.url()).set("db.main.max_size", 1);
+    let app = Embedded::try_start(config, async |app| Db::open(app, "main").await).unwrap();
+    let (db, channel) = (&app.state, "Orders\"; --");
+    let notify =
+        |payload: &str| app.run(db.execute("select pg_notify($1, $2)", &[&channel, &payload]));
+    let mut heard = app.run(db.listen(channel)).unwrap();
+    let _never_read = app.run(db.listen(channel)).unwrap();
+    assert!(app.run(db.listen(&"x".repeat(64))).is_err());
+
+    notify("before").unwrap();
+    assert_eq!(app.run(heard.recv()), Some(Message("before".into())));
+    postgres.crash(|| ());
+    assert_eq!(app.run(heard.recv()), Some(Missed));
+    notify("after").unwrap();
+    assert_eq!(app.run(heard.recv()), Some(Message("after".into())));
+
+    app.expect_clean();
+    assert_eq!(app.run(heard.recv()), None);
+    eventually("every session has ended", || postgres.sessions("true") == 0);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn subscribe_hears_its_channel_tells_of_a_gap_and_ends_in_the_drain() {
+    let mut redis = Redis::start();
+    let config = settings().set("cache.main.url", redis.url());
+    let app = Embedded::try_start(config, async |app| Cache::open(app, "main").await).unwrap();
+    let mut heard = app.run(app.state.subscribe("news")).unwrap();
+    drop(app.run(app.state.subscribe("news")).unwrap());
+    eventually("the dropped one has gone", || redis.command("PUBSUB NUMSUB news") == "news\n1");
+
+    redis.command("PUBLISH news before");
+    assert_eq!(app.run(heard.recv()), Some(Message("before".into())));
+    redis.crash(|| ());
+    assert_eq!(app.run(heard.recv()), Some(Missed));
+    redis.command("PUBLISH news after");
+    assert_eq!(app.run(heard.recv()), Some(Message("after".into())));
+
+    app.expect_clean();
+    assert_eq!(app.run(heard.recv()), None);
+    eventually("only this client is left", || redis.command("CLIENT LIST").lines().count() == 1);
+}
