@@ -179,7 +179,7 @@ impl Manager {
 /// redis's errors repeat their message as their source, so the chain is left out.
 fn explain(error: RedisError) -> Error {
     let is_refusal = error.kind() == ErrorKind::AuthenticationFailed
-        || matches!(error.code(), Some("NOAUTH" | "NOPERM"));
+        || matches!(error.code(), Some("NOAUTH" | "NOPERM" | "WRONGPASS"));
     if is_refusal { Misconfigured(error.to_string()).into() } else { anyhow!("{error}") }
 }
 

@@ -24,11 +24,13 @@ pub struct Connection {
     pooled: Option<Pooled<Manager>>,
     /// Whether it has to be cleaned. That costs a round trip, so igo's own calls clear this.
     pub(crate) dirty: bool,
+    /// A write was refused as read-only, which the caller may have asked for.
+    was_refused: bool,
 }
 
 impl Connection {
     pub(crate) fn new(pooled: Pooled<Manager>) -> Self {
-        Self { pooled: Some(pooled), dirty: true }
+        Self { pooled: Some(pooled), dirty: true, was_refused: false }
     }
 
     /// Runs one statement outside a transaction, and gives the connection back.
@@ -53,16 +55,19 @@ impl Connection {
     ) -> Result<T, Error> {
         let pooled = self.pooled.as_mut().expect("present until the drop");
         let limit = pooled.pool().manager().query_timeout;
-        let working = work(pooled);
-        let outcome =
-            if limit.is_zero() { Ok(working.await) } else { timeout(limit, working).await };
+        // Boxed, so that a pool without a time-out does not carry its size.
+        let outcome = match limit.is_zero() {
+            true => Ok(work(pooled).await),
+            false => Box::pin(timeout(limit, work(pooled))).await,
+        };
         let pool = pooled.pool();
         let error = match outcome {
             Ok(Ok(outcome)) => return Ok(outcome),
             Ok(Err(error)) => error,
             Err(_) => return Err(Error::TimedOut { pool: pool.label().into(), limit, caller }),
         };
-        if is_plain && error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
+        self.was_refused |= error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+        if is_plain && self.was_refused {
             Manager::leave_read_only_server(pool);
         }
         // A statement that the close has cancelled fails as every later one will.
@@ -85,11 +90,12 @@ impl Drop for Connection {
     fn drop(&mut self) {
         let Some(pooled) = self.pooled.take().filter(|_| self.dirty) else { return };
         let pool = pooled.pool().clone();
-        pooled.return_after(|session| {
+        let wants_writes = self.was_refused || pool.manager().has_been_writable();
+        pooled.return_after(move |session| {
             Box::pin(async move {
                 let Ok(is_read_only) = session.reset().await else { return false };
                 // This is how a fail-over shows when the borrower's errors did not pass through us.
-                if is_read_only && session.was_writable {
+                if is_read_only && wants_writes {
                     Manager::leave_read_only_server(&pool);
                 }
                 true

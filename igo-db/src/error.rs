@@ -8,7 +8,10 @@ use std::{
 use igo_core::pool;
 use lru::LruCache;
 use parking_lot::Mutex;
-use tokio_postgres::{Row, error::SqlState};
+use tokio_postgres::{
+    Row,
+    error::{DbError, SqlState},
+};
 
 pub(crate) type Caller = &'static Location<'static>;
 
@@ -116,9 +119,22 @@ impl From<tokio_postgres::Error> for Error {
 /// is left out, since it quotes the values of rows.
 pub(crate) fn explain(error: &tokio_postgres::Error) -> String {
     match error.as_db_error() {
-        Some(refusal) => format!("{} (SQLSTATE {})", refusal.message(), refusal.code().code()),
+        Some(refusal) => {
+            format!("{} (SQLSTATE {})", without_values(refusal), refusal.code().code())
+        }
         None => iter::successors(error.source(), |cause| (*cause).source())
             .fold(error.to_string(), |text, cause| format!("{text}: {cause}")),
+    }
+}
+
+/// The errors of class 22 quote the value that they are about, which is a parameter or from a row.
+fn without_values(refusal: &DbError) -> String {
+    let (message, quotes) = (refusal.message(), ['"', '«', '»']);
+    match (message.split_once(quotes), message.rsplit_once(quotes)) {
+        (Some((before, _)), Some((_, after))) if refusal.code().code().starts_with("22") => {
+            format!("{before}\"…\"{after}")
+        }
+        _ => message.to_owned(),
     }
 }
 

@@ -3,7 +3,12 @@
 //! bb8-postgres throws the socket's task away, and that task's end is the only proof that
 //! Terminate was sent. So the manager is our own.
 
-use std::{num::NonZeroUsize, path::Path, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use igo_core::{
     Config, Error, Result,
@@ -37,6 +42,7 @@ pub(crate) struct Manager {
     cache_size: Option<NonZeroUsize>,
     sockets: Sockets,
     silent: Mutex<Vec<(Address, Instant)>>,
+    has_been_writable: AtomicBool,
 }
 
 /// One search for a server that will do.
@@ -64,7 +70,13 @@ impl Manager {
             cache_size,
             sockets,
             silent,
+            has_been_writable: AtomicBool::new(false),
         })
+    }
+
+    /// Whether any server has taken this pool's writes, so that it is not meant for a replica.
+    pub(crate) fn has_been_writable(&self) -> bool {
+        self.has_been_writable.load(Relaxed)
     }
 
     /// After a fail-over the old primary may keep its clients, and refuse only their writes.
@@ -193,6 +205,7 @@ impl Manager {
             // Servers before PostgreSQL 14 do not say.
             let is_off = |name| socket.parameter(name) == Some("off");
             let is_writable = is_off("in_hot_standby") && is_off("default_transaction_read_only");
+            self.has_been_writable.fetch_or(is_writable, Relaxed);
             let canceller = Canceller {
                 token: client.cancel_token(),
                 address: address.clone(),
@@ -202,7 +215,7 @@ impl Manager {
             let (in_use, dropped) = oneshot::channel();
             let driver = driver::drive(socket, listener.cloned(), dropped, canceller.clone());
             self.sockets.spawn(driver, move || canceller.clone().cancel());
-            return Ok(Session::new(client, is_writable, self.cache_size, in_use));
+            return Ok(Session::new(client, self.cache_size, in_use));
         }
         causes.dedup();
         Err(anyhow!(causes.join("; then: ")))

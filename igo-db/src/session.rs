@@ -22,8 +22,6 @@ const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RE
 
 pub(crate) struct Session {
     pub(crate) client: Client,
-    /// The server said, when the session began, that it takes writes.
-    pub(crate) was_writable: bool,
     statements: Option<LruCache<Box<str>, Statement>>,
     /// Dropped after the client, which tells the socket's task that nobody waits for an answer.
     _in_use: oneshot::Sender<()>,
@@ -32,11 +30,10 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new(
         client: Client,
-        was_writable: bool,
         cache_size: Option<NonZeroUsize>,
         in_use: oneshot::Sender<()>,
     ) -> Self {
-        Self { client, was_writable, statements: cache_size.map(LruCache::new), _in_use: in_use }
+        Self { client, statements: cache_size.map(LruCache::new), _in_use: in_use }
     }
 
     /// Runs a statement outside a transaction.

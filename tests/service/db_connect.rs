@@ -165,6 +165,7 @@ fn no_mistyped_url_puts_its_password_in_the_error() {
         "postgres://HOST/postgres?user=igo;password=hush",
         "postgres://HOST/postgres?password=a&hush=b",
         "postgres://HOST?password=a@hush",
+        "postgres://HOST?user=igo&password=a@hush",
         "postgres://igo@HOST/postgres?sslmode=disable?password=hush",
         "postgres:/igo:hush@HOST/postgres",
         "host=HOST password=hush",

@@ -160,6 +160,8 @@ fn files_that_are_passed_over_get_a_warning_and_an_empty_one_at_the_end_stays_pe
     project.write("V7__unwritten.sql", "create table written ()");
     project.migrate(0);
     assert_eq!(project.tables(), "kept written");
+    project.write("V7__unwritten.sql", "-- A rollback finds it as it was.\n");
+    project.migrate(0);
 }
 
 #[test]
@@ -177,8 +179,16 @@ fn a_file_with_its_own_transactions_is_applied_whole_or_not_at_all() {
     let needs_commit =
         "begin; alter type mood add value 'glad'; commit; create table c (m mood default 'glad');";
     project.write("V3__value.sql", needs_commit);
+    project.write(
+        "V4__local.sql",
+        "create schema other; begin; set local search_path = other; commit; create table d ()",
+    );
+    let deferred = "begin; create table e (id int primary key, up int references e initially deferred);
+                    insert into e values (1, 2); insert into e values (2, 1); commit; alter table e add note text;
+                    begin; insert into e values (3, 4); insert into e values (4, 3); commit;";
+    project.write("V5__deferred.sql", deferred);
     project.migrate(0);
-    assert_eq!(project.tables(), "a b c");
+    assert_eq!(project.tables(), "a b c d e");
 }
 
 #[test]

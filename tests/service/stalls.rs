@@ -7,7 +7,11 @@ use std::{
     time::Duration,
 };
 
-use axum::routing::get;
+use axum::{
+    body::Body,
+    routing::{get, post},
+};
+use futures_util::StreamExt;
 use igo_core::Config;
 use igo_tests::{Frames, Kind, Wire, eventually, request};
 use socket2::{Domain, Socket, Type};
@@ -133,6 +137,29 @@ fn an_http_2_peer_that_answers_no_ping_is_dropped_with_its_request() {
     assert_eq!(served.state.marks(), ["entered"]);
     served.state.wait_for("dropped", 1);
     served.expect_clean();
+}
+
+#[test]
+fn an_http_2_peer_is_not_blamed_for_a_ping_that_was_never_sent() {
+    // hyper takes each chunk that the handler reads for a sign of life, and so sends no ping.
+    let chew = async |body: Body| {
+        let mut chunks = body.into_data_stream();
+        while chunks.next().await.is_some() {
+            tokio::time::sleep(3 * PAUSE).await;
+        }
+    };
+    let config = settings().set("http.keepalive", "1s");
+    let served = serve_with(config, |_, routes| routes.route("/chew", post(chew)));
+    let mut client = Frames::connect(served.address());
+    client.upload(1, "POST /chew", &[b"x".as_slice(); 12]);
+    while let Some(frame) = client.read().filter(|frame| !frame.is(Kind::Headers)) {
+        assert!(!frame.is(Kind::GoAway));
+        if frame.is(Kind::Ping) {
+            client.send(Kind::Ping, 1, 0, &frame.payload);
+        }
+    }
+    client.ask(3, "GET /hello");
+    assert_eq!(client.next(Kind::Headers).stream, 3);
 }
 
 #[test]

@@ -62,11 +62,20 @@ impl Frames {
     /// Sends a request without a body, from a line such as `GET /hello`.
     #[track_caller]
     pub fn ask(&mut self, stream: u8, line: &str) {
+        self.upload(stream, line, &[]);
+    }
+
+    /// The same with a body, of which each chunk is one frame.
+    #[track_caller]
+    pub fn upload(&mut self, stream: u8, line: &str, chunks: &[&[u8]]) {
         let (method, path) = line.split_once(' ').unwrap();
         // The numbers are those of HPACK's static table: `:method`, `:scheme: http` and `:path`.
         let field = |name: u8, value: &str| [&[name, value.len() as u8], value.as_bytes()].concat();
         let fields = [field(0x02, method), vec![0x86], field(0x04, path)].concat();
-        self.send(Kind::Headers, 0b101, stream, &fields);
+        self.send(Kind::Headers, 0b100 | u8::from(chunks.is_empty()), stream, &fields);
+        for (index, chunk) in chunks.iter().enumerate() {
+            self.send(Kind::Data, (index + 1 == chunks.len()).into(), stream, chunk);
+        }
     }
 
     /// Lets the server send this many more bytes on a stream, or with 0 on the connection.

@@ -57,7 +57,7 @@ pub use sockets::Sockets;
 pub use subscription::{Delivery, Subscription};
 use tokio::{
     sync::{Notify, Semaphore},
-    time::{Instant, timeout_at},
+    time::{Instant, timeout},
 };
 
 use self::stock::Stock;
@@ -147,8 +147,7 @@ impl<M: ManageConnection> Pool<M> {
     pub fn get(&self) -> impl Future<Output = Result<Pooled<M>, Error>> + Send + use<'_, M> {
         let caller = Location::caller();
         async move {
-            let now = Instant::now();
-            match timeout_at(now + self.0.options.acquire_timeout, self.borrow(caller, now)).await {
+            match timeout(self.0.options.acquire_timeout, self.borrow(caller)).await {
                 Ok(Some(connection)) => Ok(connection),
                 _ if self.is_closed() => Err(self.closed(caller)),
                 _ => Err(self.unavailable()),
@@ -171,14 +170,10 @@ impl<M: ManageConnection> Pool<M> {
         &self.0.manager
     }
 
-    async fn borrow(
-        &self,
-        caller: &'static Location<'static>,
-        asked: Instant,
-    ) -> Option<Pooled<M>> {
+    async fn borrow(&self, caller: &'static Location<'static>) -> Option<Pooled<M>> {
         let turn = self.0.turns.acquire().await.ok()?;
         let pooled = loop {
-            let lent = self.0.stock.lock().lend(caller, asked);
+            let lent = self.0.stock.lock().lend(caller, Instant::now());
             match lent {
                 Some((mut entry, loan)) => {
                     if !self.0.manager.has_broken(&mut entry.connection) {

@@ -62,10 +62,10 @@ impl<C> Stock<C> {
     pub(super) fn lend(
         &mut self,
         caller: &'static Location<'static>,
-        asked: Instant,
+        now: Instant,
     ) -> Option<(Entry<C>, Loan)> {
-        let (entry, shelved) = self.idle.pop()?;
-        Some((entry, Loan(self.loans.insert((caller, asked.max(shelved))))))
+        let (entry, _) = self.idle.pop()?;
+        Some((entry, Loan(self.loans.insert((caller, now)))))
     }
 
     pub(super) fn end_loan(&mut self, loan: Loan) {

@@ -81,7 +81,7 @@ impl Inheritance {
         if pid.is_none() {
             location::leave_folder_of(parent_id());
         }
-        self.predecessor = Some(Predecessor::new(channel, pid.unwrap_or_else(parent_id)));
+        self.predecessor = Some(Predecessor::new(channel, pid));
         for (name, fd) in words.filter_map(|word| word.rsplit_once('=')) {
             self.add(name.to_owned(), fd.trim_end_matches('!').parse()?, fd.ends_with('!'))?;
         }

@@ -35,6 +35,15 @@ impl Manager {
         self.pm2.iter().for_each(pm2::announce_ready);
     }
 
+    /// With `KillMode=mixed`, systemd kills the rest of a unit when its main process exits. So that
+    /// one must outlast the old process of a reload, which may still be draining.
+    pub(super) fn before_exit(&self) {
+        self.predecessor
+            .iter()
+            .filter(|_| self.systemd.is_manager())
+            .for_each(Predecessor::outlive);
+    }
+
     /// Waits for the shutdown to begin, and announces it.
     pub(super) async fn announce_stop(&self, life: &Lifecycle) {
         life.reached(Stage::Delaying).await;

@@ -91,6 +91,7 @@ impl App {
                 mem::forget(state);
             });
             reload.finish();
+            manager.before_exit();
             Ok(life)
         })
     }

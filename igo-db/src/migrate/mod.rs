@@ -98,7 +98,9 @@ fn pending<'a>(files: &'a [File], history: &History) -> Result<Vec<Script<'a>>> 
     for file @ File { name, migration } in files {
         match history.applied.iter().find(|applied| applied.version == migration.version()) {
             Some(applied) => ensure!(
-                applied.is_of(migration),
+                // A newer release may have written what is still empty in this one.
+                applied.is_of(migration)
+                    || Script::parse(file).is_ok_and(|script| script.is_empty()),
                 "{name} was edited or renamed after it was applied as V{}__{}: put it back as it \
                  was, and make the change in a new file",
                 applied.version,

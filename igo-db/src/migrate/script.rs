@@ -21,8 +21,15 @@ const MARKER: &str = "-- no-transaction";
 /// Undoes what a file may have set, except that the lock on the migrations stays.
 const RESET: &str = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; \
                      DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES";
-/// Runs what a commit would, under the settings that the file has made.
-const CHECK_DEFERRED: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
+/// Runs the checks that a commit would, and leaves each constraint as a new transaction finds it.
+const CHECK_DEFERRED: &str = "DO $$ DECLARE name text; BEGIN \
+    FOR name IN SELECT format('%s.%I', connamespace::regnamespace, conname) \
+        FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE') LOOP \
+    EXECUTE format('SET CONSTRAINTS %1$s IMMEDIATE; SET CONSTRAINTS %1$s DEFERRED', name); \
+    END LOOP; END $$";
+/// What PostgreSQL does not run inside a transaction, besides anything done `concurrently`.
+const NEVER_IN_TRANSACTION: &str = "vacuum, create database, drop database, alter system, discard all, \
+    create tablespace, drop tablespace, reindex database, reindex schema, reindex system";
 
 pub(super) struct Script<'a> {
     pub(super) file: &'a File,
@@ -64,8 +71,7 @@ impl<'a> Script<'a> {
             return Ok(());
         }
         let is_refused = |statement: &&Statement<'_>| {
-            let commands = ["vacuum", "create database", "drop database", "alter system"];
-            commands.iter().any(|command| statement.begins_with(command))
+            NEVER_IN_TRANSACTION.split(", ").any(|command| statement.begins_with(command))
                 || statement.has("concurrently") && !statement.begins_with("refresh")
                 || control(statement) == Some(Control::Abandon)
         };
@@ -98,7 +104,8 @@ impl<'a> Script<'a> {
             }
             let finish = async {
                 if self.is_atomic {
-                    client.batch_execute(CHECK_DEFERRED).await?;
+                    // Deferred triggers must run under the settings that the file has made.
+                    client.batch_execute("SET CONSTRAINTS ALL IMMEDIATE").await?;
                 }
                 client.batch_execute(RESET).await?;
                 history.record(client, &self.file.migration).await?;
@@ -137,13 +144,27 @@ impl<'a> Script<'a> {
         Ok(!self.is_atomic)
     }
 
-    /// PostgreSQL lets nobody use a new value of an enum until that has been committed.
+    /// Whether the rest of the file would fail, or do something else, without the commit at `index`.
     fn must_commit_at(&self, index: usize) -> bool {
         let (before, after) = self.statements.split_at(index);
+        let block =
+            before.rsplit(|it| control(it) == Some(Control::Commit)).next().unwrap_or(before);
+        let ends_with_it = |it: &Statement<'_>| {
+            it.begins_with("set local") && !it.text.contains("_timeout") || it.has("on commit")
+        };
+        // PostgreSQL lets nobody use a new value of an enum until that has been committed.
         let additions =
             before.iter().filter(|it| it.begins_with("alter type") && it.has("add value"));
-        let mut values = additions.filter_map(|addition| addition.text.split('\'').nth(1));
-        values.any(|value| after.iter().any(|later| later.text.contains(value)))
+        let values: Vec<_> =
+            additions.filter_map(|addition| addition.text.split('\'').nth(1)).collect();
+        let uses_a_value = |it: &Statement<'_>| {
+            let mut quoted =
+                it.text.split('\'').skip(1).step_by(2).flat_map(|it| it.split(['{', ',', '}']));
+            quoted.any(|text| values.contains(&text)) || it.data.is_some() && !values.is_empty()
+        };
+        let mut later = after.iter().filter(|it| control(it).is_none());
+        let is_scoped = block.iter().any(ends_with_it);
+        later.any(|it| is_scoped || it.begins_with("set transaction") || uses_a_value(it))
     }
 }
 
@@ -167,25 +188,9 @@ fn within(statement: &Statement<'_>, error: &Error) -> String {
         _ => 0,
     };
     let line = statement.line + statement.text.chars().take(before).filter(|c| *c == '\n').count();
-    format!("line {line}: {}", without_values(error))
+    format!("line {line}: {}", explain(error))
 }
 
 fn outside(error: Error) -> String {
-    without_values(&error)
-}
-
-/// The errors of class 22 quote the value that they are about, which may be from any row.
-fn without_values(error: &Error) -> String {
-    match error.as_db_error().filter(|refusal| refusal.code().code().starts_with("22")) {
-        Some(refusal) => {
-            let message = refusal.message();
-            let quotes = ['"', '«', '»'];
-            let shown = match (message.split_once(quotes), message.rsplit_once(quotes)) {
-                (Some((before, _)), Some((_, after))) => format!("{before}\"…\"{after}"),
-                _ => message.to_owned(),
-            };
-            format!("{shown} (SQLSTATE {})", refusal.code().code())
-        }
-        None => explain(error),
-    }
+    explain(&error)
 }

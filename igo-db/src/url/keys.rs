@@ -21,7 +21,10 @@ pub(super) fn keys(url: &str) -> Result<Keys> {
         Some((credentials, rest)) if !credentials.contains('/') => (credentials, rest),
         _ => ("", rest),
     };
-    ensure!(!credentials.contains("?password="), "the URL has a stray @: {ESCAPE}");
+    ensure!(
+        !["?password=", "&password="].iter().any(|it| credentials.contains(it)),
+        "the URL has a stray @: {ESCAPE}"
+    );
     // With another @ about, what looks like a host or a key may be the rest of the password.
     let mut suspect = rest.contains('@');
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

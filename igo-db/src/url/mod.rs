@@ -77,6 +77,10 @@ impl Target {
             ),
         };
         let passfile = keys.remove("passfile").map(PathBuf::from);
+        // The manager keeps this time itself, for the whole handshake and not only for TCP's.
+        let seconds = keys.remove("connect_timeout").map(|it| it.parse::<i32>()).transpose();
+        let seconds = seconds.ok().context("connect_timeout is not a number of seconds")?;
+        let connect_timeout = seconds.filter(|it| *it > 0).map(|it| Duration::from_secs(it as u64));
 
         let millis = SILENCE.as_millis().to_string();
         keys.entry("tcp_user_timeout".into()).or_insert(millis);
@@ -91,7 +95,7 @@ impl Target {
             hosts,
             is_shuffled: keys.get("load_balance_hosts").is_some_and(|how| how == "random"),
             role,
-            connect_timeout: shared.get_connect_timeout().copied(),
+            connect_timeout,
             ssl_modes: tls.attempts(),
             tls: tls.connector()?,
             shared,

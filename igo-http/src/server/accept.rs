@@ -41,6 +41,8 @@ pub(super) struct Acceptor {
     /// The app's runtime, on which connections are served.
     runtime: runtime::Handle,
     descriptors: Descriptors,
+    /// When idle connections were last looked for.
+    searched: Option<Instant>,
     complaints: Vec<(&'static str, Instant)>,
 }
 
@@ -77,7 +79,15 @@ impl Acceptor {
         kernel::set_keepalive(listener.socket(), server.settings.keepalive)?;
         let incoming = TcpListener::from_std(listener.socket().try_clone()?)?;
         let (runtime, descriptors) = (runtime::Handle::current(), Descriptors::allowed());
-        Ok(Self { listener, incoming, launch, runtime, descriptors, complaints: Vec::new() })
+        Ok(Self {
+            listener,
+            incoming,
+            launch,
+            runtime,
+            descriptors,
+            searched: None,
+            complaints: Vec::new(),
+        })
     }
 
     /// Closing a listener resets what waits in its queue, so this empties the queue first.
@@ -115,9 +125,11 @@ impl Acceptor {
             self.refuse(&stream);
             return Poll::Ready(Pace::GoOn);
         }
-        let is_near_limit = self.descriptors.are_few_after(&stream);
+        let (free, reserve) = (self.descriptors.free_after(&stream), self.descriptors.reserve);
         self.admit(server, stream, peer);
-        Poll::Ready(if is_near_limit { self.make_room(server) } else { Pace::GoOn })
+        // The pause gives the evicted time to close, and leaves the last descriptors to the handlers.
+        let pauses = free <= reserve && (self.make_room(server) || free <= reserve / 4);
+        Poll::Ready(if pauses { Pace::Pause } else { Pace::GoOn })
     }
 
     fn admit(&self, server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) {
@@ -137,16 +149,21 @@ impl Acceptor {
             return Pace::GoOn;
         }
         self.complain("pausing, since no connection can be accepted", error);
-        self.make_room(server)
+        self.make_room(server);
+        Pace::Pause
     }
 
-    /// The pause gives the evicted time to close, and leaves the last descriptors to the handlers.
-    fn make_room(&mut self, server: &Server) -> Pace {
-        self.descriptors = Descriptors::allowed();
-        if server.evict_idle(self.descriptors.reserve) {
+    /// Tells whether any connection was evicted. That visits them all, so it is tried only so often.
+    fn make_room(&mut self, server: &Server) -> bool {
+        if self.searched.is_some_and(|at| at.elapsed() < PAUSE) {
+            return false;
+        }
+        (self.searched, self.descriptors) = (Some(Instant::now()), Descriptors::allowed());
+        let has_evicted = server.evict_idle(self.descriptors.reserve);
+        if has_evicted {
             self.complain("closing idle connections", &"the process is short of file descriptors");
         }
-        Pace::Pause
+        has_evicted
     }
 
     /// Logs a warning, at most every ten seconds for each `action`.
@@ -173,7 +190,7 @@ impl Descriptors {
     }
 
     /// A new descriptor gets the lowest free number, so all below that one are in use.
-    fn are_few_after(&self, newest: &TcpStream) -> bool {
-        newest.as_raw_fd() as usize + self.reserve >= self.limit
+    fn free_after(&self, newest: &TcpStream) -> usize {
+        self.limit.saturating_sub(newest.as_raw_fd() as usize)
     }
 }

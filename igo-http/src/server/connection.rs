@@ -124,7 +124,8 @@ impl Connection {
     /// Drops a peer that has stalled. The reset frees what the kernel holds for it, and shows the
     /// peer that its reply is not whole.
     pub(super) fn reset(&self, reason: &str) {
-        let inner = self.lock();
+        let mut inner = self.lock();
+        inner.progress.is_over = true;
         if let Some(stream) = &inner.stream {
             let _already_closed = SockRef::from(stream).set_linger(Some(Duration::ZERO));
         }
@@ -138,7 +139,7 @@ impl Connection {
         self.is_alerted() && self.lock().life.refuses_streams()
     }
 
-    /// Makes a drain wait no longer than `limit` for what has been written to leave.
+    /// Makes a drain give up at `limit` on what has been written, unless the peer is reading it.
     pub(crate) fn limit_tail(&self, limit: Instant) {
         self.lock().tail_limit = Some(limit);
     }

@@ -8,16 +8,23 @@ use std::{mem, time::Duration};
 use super::{connection::Inner, kernel, life::State};
 use crate::settings::Settings;
 
+/// The size of a ping's frame.
+const PING_BYTES: u64 = 17;
+
 /// What the last sample saw.
 #[derive(Default)]
 pub(super) struct Progress {
     read: u64,
     /// How many bytes the peer has acknowledged.
     delivered: u64,
+    /// How many bytes had been written when the peer last sent one.
+    answered: u64,
     /// For how long no byte has moved in either direction.
     silent: Duration,
     /// For how long we have been waiting for the peer in vain.
     stalled: Duration,
+    /// The peer has been dropped, though whoever holds an upgraded socket may not have noticed.
+    pub(super) is_over: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,7 +49,7 @@ impl Inner {
     pub(super) fn sample(&mut self, settings: &Settings, period: Duration) -> Option<Stall> {
         let is_pinged = self.life.http2 && !settings.keepalive.is_zero();
         let is_open = self.stream.is_some() && self.life.state != State::Lingering;
-        if !is_open || !is_pinged && settings.stall_timeout.is_zero() {
+        if !is_open || self.progress.is_over || !is_pinged && settings.stall_timeout.is_zero() {
             return None;
         }
         let undelivered = match self.written > self.progress.delivered {
@@ -52,10 +59,19 @@ impl Inner {
         let counts = (self.life.read, self.written.saturating_sub(undelivered));
         let progress = &mut self.progress;
         let has_moved = counts != (progress.read, progress.delivered);
+        if progress.read != self.life.read {
+            progress.answered = self.written;
+        }
         (progress.read, progress.delivered) = counts;
         progress.silent = if has_moved { Duration::ZERO } else { progress.silent + period };
-        // A ping goes out after one interval of silence, and has another one to be answered.
-        if is_pinged && progress.silent >= 2 * settings.keepalive && self.has_read_all() {
+        // A ping goes out after one interval of silence, and has another one to be answered. hyper
+        // sends none while a handler works through a body, and none gets past a paused download.
+        let was_asked = self.written > progress.answered && undelivered <= PING_BYTES;
+        if is_pinged
+            && was_asked
+            && progress.silent >= 2 * settings.keepalive
+            && self.has_read_all()
+        {
             return Some(Stall::Pings);
         }
         if settings.stall_timeout.is_zero() {

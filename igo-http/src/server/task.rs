@@ -2,6 +2,7 @@
 
 use std::{
     future::poll_fn,
+    mem,
     net::Shutdown,
     pin::Pin,
     sync::Arc,
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     CURRENT, Connection,
     departure::Departure,
+    kernel,
     life::{State, TAIL_POLL},
     socket::Socket,
     watch::Watch,
@@ -67,7 +69,7 @@ async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Optio
         );
         let mut warned = false;
         let mut serve = |cx: &mut Context<'_>, leaving: bool| {
-            if leaving && !std::mem::replace(&mut warned, true) {
+            if leaving && !mem::replace(&mut warned, true) {
                 http.as_mut().graceful_shutdown();
             }
             http.as_mut().poll(cx).map(|outcome| outcome.is_ok())
@@ -123,7 +125,15 @@ async fn close_in_stages(connection: &Arc<Connection>) {
         Poll::Ready(())
     };
     let (server, began) = (&connection.server, Instant::now());
+    let mut undelivered = 0;
     while connection.lock().look(true).unsent {
+        {
+            let inner = &mut *connection.lock();
+            let before = mem::replace(&mut undelivered, kernel::undelivered(inner.stream.as_ref()));
+            inner.tail_limit = inner
+                .tail_limit
+                .map(|it| if undelivered < before { server.patience() } else { it });
+        }
         let limit = match server.drain.get() {
             Some(drain) => connection.lock().tail_limit.map(|limit| drain.bound(limit)),
             // Outside a drain the kernel can finish the job alone, since the host is not going away.

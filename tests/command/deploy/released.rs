@@ -90,9 +90,14 @@ fn an_upgrade_from_the_first_release_moves_to_the_new_folder() {
     let app = start(&current.path().join("app"), &current.path(), &[]);
     let address = app.address_after("listening on http://");
     get(address, "/old");
-    deploy("new", NEW.as_ref());
-    app.signal(Signal::HUP);
-    app.wait_for("[shutdown:complete]");
+    // The first release stays in its first folder through a reload of its own.
+    for (round, (name, program)) in
+        [("same", specimen()), ("new", NEW.as_ref())].into_iter().enumerate()
+    {
+        deploy(name, program);
+        kill_process(serving_process(address), Signal::HUP).unwrap();
+        app.wait_for_nth("[shutdown:complete]", round);
+    }
     assert_eq!(get(address, "/new").status, 200);
 }
 

@@ -57,8 +57,10 @@ impl Reload {
         *self.successor.lock() = Some(successor);
         let ready = self.wait_until_ready()?;
         *self.progress.lock() = Progress::Settling;
+        // A sandbox such as gVisor claims to have removed a filter when there is none.
+        let sees_filters = !self.undo_syn_filter();
         self.successor()?.go_ahead().context("the new process is gone")?;
-        self.wait_until_settled()?;
+        self.wait_until_settled(sees_filters)?;
         self.make_way(ready.split_whitespace().skip(1).collect())
     }
 
@@ -74,11 +76,12 @@ impl Reload {
         }
     }
 
-    fn wait_until_settled(&self) -> Result {
+    fn wait_until_settled(&self, sees_filters: bool) -> Result {
         let settled = Instant::now() + self.settings.settle;
         while let Some(left) = settled.checked_duration_since(Instant::now()) {
             thread::sleep(left.min(POLL));
-            let is_well = self.successor()?.read_line().is_ok() && !self.undo_syn_filter();
+            let is_well =
+                self.successor()?.read_line().is_ok() && !(sees_filters && self.undo_syn_filter());
             ensure!(is_well, "the new process stopped right after it was ready");
         }
         Ok(())
@@ -94,7 +97,7 @@ impl Reload {
         }
         successor.orphan();
         self.systemd.notify(&[NotifyState::MainPid(successor.pid()), NotifyState::Ready]);
-        successor.release();
+        successor.confirm();
         if std::mem::replace(&mut *progress, Progress::Idle) == Progress::AskedAgain {
             successor.signal(Signal::HUP);
         }

@@ -48,7 +48,12 @@ pub(in crate::process) fn leave_folder_of(old: u32) {
     };
     let old_target = |_: &Path, below: &Path| {
         let target = old_program.ancestors().nth(below.components().count())?;
-        old_program.ends_with(below).then(|| target.to_owned())
+        // If that process came from a reload itself, its folder is that of a still older release.
+        let is_release =
+            |folder: &&Path| folder.parent() == target.parent() && folder.join(below).exists();
+        old_program
+            .ends_with(below)
+            .then(|| here.ancestors().find(is_release).unwrap_or(target).to_owned())
     };
     if let Some(folder) = through_link(&Location::of_this_process().program, &here, old_target) {
         let _stays_where_it_is = env::set_current_dir(folder);

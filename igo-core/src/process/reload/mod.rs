@@ -6,7 +6,7 @@
 //! |---|---|
 //! | The new process writes `ready NAME…`, with the listeners that it took. | It serves nothing yet. |
 //! | The old one answers with one byte. | Both serve, for `reload.settle`. |
-//! | The old one closes its sending half. | The old one drains. |
+//! | The old one sends a second byte, and closes its sending half. | The old one drains. |
 //! | Or the new one closes its own first, by stopping or dying. | The old one serves on. |
 //!
 //! The first release of igo closes the channel right after the byte, and as the new process it

@@ -3,8 +3,13 @@
 use std::{
     io::{self, Read, Write},
     net::Shutdown,
-    os::unix::net::UnixStream,
-    sync::{Arc, atomic::Ordering},
+    os::unix::{net::UnixStream, process::parent_id},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
 };
 
 use anyhow::Context;
@@ -15,11 +20,16 @@ use crate::{Result, lifecycle::Lifecycle, process::spawn};
 pub(in crate::process) struct Predecessor {
     channel: UnixStream,
     pid: u32,
+    /// The first release sends no second byte, and does not keep the channel open until it exits.
+    is_first_release: bool,
+    has_made_way: Arc<AtomicBool>,
 }
 
 impl Predecessor {
-    pub(in crate::process) fn new(channel: UnixStream, pid: u32) -> Self {
-        Self { channel, pid }
+    /// `pid` is what the hand-over's message says, if it does.
+    pub(in crate::process) fn new(channel: UnixStream, pid: Option<u32>) -> Self {
+        let (is_first_release, has_made_way) = (pid.is_none(), Arc::default());
+        Self { channel, pid: pid.unwrap_or_else(parent_id), is_first_release, has_made_way }
     }
 
     pub(in crate::process) fn pid(&self) -> u32 {
@@ -42,15 +52,29 @@ impl Predecessor {
 
         let (mut channel, life) = (self.channel.try_clone()?, life.clone());
         let taken: Vec<_> = taken.iter().map(|(_, listening)| Arc::downgrade(listening)).collect();
+        let (has_made_way, is_first_release) = (self.has_made_way.clone(), self.is_first_release);
         spawn("igo-settle", move || {
             // The channel ends when the old process makes way, and also if it dies.
-            let _ended_either_way = io::copy(&mut channel, &mut io::sink());
+            let is_confirmed = io::copy(&mut channel, &mut io::sink()).is_ok_and(|bytes| bytes > 0);
+            has_made_way.store(is_confirmed || is_first_release, Ordering::Release);
             for listening in taken.iter().filter_map(|weak| weak.upgrade()) {
                 listening.shared.store(false, Ordering::Release);
             }
             life.set_settling(false);
         })?;
         Ok(())
+    }
+
+    /// Waits until the old process has drained and gone, if it has made way for this one.
+    pub(in crate::process) fn outlive(&self) {
+        let is_running = || match self.is_first_release {
+            true => parent_id() == self.pid,
+            // Writing nothing fails once the other end has been closed.
+            false => (&self.channel).write(&[]).is_ok(),
+        };
+        while self.has_made_way.load(Ordering::Acquire) && is_running() {
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Tells the old process that this one has begun to stop, so that it does not make way.

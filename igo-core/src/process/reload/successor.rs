@@ -111,6 +111,12 @@ impl Successor {
         self.channel.write_all(b"\n")
     }
 
+    /// Tells the new process that this one has made way, and will not wait for it.
+    pub(super) fn confirm(&mut self) {
+        let _already_gone = self.channel.write_all(b"\n");
+        self.release();
+    }
+
     /// Tells the new process that the listeners are now its own to close.
     pub(super) fn release(&self) {
         let _already_gone = self.channel.shutdown(Shutdown::Write);
