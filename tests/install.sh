@@ -54,38 +54,62 @@ install_servers() {
         initdb:postgresql redis-server:redis-server pgbouncer:pgbouncer
 }
 
-# A disk with this machine's release of Debian and nothing but systemd, for QEMU to boot.
-install_systemd_machine() {
-    export SYSTEMD_MACHINE=$tools/machine
-    need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mke2fs:e2fsprogs
-    [[ -f $SYSTEMD_MACHINE/disk ]] && return
-    local root=$SYSTEMD_MACHINE/root release sources
+# Installs this machine's release of Debian into FOLDER, with only the PACKAGES that a comma separates.
+bootstrap() {
+    need mmdebstrap:mmdebstrap
+    local release sources
     release=$(source /etc/os-release && echo "$VERSION_CODENAME")
     sources=$(find /etc/apt -maxdepth 2 \( -name sources.list -o -name debian.sources \) -size +0)
-    as_root rm -rf "$SYSTEMD_MACHINE"
-    mkdir -p "$SYSTEMD_MACHINE"
+    as_root rm -rf "$1"
+    mkdir -p "$(dirname "$1")"
+    as_root mmdebstrap --quiet --variant=essential --include="$2" "$release" "$1" $sources
+}
+
+# A disk with nothing but systemd, for QEMU to boot.
+install_systemd_machine() {
+    export SYSTEMD_MACHINE=$tools/machine
+    need qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
+    [[ -f $SYSTEMD_MACHINE/disk ]] && return
+    local root=$SYSTEMD_MACHINE/root
     # Without procps there is no /bin/kill.
-    as_root mmdebstrap --quiet --variant=essential \
-        --include=systemd,systemd-sysv,udev,linux-image-cloud-amd64,curl,procps \
-        "$release" "$root" $sources
+    bootstrap "$root" systemd,systemd-sysv,udev,linux-image-cloud-amd64,curl,procps
     as_root install -m 644 "$root"/boot/vmlinuz-* "$SYSTEMD_MACHINE/kernel"
     as_root install -m 644 "$root"/boot/initrd.img-* "$SYSTEMD_MACHINE/initrd"
-    as_root mke2fs -q -t ext4 -d "$root" "$SYSTEMD_MACHINE/disk.part" 1G
+    as_root mke2fs -q -F -t ext4 -d "$root" "$SYSTEMD_MACHINE/disk.part" 1G
     as_root rm -rf "$root"
     mv "$SYSTEMD_MACHINE/disk.part" "$SYSTEMD_MACHINE/disk"
+}
+
+# What stands in for the Dockerfile's base images, so that no registry is needed.
+install_base_image() {
+    export BASE_IMAGE=$tools/base-image.tar
+    need buildah:buildah
+    [[ -f $BASE_IMAGE ]] && return
+    bootstrap "$tools/draft.tar" gcc,libc6-dev,ca-certificates
+    mv -f "$tools/draft.tar" "$BASE_IMAGE"
+}
+
+# Takes a folder's name, a program that will be in it, and the packages of conda-forge to put there.
+from_conda_forge() {
+    local folder=$tools/$1 program=$2
+    shift 2
+    [[ -e $folder/$program ]] && return
+    if ! has micromamba; then
+        echo "Install micromamba, to fetch these: $*" >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$@"
 }
 
 install_deployment_tools() {
     need haproxy:haproxy systemd-analyze:systemd npm:npm
     install_systemd_machine
+    install_base_image
     unpack promtool promtool prometheus
     unpack prometheus-pushgateway prometheus-pushgateway
     has pm2 || npm install --prefix "$tools" --no-audit --no-fund --loglevel error pm2@7
+    from_conda_forge compose bin/docker-compose docker-compose
+    export COMPOSE=$tools/compose/bin/docker-compose
     has kube-apiserver && has kubectl && has etcd && return
-    if ! has micromamba; then
-        echo "Install kube-apiserver, kubectl and etcd, or micromamba to fetch them." >&2
-        exit 1
-    fi
-    micromamba create --yes --quiet --prefix "$tools/kubernetes" --channel conda-forge \
-        kubernetes-server kubernetes-client etcd
+    from_conda_forge kubernetes bin/kube-apiserver kubernetes-server kubernetes-client etcd
 }

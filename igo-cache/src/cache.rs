@@ -36,9 +36,12 @@ impl Cache {
     /// With `required = false` this succeeds also if the server cannot be reached, though not if it
     /// refuses the password.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let (settings, target, tls) = Settings::read(app.config(), name)?;
+        let (settings, key) = (Settings::read(app.config(), name)?, format!("cache.{name}.url"));
+        let server = settings
+            .server()
+            .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;
         let (connect_timeout, required) = (settings.connect_timeout, settings.required);
-        let manager = |sockets| Manager::new((target, tls), connect_timeout, sockets);
+        let manager = |sockets| Manager::new(server, connect_timeout, sockets);
         let pool = Pool::new(app, settings.pool_options(name), manager)?;
         let shared = Shared::new(settings, pool);
         app.add(CachePlugin(shared.clone()));

@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 use crate::url::{Address, Target};
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(Debug))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     #[serde(deserialize_with = "non_empty")]
@@ -60,21 +61,18 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Gives the settings, the server that they name, and the means of TLS if it needs that.
-    pub(crate) fn read(
-        config: &Config,
-        name: &str,
-    ) -> Result<(Self, Target, Option<TlsConnector>)> {
-        let options = Options::new("Cache", name, Layer::Cache);
-        let settings: Self = options.read_section(config, "REDIS_URL")?;
-        let key = |key| format!("cache.{name}.{key}");
-        let is_positive = !settings.command_timeout.is_zero();
-        config.require(&key("command_timeout"), is_positive, "must be above zero")?;
+    pub(crate) fn read(config: &Config, name: &str) -> Result<Self> {
+        let settings: Self =
+            Options::new("Cache", name, Layer::Cache).read_section(config, "REDIS_URL")?;
+        let (key, limit) = (format!("cache.{name}.command_timeout"), settings.command_timeout);
+        config.require(&key, !limit.is_zero(), "must be above zero")?;
+        Ok(settings)
+    }
 
-        let invalid = |error| config.invalid(&key("url"), format_args!("{error:#}"));
-        let target = Target::parse(&settings.url).map_err(invalid)?;
-        let tls = settings.tls(&target.address).map_err(invalid)?;
-        Ok((settings, target, tls))
+    /// The server that the settings name, and the means of TLS if it needs that.
+    pub(crate) fn server(&self) -> Result<(Target, Option<TlsConnector>)> {
+        let target = Target::parse(&self.url)?;
+        self.tls(&target.address).map(|tls| (target, tls))
     }
 
     pub(crate) fn pool_options(&self, name: &str) -> Options {
@@ -110,5 +108,22 @@ impl Settings {
             _ => bail!("cert_file and key_file go together"),
         };
         Ok(Some(Arc::new(config).into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| {
+            let settings = Settings::read(config, "main")?;
+            settings.pool_options("main").validate(config).map(|()| settings)
+        };
+        let base = Config::default().set("cache.main.url", "redis://localhost");
+        declared::verify(include_str!("settings.toml"), "cache.main", &base, read).unwrap();
     }
 }

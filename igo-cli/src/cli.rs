@@ -58,8 +58,12 @@ pub(crate) enum Igo {
     #[command(after_help = examples(&["igo config", "igo config --env production"]))]
     Config(ShowConfig),
 
-    /// Hold the deployment files against the production settings; exit 1 on a problem
-    #[command(after_help = examples(&["igo doctor", "igo doctor --fix"]))]
+    /// Check the deployment files against the settings; exit 1 if something is wrong
+    #[command(after_help = examples(&[
+        "igo doctor",
+        "igo doctor --fix",
+        "helm template chart | igo doctor --strict -",
+    ]))]
     Doctor(Doctor),
 
     /// Shut a server down under load; exit 1 on a lost request, a late exit or an unclean one

@@ -1,88 +1,37 @@
 //! What the commands need to know of an app's settings.
 
-use std::{collections::BTreeMap, env, ffi::OsString, path::Path, time::Duration};
+use std::{collections::BTreeMap, env, ffi::OsString, path::Path, sync::LazyLock, time::Duration};
 
 use anyhow::{Result, anyhow};
-use igo_core::{App, Config, config::duration};
-use serde::{Deserialize, de::IgnoredAny};
+use igo_core::{
+    App, Config,
+    config::{
+        declared::{self, Setting},
+        duration,
+    },
+};
+use serde::de::value::StrDeserializer;
+
+use crate::{features::Feature, project::Project};
 
 /// What a process manager waits beyond the app's own ceiling.
-const MARGIN: Duration = Duration::from_secs(5);
+pub(crate) const MARGIN: Duration = Duration::from_secs(5);
 
-/// Every key that igo's crates read, with its default. `*` stands for a name.
-pub(crate) const KNOWN: &[(&str, Option<&str>)] = &[
-    ("admin.host", Some("127.0.0.1")),
-    ("admin.port", None),
-    ("cache.*.acquire_timeout", Some("5s")),
-    ("cache.*.ca_file", None),
-    ("cache.*.cert_file", None),
-    ("cache.*.command_timeout", Some("5s")),
-    ("cache.*.connect_timeout", Some("5s")),
-    ("cache.*.idle_timeout", Some("10m")),
-    ("cache.*.key_file", None),
-    ("cache.*.max_lifetime", Some("30m")),
-    ("cache.*.max_size", Some("10")),
-    ("cache.*.required", Some("true")),
-    ("cache.*.url", None),
-    ("db.*.acquire_timeout", Some("5s")),
-    ("db.*.connect_timeout", Some("5s")),
-    ("db.*.idle_timeout", Some("10m")),
-    ("db.*.max_lifetime", Some("30m")),
-    ("db.*.max_size", Some("10")),
-    ("db.*.migrate_on_start", None),
-    ("db.*.query_timeout", None),
-    ("db.*.statement_cache", Some("256")),
-    ("db.*.url", None),
-    ("http.access_log", Some("false")),
-    ("http.head_timeout", Some("30s")),
-    ("http.health_path", Some("/health")),
-    ("http.health_timeout", Some("2s")),
-    ("http.host", Some("127.0.0.1")),
-    ("http.idle_grace", Some("500ms")),
-    ("http.idle_timeout", Some("75s")),
-    ("http.keepalive", Some("60s")),
-    ("http.live_path", Some("/health/live")),
-    ("http.max_connections", Some("100000")),
-    ("http.max_detached", Some("1024")),
-    ("http.max_head_bytes", Some("65536")),
-    ("http.port", Some("3000")),
-    ("http.ready_path", Some("/health/ready")),
-    ("http.stall_timeout", None),
-    ("http.syn_filter", Some("true")),
-    ("log.format", Some("text")),
-    ("log.level", Some("info")),
-    ("metrics.push_url", None),
-    ("reload.enabled", Some("false")),
-    ("reload.linger", Some("5s")),
-    ("reload.settle", Some("1s")),
-    ("reload.timeout", Some("30s")),
-    ("shutdown.delay", Some("0s")),
-    ("shutdown.exit_codes.*", None),
-    ("shutdown.reserve", None),
-    ("shutdown.second_signal", Some("exit")),
-    ("shutdown.timeout", Some("10s")),
-    ("shutdown.timeouts.*", None),
-    ("webhook.url", None),
-];
+/// Every setting that igo's crates read, as they declare it.
+pub(crate) static DECLARED: LazyLock<Vec<Setting>> = LazyLock::new(|| {
+    let files = [
+        include_str!("../bundle/igo/igo-core/src/settings.toml"),
+        include_str!("../bundle/igo/igo-http/src/settings.toml"),
+        include_str!("../bundle/igo/igo-db/src/settings.toml"),
+        include_str!("../bundle/igo/igo-cache/src/settings.toml"),
+    ];
+    files.into_iter().flat_map(declared::parse).collect()
+});
 
 pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) delay: Duration,
     pub(crate) timeout: Duration,
-}
-
-#[derive(Deserialize)]
-struct Shutdown {
-    #[serde(default, deserialize_with = "duration")]
-    delay: Duration,
-    #[serde(default = "ten_seconds", deserialize_with = "duration")]
-    timeout: Duration,
-    #[serde(flatten)]
-    _rest: BTreeMap<String, IgnoredAny>,
-}
-
-fn ten_seconds() -> Duration {
-    Duration::from_secs(10)
 }
 
 impl Settings {
@@ -112,7 +61,9 @@ impl Settings {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let trial = runtime.block_on(App::configure(config.clone(), async |_| Ok(())));
         trial.map_err(|error| anyhow!("{}", error.report().failures[0].message))?;
-        let Shutdown { delay, timeout, .. } = config.section("shutdown")?;
+        let read =
+            |key| duration(StrDeserializer::<serde::de::value::Error>::new(value(&config, key)));
+        let (delay, timeout) = (read("shutdown.delay")?, read("shutdown.timeout")?);
         Ok(Self { config, delay, timeout })
     }
 
@@ -127,17 +78,31 @@ impl Settings {
 
     /// The value of one of igo's own keys, or its default. Empty if it has neither.
     pub(crate) fn get(&self, key: &str) -> &str {
-        let default = || KNOWN.iter().find(|(known, _)| is_instance(key, known))?.1;
-        let set = self.config.entries().get(key).map(|entry| entry.value.as_str());
-        set.or_else(default).unwrap_or_default()
+        value(&self.config, key)
     }
 
-    /// Keys in igo's own sections that no plugin has, and that would stop the start.
-    pub(crate) fn unknown_keys(&self) -> impl Iterator<Item = &str> {
-        self.config.entries().keys().map(String::as_str).filter(|key| {
-            KNOWN.iter().any(|(known, _)| section(known) == section(key)) && !is_known(key)
-        })
+    /// The keys and the values in igo's own sections that would stop the start of `project`.
+    pub(crate) fn refusals(&self, project: &Project) -> Vec<anyhow::Error> {
+        let is_off = |pool: Feature, key| section(key) == pool.name() && !project.has(pool);
+        let is_read = |key| {
+            DECLARED.iter().any(|setting| section(&setting.key) == section(key))
+                && !is_off(Feature::Db, key)
+                && !is_off(Feature::Cache, key)
+        };
+        let keys = self.config.entries().keys().filter(|key| is_read(key.as_str()));
+        let refusal = |key: &String| match declaration(key) {
+            // A variable that went missing on its way is judged where the pool is opened.
+            Some(setting) if setting.secret && self.get(key).is_empty() => None,
+            Some(setting) => setting.check(&self.config, key).err(),
+            None => Some(self.config.invalid(key, "unknown key")),
+        };
+        keys.filter_map(refusal).collect()
     }
+}
+
+fn value<'a>(config: &'a Config, key: &str) -> &'a str {
+    let set = config.entries().get(key).map(|entry| entry.value.as_str());
+    set.or_else(|| declaration(key)?.default.as_deref()).unwrap_or_default()
 }
 
 /// Our `IGO_CONFIG`, for an app that runs in another folder: the path was meant from here.
@@ -146,24 +111,24 @@ pub(crate) fn absolute_config() -> Result<Option<(OsString, OsString)>> {
     Ok(path.map(std::path::absolute).transpose()?.map(|path| ("IGO_CONFIG".into(), path.into())))
 }
 
-/// Whether the app will pass over this variable if it is empty. An empty probe path or webhook URL
-/// turns that off, and a pool's empty URL is one that went missing, so those count as set.
+/// Whether the app will pass over this variable if it is empty. A pool's empty URL is one that went
+/// missing on its way, so it counts as set, and no local server takes its place.
 fn is_unset_when_empty(variable: &str) -> bool {
     let key = variable.strip_prefix("IGO_").unwrap_or_default().to_lowercase().replace("__", ".");
-    is_known(&key) && !key.ends_with("_path") && !key.ends_with("url")
+    declaration(&key).is_some_and(|setting| !setting.takes_empty_text() && !setting.secret)
+}
+
+/// The variable `IGO_<SECTION>__<KEY>` of a dotted key.
+pub(crate) fn variable(key: &str) -> String {
+    format!("IGO_{}", key.to_uppercase().replace('.', "__"))
 }
 
 pub(crate) fn section(key: &str) -> &str {
     key.split('.').next().unwrap_or(key)
 }
 
-pub(crate) fn is_known(key: &str) -> bool {
-    KNOWN.iter().any(|(known, _)| is_instance(key, known))
-}
-
-fn is_instance(key: &str, pattern: &str) -> bool {
-    key.split('.').count() == pattern.split('.').count()
-        && key.split('.').zip(pattern.split('.')).all(|(part, known)| known == "*" || known == part)
+pub(crate) fn declaration(key: &str) -> Option<&'static Setting> {
+    DECLARED.iter().find(|setting| setting.matches(key))
 }
 
 /// For files that count in whole seconds.

@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, ffi::OsString, sync::LazyLock};
 
 use anstream::println;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use igo_core::config::Origin;
+use igo_core::config::{Origin, declared::Setting};
 use regex::Regex;
 
 use crate::{
     features::Feature,
     project::Project,
     say::{self, FAINT},
-    settings::{KNOWN, Settings, is_known, section},
+    settings::{DECLARED, Settings, declaration, section},
 };
 
 const MASK: &str = "***";
@@ -50,9 +50,9 @@ impl ShowConfig {
             }
         }
         println!("\nThe kill time is {:?}: delay + timeout + 5 s.", settings.kill_time());
-        for key in settings.unknown_keys() {
-            say::warning(say::plain(&settings.config.invalid(key, "unknown key").to_string()));
-        }
+        let refusals = settings.refusals(project);
+        refusals.iter().for_each(|refusal| say::error(say::plain(&refusal.to_string())));
+        ensure!(refusals.is_empty(), "the app would not start with these settings");
         Ok(())
     }
 }
@@ -65,7 +65,7 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
     named.extend(set.filter_map(|key| Some(key.rsplit_once('.')?.0.to_owned())));
 
     let mut rows = BTreeMap::new();
-    for (pattern, default) in KNOWN {
+    for Setting { key: pattern, default, .. } in DECLARED.iter() {
         let keys = match pattern.split_once(".*") {
             None => vec![pattern.to_string()],
             Some((kind, rest)) => {
@@ -73,9 +73,9 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
                 pools.map(|pool| format!("{pool}{rest}")).collect()
             }
         };
-        let default = match *pattern {
+        let default = match pattern.as_str() {
             "shutdown.reserve" => format!("{:?}", settings.timeout / 5),
-            _ => default.unwrap_or("(not set)").to_owned(),
+            _ => default.as_deref().unwrap_or("(not set)").to_owned(),
         };
         rows.extend(keys.iter().map(|key| (say::plain(key), (default.clone(), None))));
     }
@@ -92,8 +92,10 @@ fn masked(key: &str, value: &str) -> String {
     static URL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^([a-z][a-z0-9+]*://)([^@/?#]*@)?([\w.\[\]:,-]*)([/?#][^@]*)?$").unwrap()
     });
-    let is_url = ["url", "uri"].iter().any(|word| key.to_lowercase().ends_with(word));
-    let is_secret = !is_known(key) && SECRET.is_match(key);
+    // igo's own secrets are all URLs.
+    let looks_like_url = || ["url", "uri"].iter().any(|word| key.to_lowercase().ends_with(word));
+    let is_url = declaration(key).map_or_else(looks_like_url, |setting| setting.secret);
+    let is_secret = declaration(key).is_none() && SECRET.is_match(key);
     match URL.captures(value) {
         Some(url) if !is_secret => {
             let hidden = |group, shown| url.get(group).map_or("", |_| shown);
@@ -102,7 +104,9 @@ fn masked(key: &str, value: &str) -> String {
         _ if value.is_empty() => "\"\"".into(),
         _ if is_url || is_secret || value.contains("://") => MASK.into(),
         // A list of tables, or a connection string, has keys of its own.
-        _ if !is_known(key) && value.contains('=') && SECRET.is_match(value) => MASK.into(),
+        _ if declaration(key).is_none() && value.contains('=') && SECRET.is_match(value) => {
+            MASK.into()
+        }
         _ => value.into(),
     }
 }

@@ -22,18 +22,19 @@ pub(crate) struct TextFile {
 
 impl TextFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let file = File::open(path)?;
-            ensure!(file.metadata()?.len() <= MAX_BYTES, "it is larger than 1 MiB");
-            Ok(io::read_to_string(file.take(MAX_BYTES))?)
-        };
-        let saved = read().with_context(|| format!("cannot read {}", path.display()))?;
+        let saved = File::open(path).map_err(Into::into).and_then(read_saved);
+        let saved = saved.with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self {
             path: path.to_owned(),
-            text: saved.trim_start_matches(BOM).replace("\r\n", "\n"),
+            text: clean(&saved),
             bom: saved.starts_with(BOM),
             crlf: saved.contains("\r\n"),
         })
+    }
+
+    /// Reads text that is no file, and so is never saved.
+    pub(crate) fn text_of(input: impl Read) -> Result<String> {
+        Ok(clean(&read_saved(input)?))
     }
 
     /// Replaces the file in one step, so that a full disk cannot leave half of it.
@@ -49,4 +50,15 @@ impl TextFile {
         };
         write().with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+fn read_saved(input: impl Read) -> Result<String> {
+    let mut input = input.take(MAX_BYTES + 1);
+    let text = io::read_to_string(&mut input);
+    ensure!(input.limit() > 0, "it is larger than 1 MiB");
+    Ok(text?)
+}
+
+fn clean(saved: &str) -> String {
+    saved.trim_start_matches(BOM).replace("\r\n", "\n")
 }

@@ -10,6 +10,7 @@ use igo_core::{
 use serde::Deserialize;
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(Debug))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     #[serde(skip)]
@@ -78,5 +79,22 @@ impl Settings {
         options.max_lifetime = self.max_lifetime;
         options.idle_timeout = self.idle_timeout;
         options
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| {
+            let settings = Settings::read(config, "main")?;
+            settings.pool_options().validate(config).map(|()| settings)
+        };
+        let base = Config::default().set("db.main.url", "postgres://");
+        declared::verify(include_str!("settings.toml"), "db.main", &base, read).unwrap();
     }
 }

@@ -89,3 +89,16 @@ impl Settings {
         Ok(settings)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use igo_core::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        declared::verify(include_str!("settings.toml"), "http", &Config::default(), Settings::read)
+            .unwrap();
+    }
+}

@@ -1,17 +1,33 @@
-FROM rust:1.95-bookworm AS build
+# The manifests, with an empty program for each target. This stays the same when your code changes,
+# so the dependencies below stay cached.
+FROM rust:1.95-bookworm AS outline
 WORKDIR /src
 COPY . .
-# The service and every script.
-RUN --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/src/target \
-    cargo install --locked --path . --root /out
+RUN find . -type f ! -path './third_party/*' ! -path './.cargo/*' ! -name 'Cargo.*' | while read -r file; do \
+        case "$file" in \
+            */lib.rs | */main.rs | */build.rs | */bin/*.rs | */tests/*.rs | */benches/*.rs | */examples/*.rs) \
+                echo 'fn main() {}' > "$file" ;; \
+            *) rm "$file" ;; \
+        esac; \
+    done && find . -type d -empty -delete
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY --from=outline /src .
+RUN cargo build --release --locked
+COPY . .
+# Cargo goes by modification times, and must not take the empty programs for newer than yours.
+# This installs the service and every script, and lets any user read what the image gets.
+RUN find . -name '*.rs' ! -path './target/*' ! -path './third_party/*' -exec touch {} + \
+    && cargo install --locked --path . --root /out --target-dir target \
+    && chmod -R a+rX /out igo*.toml migrations
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/ /usr/local/bin/
 WORKDIR /app
-COPY igo*.toml ./
-COPY migrations migrations
+COPY --from=build /src/igo*.toml ./
+COPY --from=build /src/migrations migrations
 ENV IGO_ENV=production
 USER 10001:10001
 EXPOSE {{port}}

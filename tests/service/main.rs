@@ -4,6 +4,7 @@ mod cache;
 mod db;
 mod db_connect;
 mod db_statements;
+mod declarations;
 mod drain;
 mod embedded;
 mod half_close;

@@ -98,6 +98,14 @@ fn a_connection_past_the_limit_gets_a_503_until_there_is_room() {
 }
 
 #[test]
+fn the_admin_port_answers_the_liveness_probe_when_the_main_one_is_full() {
+    let specimen = Specimen::spawn(&[("IGO_HTTP__MAX_CONNECTIONS", "2")]);
+    let _busy = [(); 2].map(|()| Wire::uploading(specimen.address()));
+    assert_eq!(Wire::connect(specimen.address()).reply().unwrap().status, 503);
+    assert_eq!(get(specimen.admin(), "/health/live").status, 200);
+}
+
+#[test]
 fn a_panic_is_a_500_and_the_access_log_has_no_query() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__ACCESS_LOG", "true")]);
     let mut client = Wire::connect(specimen.address());

@@ -1,95 +1,79 @@
-//! `igo doctor`: each deployment file, held against the settings that it would start the app with.
+//! `igo doctor`: each way of running the app, held against the settings that it would run with.
+//!
+//! [`survey`] finds the files. The readers in [`read`] turn them into the one [`model`], and the rules
+//! in [`judge`] say of each thing in that whether it is sound, wrong or not checked.
 
-mod compose;
-mod dockerfile;
-mod exam;
-mod kubernetes;
-mod pm2;
-mod probes;
-mod systemd;
-mod yaml;
+mod finding;
+mod fix;
+mod format;
+mod judge;
+mod model;
+mod read;
+mod report;
+mod source;
+mod survey;
 
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anstream::println;
 use anyhow::Result;
 use clap::Args;
 
-use self::exam::{Exam, Finding, Variables};
-use crate::{
-    project::Project,
-    say::{self, BAD, CAUTION, GOOD},
-    settings::Settings,
-    text_file::TextFile,
+use self::{
+    finding::{Finding, Verdict},
+    report::Report,
+    source::{Place, Sources},
+    survey::Survey,
 };
+use crate::{project::Project, say, settings::Settings};
 
-type Check = fn(&mut Exam<'_>) -> Result<()>;
-
-/// Where each kind of file is looked for. A Dockerfile comes before what runs its image.
-const FILES: [(&[&str], Check); 5] = [
-    (&["Dockerfile", "Containerfile"], dockerfile::check),
-    (&["compose.y*ml", "docker-compose.y*ml"], compose::check),
-    (&["deploy/**/*.y*ml", "k8s/**/*.y*ml", "kubernetes/**/*.y*ml"], kubernetes::check),
-    (&["*.service", "deploy/**/*.service"], systemd::check),
-    (&["ecosystem.config.*js", "ecosystem*.json"], pm2::check),
-];
+/// One fix can uncover the next, as a port's does for its probe.
+const PASSES: usize = 4;
 
 #[derive(Args)]
 pub(crate) struct Doctor {
-    /// Rewrite the values that are wrong, and nothing else
+    /// Files or folders to check in place of the whole project; - reads standard input
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Rewrite each value that is known to be wrong and has one right value
     #[arg(long)]
     fix: bool,
-}
-
-/// What is wrong in one file.
-struct Diagnosis {
-    name: PathBuf,
-    file: TextFile,
-    findings: Vec<Finding>,
+    /// Exit 1 also if something could not be checked
+    #[arg(long)]
+    strict: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Doctor {
     pub(crate) fn run(self, project: &Project) -> Result<ExitCode> {
-        let production = Settings::production(&project.root)?;
-        let Settings { delay, timeout, .. } = production;
-        let kill_time = production.kill_time();
-        println!("The kill time is {kill_time:?}: delay {delay:?} + timeout {timeout:?} + 5s.\n");
-        if self.fix {
-            fix_all(project)?;
-        }
-
-        let mut problems = 0;
-        for key in production.unknown_keys() {
-            let error = production.config.invalid(key, "unknown key").to_string();
-            println!(
-                "{BAD}problem{BAD:#}  {}\n         The app will not start.",
-                say::plain(&error)
-            );
-            problems += 1;
-        }
-        let diagnoses = examine(project)?;
-        diagnoses.iter().for_each(Diagnosis::print);
-        let findings = || diagnoses.iter().flat_map(|diagnosis| &diagnosis.findings);
-        problems += findings().filter(|finding| finding.is_problem).count();
-        match (problems, findings().filter(|finding| finding.fix.is_some()).count()) {
-            (0, _) if diagnoses.is_empty() => println!("There is no deployment file to check."),
-            (0, _) => {}
-            (_, 0) => println!("\n{problems} problem(s)."),
-            (_, fixable) => {
-                println!("\n{problems} problem(s). `igo doctor --fix` mends {fixable}.")
+        let reads_input = self.paths.iter().any(|path| path == Path::new("-"));
+        anyhow::ensure!(!(self.fix && reads_input), "--fix cannot change standard input");
+        let (mut report, mut fixed) = (examine(project, &self.paths)?, Vec::new());
+        for _ in 0..PASSES {
+            if self.fix && report.findings.iter().any(|finding| finding.fix.is_some()) {
+                fixed.extend(fix::apply(&project.root, &report.findings)?);
+                report = examine(project, &self.paths)?;
             }
         }
-        Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        report.fixed = fixed;
+        if self.json {
+            anstream::println!("{:#}", report.to_json())
+        } else {
+            report.print()
+        }
+        let fails = report.count(Verdict::Wrong) > 0
+            || self.strict && report.count(Verdict::NotChecked) > 0;
+        Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 
 /// After a change to the project, says so if the deployment files no longer fit.
 pub(crate) fn mention(project: &Project) {
-    let findings = examine(project).into_iter().flatten().flat_map(|diagnosis| diagnosis.findings);
-    if let problems @ 1.. = findings.filter(|finding| finding.is_problem).count() {
+    if let Ok(problems @ 1..) = examine(project, &[]).map(|report| report.count(Verdict::Wrong)) {
         say::warning(format_args!(
             "the deployment files now have {problems} problem(s): run `igo doctor`, or \
              `igo doctor --fix`"
@@ -97,78 +81,58 @@ pub(crate) fn mention(project: &Project) {
     }
 }
 
-/// One fix can uncover the next, so this looks again after each pass that changed something.
-fn fix_all(project: &Project) -> Result<()> {
-    for _ in 0..3 {
-        let mut diagnoses = examine(project)?;
-        diagnoses.retain(|diagnosis| diagnosis.findings.iter().any(|found| found.fix.is_some()));
-        if diagnoses.is_empty() {
-            break;
-        }
-        diagnoses.into_iter().try_for_each(Diagnosis::fix)?;
-    }
-    Ok(())
-}
+fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
+    let sources = Sources::new(&project.root);
+    let survey = Survey::of(&sources, paths)?;
+    let (deployments, mut findings) = read::deployments(project, &sources, &survey);
+    findings.extend(survey.findings.iter().cloned());
 
-fn examine(project: &Project) -> Result<Vec<Diagnosis>> {
-    let root = glob::Pattern::escape(&project.root.to_string_lossy());
-    let (mut diagnoses, mut image) = (Vec::new(), Variables::new());
-    for (patterns, check) in FILES {
-        for pattern in patterns {
-            for path in glob::glob(&format!("{root}/{pattern}"))? {
-                diagnoses.extend(Diagnosis::of(&path?, check, project, &mut image)?);
-            }
-        }
+    let production = Settings::production(&project.root);
+    let kill_time = production.as_ref().ok().map(Settings::kill_time);
+    let refusals = production.map_or_else(|error| vec![error], |it| it.refusals(project));
+    let in_project = format!("{}/", project.root.display());
+    let refusals: Vec<_> =
+        refusals.iter().map(|it| format!("{it:#}").replace(&in_project, "")).collect();
+    for refusal in &refusals {
+        let file = if refusal.contains("igo.production.toml") {
+            "igo.production.toml"
+        } else {
+            "igo.toml"
+        };
+        let finding =
+            Finding::new(Verdict::Wrong, "settings", &Place::of_file(Path::new(file)), refusal);
+        findings.push(finding.because("The app will not start."));
     }
-    Ok(diagnoses)
-}
-
-impl Diagnosis {
-    /// `None` for a file that does not run this app.
-    fn of(
-        path: &Path,
-        check: Check,
-        project: &Project,
-        image: &mut Variables,
-    ) -> Result<Option<Self>> {
-        let file = TextFile::read(path)?;
-        let mut exam = Exam::new(project, &file.text, image);
-        if let Err(error) = check(&mut exam) {
-            exam.problem(0, format!("{error:#}"), "The rest of this file was not checked.", None);
-        }
-        let name = path.strip_prefix(&project.root)?.to_owned();
-        Ok(exam.finish().map(|findings| Self { name, file, findings }))
+    if deployments.is_empty() && findings.is_empty() {
+        let place = Place::of_file(paths.first().map_or(Path::new("Cargo.toml"), PathBuf::as_path));
+        let why = format!("The app is known by its name, {}, or by IGO_ENV.", project.name);
+        findings.push(
+            Finding::new(
+                Verdict::NotChecked,
+                "file",
+                &place,
+                "no file was found that runs the app",
+            )
+            .because(why),
+        );
     }
 
-    fn print(&self) {
-        if self.findings.is_empty() {
-            println!("{GOOD}ok{GOOD:#}       {}", self.name.display());
-        }
-        for finding in &self.findings {
-            let (style, label) =
-                if finding.is_problem { (BAD, "problem") } else { (CAUTION, "note") };
-            let (place, what) = (self.place(finding), say::plain(&finding.what));
-            println!("{style}{label:7}{style:#}  {place}: {what}\n         {}", finding.why);
-        }
+    let mut judged = Vec::new();
+    for deployment in deployments {
+        let (found, port) = judge::judge(project, &sources, &survey.files, &deployment);
+        findings.extend(found.into_iter().filter(|finding| !refusals.contains(&finding.what)));
+        judged.push((deployment, port));
     }
-
-    fn place(&self, finding: &Finding) -> String {
-        let line = 1 + self.file.text[..finding.at].matches('\n').count();
-        format!("{}:{line}", say::plain(&self.name.to_string_lossy()))
-    }
-
-    fn fix(mut self) -> Result<()> {
-        let fixed = self.findings.iter().filter(|finding| finding.fix.is_some());
-        let lines: Vec<_> =
-            fixed.map(|found| format!("{}: {}", self.place(found), found.what)).collect();
-        let mut edits: Vec<_> =
-            self.findings.into_iter().filter_map(|found| found.fix).flatten().collect();
-        // From the end, so that no edit moves another. Through an anchor, two may share a value.
-        edits.sort_by_key(|edit| std::cmp::Reverse((edit.range.start, edit.range.end)));
-        edits.dedup_by(|a, b| a.range == b.range && (!a.range.is_empty() || a.text == b.text));
-        edits.into_iter().for_each(|edit| self.file.text.replace_range(edit.range, &edit.text));
-        self.file.save()?;
-        lines.iter().for_each(|line| println!("{GOOD}fixed{GOOD:#}    {}", say::plain(line)));
-        Ok(())
-    }
+    fix::settle(&mut findings);
+    findings.sort_by(|a, b| {
+        (a.place.key(), a.verdict, &a.what).cmp(&(b.place.key(), b.verdict, &b.what))
+    });
+    findings.dedup_by(|a, b| a.place.key() == b.place.key() && a.what == b.what);
+    Ok(Report {
+        kill_time,
+        files: sources.names(),
+        deployments: judged,
+        findings,
+        fixed: Vec::new(),
+    })
 }

@@ -18,7 +18,7 @@ use crate::{
     group::Group,
     local::{Data, Servers},
     project::Project,
-    settings::{Settings, absolute_config},
+    settings::{Settings, absolute_config, variable},
 };
 
 pub(super) struct Subject {
@@ -51,7 +51,7 @@ impl Subject {
         let mut variables = Vec::from_iter(absolute_config()?);
         if env::var_os("IGO_ENV").is_none() {
             for (key, entry) in Settings::production(&project.root)?.config.entries() {
-                let name = format!("IGO_{}", key.to_uppercase().replace('.', "__"));
+                let name = variable(key);
                 if key.starts_with("shutdown.") && env::var_os(&name).is_none() {
                     variables.push((name.into(), entry.value.clone().into()));
                 }

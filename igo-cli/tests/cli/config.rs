@@ -31,3 +31,24 @@ fn a_broken_file_is_named_and_its_text_is_not_repeated() {
     assert_has(&complaint, "igo.toml");
     assert!(!complaint.contains("hush"), "{complaint}");
 }
+
+#[test]
+fn a_key_or_a_value_that_the_app_would_refuse_is_refused() {
+    let project = Folder::project("--features db");
+    for (line, refusal) in [
+        ("http.hots = 'a'", "http.hots (from"),
+        ("http.port = 70000", "from 0 to 65535"),
+        ("http.live_path = 5", "http.live_path (from"),
+        ("http.access_log = 'maybe'", "true or false"),
+        ("db.main.query_timeout = 'soon'", "a duration"),
+        ("log.level = 'loud'", "expected a level"),
+        ("log.format = 'xml'", "one of text, json"),
+    ] {
+        project.write("igo.toml", line);
+        assert_has(&project.fail("config"), refusal);
+        assert_has(&project.fail("doctor"), refusal);
+    }
+    // The app has no cache, so it only warns of that section.
+    project.write("igo.toml", "cache.main.size = 1\nmail.anything = 1");
+    project.succeed("config");
+}

@@ -1,6 +1,8 @@
-//! `igo doctor`.
+//! `igo doctor`, on the generated files.
 
-use crate::folder::{Folder, assert_has};
+use std::fs::File;
+
+use crate::folder::{Folder, assert_has, expect};
 
 const KUBERNETES: &str = "deploy/kubernetes.yaml";
 const UNIT: &str = "deploy/shop.service";
@@ -26,7 +28,7 @@ fn a_longer_budget_is_carried_into_every_file_and_nothing_else_changes() {
 
     let verdict = project.fail("doctor");
     assert_has(&verdict, "kill_timeout allows 20s, and the kill time is 39.5s");
-    assert_has(&verdict, "4 problem(s). `igo doctor --fix` mends 4.");
+    assert_has(&verdict, " 4 wrong, 0 not checked.\n`igo doctor --fix` mends 4.");
     project.succeed("doctor --fix");
     for (file, text) in expected {
         assert_eq!(project.read(file), text);
@@ -37,14 +39,13 @@ fn a_longer_budget_is_carried_into_every_file_and_nothing_else_changes() {
 fn each_wrong_value_is_named_and_put_back() {
     let project = Folder::project("");
     for (file, right, wrong, complaint) in [
-        ("Dockerfile", r#"CMD ["shop"]"#, "CMD shop", "CMD is in shell form"),
-        ("Dockerfile", r#"["shop"]"#, r#"["sh", "-c", "shop"]"#, "CMD runs a shell"),
-        ("Dockerfile", "EXPOSE 3000", "EXPOSE 80", "EXPOSE is 80"),
-        ("compose.yaml", "3000:3000", "3000:80", "publishes port 80"),
+        ("Dockerfile", r#"CMD ["shop"]"#, "CMD shop", "a shell starts the app"),
+        ("Dockerfile", r#"["shop"]"#, r#"["sh", "-c", "shop"]"#, "a shell starts the app"),
+        ("Dockerfile", "EXPOSE 3000", "EXPOSE 80", "EXPOSE names 80"),
+        ("compose.yaml", "3000:3000", "3000:80", "this publishes 80"),
         (KUBERNETES, "path: /health/live", "path: /healthz", "livenessProbe asks for /healthz"),
         (KUBERNETES, "port: http", "port: 8080", "asks on port 8080, where nothing listens"),
         (KUBERNETES, "containerPort: 3000", "containerPort: 80", "the port named http is 80"),
-        (KUBERNETES, "periodSeconds: 2", "periodSeconds: 10", "needs 20s to fail"),
         (UNIT, "Type=notify", "Type=simple", "Type is not notify"),
         (UNIT, "StopSec=20", "StopSec=5s", "TimeoutStopSec allows 5s"),
         (PM2, "wait_ready: true", "wait_ready: false", "wait_ready is off"),
@@ -55,6 +56,7 @@ fn each_wrong_value_is_named_and_put_back() {
         assert_has(&project.fail("doctor"), complaint);
         assert_has(&project.succeed("doctor --fix"), file);
         assert_eq!(project.read(file), original);
+        assert!(!project.succeed("doctor --fix").contains("fixed"));
     }
 }
 
@@ -87,8 +89,8 @@ fn what_only_a_person_can_mend_is_reported_and_left() {
         (PRODUCTION, "\"5s\"", "\"soon\"", "shutdown.delay"),
         (PM2, "\"production\"", "\"development\"", "IGO_ENV is not set to production"),
         (UNIT, "ENABLED=true", "ENABLED=false", "reload.enabled is off"),
-        ("Dockerfile", r#"CMD ["shop"]"#, "CMD migrate && shop", "shell form"),
-        (KUBERNETES, "envFrom:", pre_stop, "was not checked"),
+        ("Dockerfile", r#"CMD ["shop"]"#, "CMD migrate && shop", "a shell starts the app"),
+        (KUBERNETES, "envFrom:", pre_stop, "not valid YAML"),
         (KUBERNETES, "#", &oversized, "larger than 1 MiB"),
     ] {
         let original = project.read(file);
@@ -127,4 +129,63 @@ fn an_empty_variable_leaves_the_value_from_the_settings_file() {
     project.edit(UNIT, "Restart=", "Environment=IGO_SHUTDOWN__DELAY= IGO_HTTP__PORT=\nRestart=");
     project.edit(KUBERNETES, "env:\n", "env:\n            - { name: IGO_HTTP__PORT, value: '' }\n");
     project.succeed("doctor");
+}
+
+#[test]
+fn a_new_project_is_sound_throughout_and_follows_a_change_of_its_port() {
+    for options in ["", "--features db,cache", "--no-default-features"] {
+        let project = Folder::project(options);
+        assert!(!project.succeed("doctor --strict").contains("note"));
+        project.edit("igo.toml", "port = 3000", "port = 8080");
+        project.succeed("doctor --fix --strict");
+        assert_eq!(
+            project.read(KUBERNETES).contains("containerPort: 8080"),
+            !options.contains("no-default")
+        );
+    }
+}
+
+#[test]
+fn paths_and_standard_input_are_judged_in_place_of_the_project() {
+    let project = Folder::project("");
+    project.write("other/app.yaml", project.read(KUBERNETES).replace("Seconds: 20", "Seconds: 9"));
+    project.succeed("doctor --strict deploy compose.yaml");
+    assert_has(&project.fail("doctor other"), "other/app.yaml:24");
+    let piped = |words, code| {
+        expect(
+            project.command(words).stdin(File::open(project.path.join("other/app.yaml")).unwrap()),
+            code,
+        )
+    };
+    assert_has(&piped("doctor -", 1), "-:24: terminationGracePeriodSeconds allows 9s");
+    assert_has(&piped("doctor --fix -", 1), "cannot change standard input");
+    assert_has(&project.fail("doctor missing.yaml"), "missing.yaml");
+    assert_has(&project.fail("doctor --strict README.md"), "no deployment file");
+
+    project.write(".gitignore", "other\n");
+    project.succeed("doctor --strict");
+}
+
+#[test]
+fn a_malformed_huge_or_binary_file_is_named() {
+    let project = Folder::project("");
+    let laughs = (1..30).fold("apiVersion: v1\na0: &a0 [x]\n".to_owned(), |text, n| {
+        format!("{text}a{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)
+    });
+    for (file, bytes) in [
+        ("k8s/a.yaml", b"apiVersion: [".to_vec()),
+        ("k8s/a.yaml", laughs.into_bytes()),
+        (
+            "k8s/a.yaml",
+            format!("apiVersion: {}", "- ".repeat(100_000)).replace(": ", ":\n").into_bytes(),
+        ),
+        ("k8s/a.yaml", vec![0xff; 1000]),
+        ("compose.b.yaml", vec![b' '; 50 << 20]),
+        ("b.Dockerfile", b"FROM a\nNONSENSE\n".to_vec()),
+        ("ecosystem.b.js", b"module.exports = { apps: [".to_vec()),
+    ] {
+        project.write(file, bytes);
+        assert_has(&project.fail("doctor"), &format!("wrong        {file}:"));
+        std::fs::remove_file(project.path.join(file)).unwrap();
+    }
 }

@@ -2,6 +2,8 @@
 
 mod config;
 mod doctor;
+mod doctor_cases;
+mod doctor_property;
 mod features;
 mod folder;
 mod help;

@@ -7,6 +7,8 @@
 //! An empty variable counts as unset where its setting would refuse the empty text, since Compose
 //! and Helm pass unset variables on as empty ones.
 
+#[doc(hidden)]
+pub mod declared;
 mod duration;
 mod section;
 mod sources;

@@ -65,7 +65,8 @@ impl Options {
         section
     }
 
-    pub(super) fn validate(&self, config: &Config) -> Result {
+    /// Refuses a name or a limit that no pool can have. Making a pool does this too.
+    pub fn validate(&self, config: &Config) -> Result {
         let spellable = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
         ensure!(
             self.plugin.chars().all(spellable) && !self.plugin.ends_with('_'),

@@ -46,7 +46,7 @@ struct Settings {
     format: Format,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Format {
     #[default]
@@ -127,7 +127,7 @@ pub(super) fn fatal(error: &Error) {
     flush(Instant::now() + FLUSH);
 }
 
-fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
+pub(crate) fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
     const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
     // To the filter a mistyped level is a crate's name. Only RUST_LOG is commonly used that way.
     let conventional = Origin::Variable("RUST_LOG".into());
@@ -181,5 +181,22 @@ impl<W: Write> Write for OneLine<W> {
             _ if c.is_control() => write!(self.0, "{}", c.escape_default()),
             _ => self.0.write_char(c),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| {
+            let Settings { level, format } = config.section("log")?;
+            Ok((filter(config, &level)?.to_string(), format))
+        };
+        declared::verify(include_str!("../settings.toml"), "log", &Config::default(), read)
+            .unwrap();
     }
 }

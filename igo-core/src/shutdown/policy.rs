@@ -32,15 +32,21 @@ pub(crate) enum SecondSignal {
     Ignore,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct ExitCodes {
-    timeout: Option<u8>,
-    hook: Option<u8>,
-    plugin: Option<u8>,
-    start: Option<u8>,
-    crash: Option<u8>,
-    second_signal: Option<u8>,
+    timeout: u8,
+    hook: u8,
+    plugin: u8,
+    start: u8,
+    crash: u8,
+    second_signal: u8,
+}
+
+impl Default for ExitCodes {
+    fn default() -> Self {
+        Self { timeout: 1, hook: 1, plugin: 1, start: 1, crash: 1, second_signal: 1 }
+    }
 }
 
 impl Default for Policy {
@@ -82,15 +88,32 @@ impl Policy {
 
     pub(crate) fn exit_code(&self, kind: FailureKind) -> u8 {
         let codes = &self.exit_codes;
-        let chosen = match kind {
+        match kind {
             FailureKind::Timeout => codes.timeout,
             FailureKind::Hook => codes.hook,
             FailureKind::Plugin => codes.plugin,
             FailureKind::Start => codes.start,
             FailureKind::Crash => codes.crash,
             FailureKind::SecondSignal => codes.second_signal,
-            FailureKind::Script => None,
-        };
-        chosen.unwrap_or(1)
+            FailureKind::Script => 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        declared::verify(
+            include_str!("../settings.toml"),
+            "shutdown",
+            &Config::default(),
+            Policy::read,
+        )
+        .unwrap();
     }
 }

@@ -21,12 +21,18 @@ const LISTED: usize = 1000;
 /// How long a request that is being answered at the very end may hold the exit.
 const LAST_REPLY: Duration = Duration::from_millis(100);
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct AdminSettings {
-    #[serde(default, deserialize_with = "non_empty")]
-    host: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    host: String,
     port: Option<u16>,
+}
+
+impl Default for AdminSettings {
+    fn default() -> Self {
+        Self { host: Settings::default().host, port: None }
+    }
 }
 
 #[cfg(feature = "metrics")]
@@ -38,13 +44,8 @@ pub(super) fn add(app: &mut App) -> Result {
     let admin: AdminSettings = app.settings(NAME)?;
     let http = Settings::read(app.config())?;
     let Some(port) = admin.port.filter(|_| !app.has_plugin(NAME)) else { return Ok(()) };
-    let settings = Settings {
-        host: admin.host.unwrap_or(Settings::default().host),
-        port,
-        syn_filter: false,
-        access_log: false,
-        ..http
-    };
+    let settings =
+        Settings { host: admin.host, port, syn_filter: false, access_log: false, ..http };
     let routes = Router::new().route("/in-flight", get(in_flight));
     #[cfg(feature = "metrics")]
     let routes = routes.route("/metrics", get(super::metrics::scrape));
@@ -102,5 +103,18 @@ impl Plugin for Admin {
         };
         let _cut_either_way = timeout(LAST_REPLY, drained).await;
         self.0.cut();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::{Config, config::declared};
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| config.section::<AdminSettings>(NAME);
+        declared::verify(include_str!("../settings.toml"), NAME, &Config::default(), read).unwrap();
     }
 }

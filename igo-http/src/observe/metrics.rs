@@ -26,7 +26,7 @@ const STAGES: [Stage; 6] = [
 /// What the app records through the facade. `None` if the program has a recorder of its own.
 static FACADE: OnceLock<Option<PrometheusHandle>> = OnceLock::new();
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     push_url: Option<String>,
@@ -155,5 +155,18 @@ impl Plugin for Push {
     async fn report(&self, report: &Report) {
         let figures = render(&self.app, Some(report));
         self.gateway.send("the final metrics", Method::PUT, TEXT_FORMAT, figures, PATIENCE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::{Config, config::declared};
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| config.section::<Settings>(NAME);
+        declared::verify(include_str!("../settings.toml"), NAME, &Config::default(), read).unwrap();
     }
 }

@@ -17,7 +17,7 @@ const NAME: &str = "webhook";
 /// The first POST runs beside the shutdown, so it can afford to wait.
 const STARTED_PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     url: Option<String>,
@@ -81,5 +81,18 @@ impl Plugin for Webhook {
             "report": report,
         });
         self.post(body, PATIENCE.saturating_sub(began.elapsed())).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::{Config, config::declared};
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| config.section::<Settings>(NAME);
+        declared::verify(include_str!("../settings.toml"), NAME, &Config::default(), read).unwrap();
     }
 }

@@ -56,17 +56,18 @@ spec:
               port: {{probe_port}}
             periodSeconds: 1
             failureThreshold: 60
-          # periodSeconds times failureThreshold must stay below shutdown.delay.
+          # For a load balancer that goes by this probe, it has to fail within shutdown.delay.
           readinessProbe:
             httpGet:
               path: /health/ready
               port: {{probe_port}}
             periodSeconds: 2
             failureThreshold: 2
+          # On the admin port, which still answers when the other is at http.max_connections.
           livenessProbe:
             httpGet:
               path: /health/live
-              port: {{probe_port}}
+              port: admin
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3

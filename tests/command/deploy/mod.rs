@@ -1,6 +1,8 @@
 //! Real process managers, proxies and validators, on loopback. `tests/run --deploy` installs them.
 
+mod compose;
 mod haproxy;
+mod image;
 mod kubernetes;
 mod pm2;
 mod prometheus;

@@ -1,6 +1,6 @@
 //! pm2, with the generated ecosystem file.
 
-use std::{fs, process::Command};
+use std::{fs, net::TcpListener, os::unix::fs::symlink, process::Command};
 
 use igo_tests::{Process, Wire, assert_has, eventually, free_address, get, succeed};
 use tempfile::TempDir;
@@ -62,4 +62,35 @@ fn pm2_waits_for_ready_and_lets_a_slow_request_finish() {
     let log = pm2.read("logs/myapp-error.log");
     assert_has(&log, &["SIGINT", "goodbye", r#""phase":"complete""#]);
     assert!(!log.contains("kill_timeout"), "{log}");
+}
+
+#[test]
+#[ignore = "needs pm2: use tests/run --deploy"]
+fn pm2_backs_off_from_a_failing_start_and_signals_the_app_alone() {
+    let workshop = Workshop::enter();
+    let (folder, [address, admin]) = (TempDir::new().unwrap(), [(); 2].map(|()| free_address()));
+    let release = folder.path().join("target/release");
+    fs::create_dir_all(&release).unwrap();
+    symlink(env!("CARGO_BIN_EXE_specimen"), release.join("myapp")).unwrap();
+    let ecosystem = fs::read_to_string(workshop.project.join("ecosystem.config.js")).unwrap();
+    // Only so that `pm2 start` returns while the app is not ready.
+    fs::write(folder.path().join("ecosystem.config.js"), ecosystem.replace("60000", "100"))
+        .unwrap();
+
+    // The start fails for as long as the port is taken, as it would while the database is away.
+    let taken = TcpListener::bind(address).unwrap();
+    let pm2 = Pm2 { workshop: &workshop, home: TempDir::new().unwrap() };
+    let mut start = pm2.command("start ecosystem.config.js");
+    start.env("PORT", address.port().to_string()).env("IGO_ADMIN__PORT", admin.port().to_string());
+    assert!(Process::spawn(start.current_dir(&folder)).exit().success());
+    eventually("pm2 waits longer each time", || pm2.read("pm2.log").contains("restart in 1687ms"));
+    drop(taken);
+    eventually("it has started", || pm2.read("logs/myapp-error.log").contains("ready pid="));
+
+    let mut working = Wire::asking(address, "GET /subprocess?ms=3000");
+    eventually("the handler runs", || get(admin, "/in-flight").body.contains("GET /subprocess"));
+    let mut stop = Process::spawn(&mut pm2.command("stop myapp"));
+    assert_eq!(working.reply().unwrap().body, "done");
+    drop(working);
+    stop.expect_exit(0);
 }

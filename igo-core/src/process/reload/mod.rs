@@ -36,7 +36,7 @@ use crate::{Config, Result, config::duration, lifecycle::Lifecycle};
 /// The first release sends no `from:`, and is always the parent itself.
 pub(super) const HANDOVER: &str = "IGO_HANDOVER";
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Settings {
     enabled: bool,
@@ -144,5 +144,23 @@ impl Reload {
     pub(super) fn finish(&self) {
         let thread = self.thread.lock().take();
         thread.map(JoinHandle::join);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::declared;
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        declared::verify(
+            include_str!("../../settings.toml"),
+            "reload",
+            &Config::default(),
+            Settings::read,
+        )
+        .unwrap();
     }
 }

@@ -59,6 +59,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/ws", get(echo))
         .route("/panic", get(async || -> Response { panic!("specimen handler panic") }))
         .route("/pid", get(async || std::process::id().to_string()))
+        .route("/subprocess", get(subprocess))
         .route("/child", get(variables_of_a_child))
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
@@ -92,6 +93,15 @@ async fn block(Query(ask): Query<Ask>) {
 
 async fn variables_of_a_child() -> Vec<u8> {
     Command::new("/usr/bin/env").output().expect("env is installed").stdout
+}
+
+/// Answers `done` only if no signal ends its child.
+async fn subprocess(Query(ask): Query<Ask>) -> Response {
+    let seconds = ask.pause().as_secs_f64().to_string();
+    let status =
+        tokio::task::spawn_blocking(move || Command::new("/bin/sleep").arg(seconds).status());
+    if matches!(status.await, Ok(Ok(status)) if status.success()) { "done" } else { "cut" }
+        .into_response()
 }
 
 async fn blocking(Query(ask): Query<Ask>) {

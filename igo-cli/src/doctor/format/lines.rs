@@ -1,0 +1,57 @@
+//! Files of `NAME=value` lines: files of variables, and systemd's units.
+
+use std::rc::Rc;
+
+use crate::doctor::source::{Place, Source};
+
+pub(in crate::doctor) struct Assignment {
+    /// The header of the section that it is in, such as `[Service]`, if there is one.
+    pub(in crate::doctor) section: Option<Place>,
+    pub(in crate::doctor) name: String,
+    /// With its continuation lines joined.
+    pub(in crate::doctor) value: String,
+    pub(in crate::doctor) place: Place,
+}
+
+impl Assignment {
+    /// The value as a file of variables means it: without its quotes, or without a comment.
+    pub(in crate::doctor) fn unquoted(&self) -> &str {
+        let quote = self.value.chars().next().filter(|first| matches!(first, '"' | '\''));
+        let quoted = quote.and_then(|quote| Some(self.value[1..].split_once(quote)?.0));
+        quoted.unwrap_or_else(|| self.value.split(" #").next().unwrap_or_default().trim_end())
+    }
+}
+
+pub(in crate::doctor) fn assignments(source: &Rc<Source>) -> Vec<Assignment> {
+    let (mut found, mut section) = (Vec::new(), None);
+    let (mut start, mut end, mut joined) = (0, 0, String::new());
+    for line in source.text.split_inclusive('\n') {
+        end += line.len();
+        let is_comment = line.trim_start().starts_with(['#', ';']);
+        let continued = line.trim_end().strip_suffix('\\');
+        if !is_comment {
+            joined += continued.unwrap_or(line);
+            joined.push(' ');
+        }
+        let goes_on = if is_comment { !joined.is_empty() } else { continued.is_some() };
+        if goes_on && end < source.text.len() {
+            continue;
+        }
+        let whole = source.at(start..start + source.text[start..end].trim_end().len());
+        if joined.trim_start().starts_with('[') {
+            section = Some(whole);
+        } else if let (Some((name, value)), Some((_, written))) =
+            (joined.split_once('='), whole.text().split_once('='))
+        {
+            let length = whole.text().len();
+            found.push(Assignment {
+                section: section.clone(),
+                name: name.trim().trim_start_matches("export ").into(),
+                value: value.trim().into(),
+                place: whole.part(length - written.trim_start().len()..length),
+            });
+        }
+        (start, joined) = (end, String::new());
+    }
+    found
+}

@@ -1,0 +1,98 @@
+//! Whether traffic is sent to where the app listens.
+
+use std::net::IpAddr;
+
+use super::{Effective, Trial};
+use crate::doctor::{
+    finding::{Finding, Verdict},
+    model::{Doubt, Manager, Route, Value},
+    source::Place,
+};
+
+const RULE: &str = "port";
+
+impl Trial<'_> {
+    pub(super) fn routes(&mut self, settings: &Effective) {
+        for route in &self.deployment.routes {
+            if route.section == "http" && !self.serves_http() {
+                continue;
+            }
+            let is_reached =
+                self.route(route, settings) || route.targets.is_empty() && route.rival.is_none();
+            if is_reached
+                && route.section == "http"
+                && !matches!(self.deployment.manager, Manager::Image { .. })
+            {
+                self.reachable(&self.deployment.place, "http", settings);
+            }
+        }
+    }
+
+    /// Tells whether the route is meant for the app.
+    fn route(&mut self, route: &Route, settings: &Effective) -> bool {
+        let Route { verb, section, rival, .. } = route;
+        let what = format!("whether {verb} {section}.port");
+        let admin = settings.port("admin").ok().flatten().filter(|_| *section == "http");
+        let is_admin = |target: &&Value<u16>| admin.is_some() && target.known() == admin.as_ref();
+        let targets: Vec<_> =
+            route.targets.iter().filter(|it| !it.is_absent() && !is_admin(it)).collect();
+        let Some(first) = targets.first() else { return false };
+        let listening = match settings.port(section) {
+            Ok(Some(port)) => port,
+            Ok(None) => return false,
+            Err(doubt) => {
+                self.not_checked(RULE, &what, &doubt);
+                return false;
+            }
+        };
+        if let Some(Value::Known(_, origin)) =
+            targets.iter().find(|it| it.known() == Some(&listening))
+        {
+            self.sound(RULE, &origin.place, format!("{verb} {section}.port"));
+            return true;
+        }
+        let unknown = targets
+            .iter()
+            .find_map(|it| if let Value::Unknown(doubt) = it { Some(doubt) } else { None });
+        let Value::Known(port, origin) = first else {
+            unknown.into_iter().for_each(|doubt| self.not_checked(RULE, &what, doubt));
+            return false;
+        };
+        let rival = rival.filter(|_| *port != 0).map(|reason| Doubt::new(&origin.place, reason));
+        if let Some(doubt) = unknown.or(rival.as_ref()).or(settings.secrets()) {
+            self.not_checked(RULE, &what, doubt);
+            return false;
+        }
+        let (what, fix) = match port {
+            0 => (format!("{verb} a port that no container declares"), None),
+            _ => (
+                format!("{verb} {port}, and {section}.port is {listening}"),
+                origin.replace(listening),
+            ),
+        };
+        let finding = Finding::new(Verdict::Wrong, RULE, &origin.place, what)
+            .because("Every request to it would be refused.");
+        self.findings.push(finding.fixed_by(fix.filter(|_| targets.len() == 1)));
+        true
+    }
+
+    /// In a container, a loopback address cannot be reached from outside.
+    pub(super) fn reachable(&mut self, place: &Place, section: &str, settings: &Effective) {
+        match settings.get(&format!("{section}.host")) {
+            Err(doubt) => {
+                self.not_checked("host", &format!("whether {section}.host can be reached"), &doubt)
+            }
+            Ok(host)
+                if host == "localhost"
+                    || host
+                        .trim_matches(['[', ']'])
+                        .parse()
+                        .is_ok_and(|ip: IpAddr| ip.is_loopback()) =>
+            {
+                let why = "Nothing outside the container can reach it. Set it to 0.0.0.0.";
+                self.say(Verdict::Wrong, "host", place, format!("{section}.host is {host}"), why);
+            }
+            Ok(_) => self.sound("host", place, format!("{section}.host can be reached")),
+        }
+    }
+}

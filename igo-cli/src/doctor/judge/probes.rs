@@ -1,0 +1,193 @@
+//! Whether the probes ask for the right thing, and whether there is a delay for them to act in.
+
+use std::fs;
+
+use super::{Effective, Trial};
+use crate::doctor::{
+    finding::{Finding, Verdict},
+    model::{Doubt, Field, Manager, Probe, ProbeKind, Value},
+};
+
+const RULE: &str = "probe";
+
+impl Trial<'_> {
+    pub(super) fn probes(&mut self, settings: &Effective) {
+        let deployment = self.deployment;
+        for probe in &deployment.probes {
+            if let (Some(section), Some(path)) = (self.probe_port(probe, settings), &probe.path) {
+                self.probe_path(probe, path, section, settings);
+            }
+        }
+        if !matches!(deployment.manager, Manager::Kubernetes) || !self.serves_http() {
+            return;
+        }
+        if deployment.probes.iter().all(|probe| probe.kind == ProbeKind::Liveness) {
+            let why = "Requests would be sent to a pod that is still starting.";
+            self.say(Verdict::Wrong, RULE, &deployment.place, "there is no readinessProbe", why);
+        }
+        self.delay(settings);
+    }
+
+    /// Gives the section whose port the probe asks on.
+    fn probe_port(&mut self, probe: &Probe, settings: &Effective) -> Option<&'static str> {
+        let name = probe.kind.key();
+        let sections = ["http", "admin"].into_iter().skip(usize::from(!self.serves_http()));
+        let ports: Vec<_> = sections.map(|section| (section, settings.port(section))).collect();
+        let (asked, origin) = match &probe.port {
+            Value::Known(port, origin) => (*port, origin),
+            Value::Absent => return None,
+            Value::Unknown(doubt) => {
+                self.not_checked(RULE, name, doubt);
+                return None;
+            }
+        };
+        let mut listening = ports
+            .iter()
+            .filter_map(|(section, port)| Some((*section, *port.as_ref().ok()?.as_ref()?)));
+        if let Some((section, _)) = listening.clone().find(|(_, port)| *port == asked) {
+            self.sound(RULE, &origin.place, format!("{name} asks on {section}.port"));
+            self.reachable(&self.deployment.place, section, settings);
+            return Some(section);
+        }
+        // A port that is named after its section is held to that section's number as a route.
+        let Value::Known(written, in_probe) = &probe.written else { return None };
+        if asked != 0 && listening.clone().any(|(section, _)| section == written) {
+            return None;
+        }
+        let rival =
+            probe.rival.filter(|_| asked != 0).map(|reason| Doubt::new(&origin.place, reason));
+        let unknown = ports.iter().find_map(|(_, port)| port.as_ref().err());
+        if let Some(doubt) = unknown.or(rival.as_ref()).or(settings.secrets()) {
+            self.not_checked(RULE, &format!("whether {name} asks on the app's port"), doubt);
+            return None;
+        }
+        let (why, fix) = match listening.next() {
+            Some((_, port)) => {
+                let fix = match probe.port_names.iter().find(|(_, own)| *own == port) {
+                    Some((name, _)) => in_probe.replace(name),
+                    None => origin.replace(port),
+                };
+                ("The probe could never pass.", fix)
+            }
+            None => ("A worker is probed on its admin port: set IGO_ADMIN__PORT.", None),
+        };
+        let what = format!("{name} asks on port {written}, where nothing listens");
+        let place = fix.as_ref().map_or(&origin.place, |fix| &fix.place);
+        self.findings.push(
+            Finding::new(Verdict::Wrong, RULE, place, what).because(why).fixed_by(fix.clone()),
+        );
+        None
+    }
+
+    fn probe_path(
+        &mut self,
+        probe: &Probe,
+        path: &Field<String>,
+        section: &str,
+        settings: &Effective,
+    ) {
+        let (ready, live) = ("http.ready_path", "http.live_path");
+        let (keys, why) = match probe.kind {
+            ProbeKind::Startup => {
+                (&[ready, live, "http.health_path"][..], "The pod would never count as started.")
+            }
+            ProbeKind::Readiness => (
+                &[ready][..],
+                "Only that path fails as soon as a shutdown begins, and needs no database.",
+            ),
+            ProbeKind::Liveness => (&[live][..], "A pod that is well could be restarted."),
+        };
+        let (name, place) = (probe.kind.key(), path.value.place().unwrap_or(&probe.place));
+        let served = keys.iter().map(|key| settings.get(key)).collect::<Result<Vec<_>, _>>();
+        let (asked, served) = match (&path.value, served) {
+            (Value::Unknown(doubt), _) => {
+                return self.not_checked(RULE, &format!("the path of {name}"), doubt);
+            }
+            (_, Err(doubt)) => {
+                return self.not_checked(RULE, &format!("the path of {name}"), &doubt);
+            }
+            (asked, Ok(served)) => {
+                (asked.known().and_then(|it| it.split('?').next()).unwrap_or("/"), served)
+            }
+        };
+        let is_igos = [ready, live, "http.health_path"]
+            .iter()
+            .any(|key| settings.get(key).is_ok_and(|it| it == asked));
+        let is_own_route =
+            !is_igos && section == "http" && (served[0].is_empty() || self.has_route(asked));
+        if served.contains(&asked) {
+            self.sound(RULE, place, format!("{name} asks for igo's own probe"));
+            if probe.kind == ProbeKind::Liveness && section == "http" {
+                let why = "At http.max_connections it gets a 503, so overload would restart the pod. Ask on the admin port.";
+                self.say(
+                    Verdict::Note,
+                    RULE,
+                    &probe.place,
+                    "livenessProbe asks on the port that takes the traffic",
+                    why,
+                );
+            }
+        } else if is_own_route && (probe.kind != ProbeKind::Readiness || served[0].is_empty()) {
+            self.not_checked(
+                RULE,
+                &format!("what {name} gets"),
+                &Doubt::new(place, "this is a route of the app's own"),
+            );
+        } else {
+            let is_plain = !served[0].is_empty()
+                && served[0].chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c));
+            let what = format!("{name} asks for {asked}, and {} is {}", keys[0], served[0]);
+            let fix = path.set(served[0]).filter(|_| is_plain && !is_own_route);
+            self.findings
+                .push(Finding::new(Verdict::Wrong, RULE, place, what).because(why).fixed_by(fix));
+        }
+    }
+
+    /// Whether the app's source has `path` as a text of its own.
+    fn has_route(&self, path: &str) -> bool {
+        let mut code = self
+            .files
+            .iter()
+            .filter(|it| it.extension().is_some_and(|it| it == "rs") && !it.starts_with("tests"));
+        code.any(|file| {
+            fs::read_to_string(self.project.root.join(file))
+                .is_ok_and(|it| it.contains(&format!("\"{path}\"")))
+        })
+    }
+
+    /// Kubernetes stops routing to a pod at the same time as it signals it, and not before.
+    fn delay(&mut self, settings: &Effective) {
+        let deployment = self.deployment;
+        let hook = deployment.grace.as_ref().map(|grace| grace.spent.clone()).unwrap_or_default();
+        let delay = match (settings.delay(), &hook) {
+            (Err(doubt), _) => return self.not_checked("delay", "shutdown.delay", &doubt),
+            (Ok(delay), Value::Unknown(doubt)) if delay.is_zero() => {
+                return self.not_checked("delay", "the delay", doubt);
+            }
+            (Ok(delay), hook) => delay.saturating_add(hook.known().copied().unwrap_or_default()),
+        };
+        if delay.is_zero() {
+            let why = "Requests would still be sent here after the port has closed. Set it to a few seconds.";
+            return self.say(
+                Verdict::Wrong,
+                "delay",
+                &deployment.place,
+                "shutdown.delay is 0",
+                why,
+            );
+        }
+        self.sound(
+            "delay",
+            &deployment.place,
+            "the app serves on while it is taken out of the Service",
+        );
+        for probe in deployment.probes.iter().filter(|probe| probe.kind == ProbeKind::Readiness) {
+            if let Some(time) = probe.time_to_fail.filter(|time| *time >= delay) {
+                let what =
+                    format!("readinessProbe needs {time:?} to fail, and the delay is {delay:?}");
+                let why = "A Service drops a terminating pod at once. This matters only to a load balancer that goes by the probe.";
+                self.say(Verdict::Note, "delay", &probe.place, what, why);
+            }
+        }
+    }
+}

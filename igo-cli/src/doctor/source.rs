@@ -1,0 +1,137 @@
+//! The files that were read, and places in them.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fmt, io,
+    ops::Range,
+    path::{Component, Path, PathBuf},
+    rc::Rc,
+};
+
+use anyhow::Result;
+
+use crate::{say, text_file::TextFile};
+
+#[derive(Debug)]
+pub(super) struct Source {
+    /// From the project's root, where it lies below that. Standard input is `-`.
+    pub(super) name: PathBuf,
+    pub(super) text: String,
+}
+
+/// A range of a source's bytes.
+#[derive(Debug, Clone)]
+pub(super) struct Place {
+    pub(super) source: Rc<Source>,
+    pub(super) range: Range<usize>,
+}
+
+/// Reads each file once, and remembers which were read.
+pub(super) struct Sources {
+    pub(super) root: PathBuf,
+    read: RefCell<BTreeMap<PathBuf, Rc<Source>>>,
+}
+
+impl Sources {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), read: RefCell::default() }
+    }
+
+    pub(super) fn open(&self, name: &Path) -> Result<Rc<Source>> {
+        let name = self.name_of(name);
+        if let Some(source) = self.read.borrow().get(&name) {
+            return Ok(source.clone());
+        }
+        Ok(self.keep(Source { text: TextFile::read(&self.root.join(&name))?.text, name }))
+    }
+
+    pub(super) fn standard_input(&self) -> Result<Rc<Source>> {
+        Ok(self.keep(Source { name: "-".into(), text: TextFile::text_of(io::stdin())? }))
+    }
+
+    pub(super) fn keep(&self, source: Source) -> Rc<Source> {
+        let source = Rc::new(source);
+        self.read.borrow_mut().insert(source.name.clone(), source.clone());
+        source
+    }
+
+    pub(super) fn name_of(&self, path: &Path) -> PathBuf {
+        let path = normalize(path);
+        path.strip_prefix(&self.root).map_or(path.clone(), Path::to_owned)
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.read.borrow().keys().map(|name| name.to_string_lossy().into_owned()).collect()
+    }
+}
+
+impl Source {
+    pub(super) fn at(self: &Rc<Self>, range: Range<usize>) -> Place {
+        Place { source: self.clone(), range }
+    }
+
+    pub(super) fn top(self: &Rc<Self>) -> Place {
+        self.at(0..0)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.name.parent().unwrap_or(Path::new(""))
+    }
+
+    pub(super) fn file_name(&self) -> &str {
+        file_name(&self.name)
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        self.name != Path::new("-")
+    }
+}
+
+impl Place {
+    /// Stands for a file whose text could not be read.
+    pub(super) fn of_file(name: &Path) -> Self {
+        Rc::new(Source { name: name.to_owned(), text: String::new() }).top()
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+
+    pub(super) fn line(&self) -> usize {
+        1 + self.source.text[..self.range.start].matches('\n').count()
+    }
+
+    /// A range counted from this one's start.
+    pub(super) fn part(&self, range: Range<usize>) -> Self {
+        self.source.at(self.range.start + range.start..self.range.start + range.end)
+    }
+
+    /// For telling places apart, and for putting them in order.
+    pub(super) fn key(&self) -> (&Path, usize) {
+        (&self.source.name, self.range.start)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", say::plain(&self.source.name.to_string_lossy()), self.line())
+    }
+}
+
+pub(super) fn file_name(path: &(impl AsRef<Path> + ?Sized)) -> &str {
+    path.as_ref().file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Resolves `.` and `..` by the spelling alone, since the path may be one inside a container.
+pub(super) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if normal.file_name().is_some() => _ = normal.pop(),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
