@@ -40,9 +40,9 @@ impl Cache {
         let server = settings
             .server()
             .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;
-        let (connect_timeout, required) = (settings.connect_timeout, settings.required);
+        let (connect_timeout, required) = (settings.limits.connect_timeout, settings.required);
         let manager = |sockets| Manager::new(server, connect_timeout, sockets);
-        let pool = Pool::new(app, settings.pool_options(name), manager)?;
+        let pool = Pool::new(app, settings.limits.clone(), manager)?;
         let shared = Shared::new(settings, pool);
         app.add(CachePlugin(shared.clone()));
 

@@ -82,7 +82,7 @@ impl Shared {
     /// Resolves when `link` has broken, has been replaced or is old. An old one serves on until
     /// there is a new one.
     async fn until_spent(&self, link: Arc<Link>) {
-        let lifetime = self.settings.max_lifetime;
+        let lifetime = self.settings.limits.max_lifetime;
         let old =
             async { if lifetime.is_zero() { pending().await } else { sleep(lifetime).await } };
         let replaced = self.wait_until(|state| (!state.status.is(&link)).then_some(()));
@@ -190,7 +190,7 @@ impl Shared {
     }
 
     async fn begin_later(&self, caller: Caller) -> Result<Command<'_>, Error> {
-        let limit = self.settings.acquire_timeout;
+        let limit = self.settings.limits.acquire_timeout;
         let begun = self.wait_until(|state| self.begin(state, caller, Instant::now()));
         timeout(limit, begun).await.unwrap_or_else(|_| {
             let late = || format!("no connection could be made within {limit:?}");

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Message, MetadataCommand, Target};
 use clap::Args;
 
-use crate::{features::Feature, group::Group, project::Project};
+use crate::{group::Group, layout::Feature, project::Project};
 
 /// The options that are passed on to Cargo.
 #[derive(Args, Default, PartialEq)]

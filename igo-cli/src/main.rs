@@ -2,11 +2,13 @@
 
 mod build;
 mod cli;
+mod default_features;
 mod doctor;
 mod drill;
 mod features;
 mod group;
 mod launch;
+mod layout;
 mod local;
 mod migration;
 mod new;

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, Result, bail};
 use toml_edit::{DocumentMut, Item};
 
-use crate::{features::Feature, text_file::TextFile, vendor};
+use crate::{
+    layout::{Feature, VENDOR_FOLDER},
+    text_file::TextFile,
+};
 
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
@@ -21,7 +24,7 @@ impl Project {
     /// The nearest package, here or above, that depends on igo.
     pub(crate) fn find() -> Result<Self> {
         let here = env::current_dir().context("cannot tell the working folder")?;
-        let vendored = |folder: &Path| folder.ancestors().any(|up| up.ends_with(vendor::FOLDER));
+        let vendored = |folder: &Path| folder.ancestors().any(|up| up.ends_with(VENDOR_FOLDER));
         for folder in here.ancestors().filter(|folder| !vendored(folder)) {
             if folder.join("Cargo.toml").is_file()
                 && let Some(project) = Self::at(folder)?

@@ -12,7 +12,7 @@ use igo_core::{
 };
 use serde::de::value::StrDeserializer;
 
-use crate::{features::Feature, project::Project};
+use crate::{layout::Feature, project::Project};
 
 /// What a process manager waits beyond the app's own ceiling.
 pub(crate) const MARGIN: Duration = Duration::from_secs(5);

@@ -9,7 +9,7 @@ use igo_core::config::{Origin, declared::Setting};
 use regex::Regex;
 
 use crate::{
-    features::Feature,
+    layout::Feature,
     project::Project,
     say::{self, FAINT},
     settings::{DECLARED, Settings, declaration, section},

@@ -17,9 +17,8 @@ use sha2::{Digest, Sha256};
 use toml_edit::DocumentMut;
 use walkdir::WalkDir;
 
-use crate::{project::Project, say, text_file::TextFile};
+use crate::{layout::VENDOR_FOLDER as FOLDER, project::Project, say, text_file::TextFile};
 
-pub(crate) const FOLDER: &str = "third_party/igo";
 pub(crate) const CRATES: [&str; 4] = ["igo-core", "igo-http", "igo-db", "igo-cache"];
 /// What was written, in the format of `sha256sum`. Every later release reads it.
 const CHECKSUMS: &str = "SHA256SUMS";

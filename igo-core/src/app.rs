@@ -2,10 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 
-use crate::{Config, Handle, Plugin, Result, Tracker, lifecycle::Lifecycle};
+use crate::{Config, Handle, Mode, Plugin, Result, lifecycle::Lifecycle};
 
 /// What an assembly function adds its plugins, workers and hooks to.
 ///
@@ -26,35 +26,6 @@ pub struct App {
     pub(crate) mistakes: Vec<String>,
 }
 
-/// The entry through which an [`App`] came to life.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mode {
-    /// [`App::run`]
-    Run,
-    /// [`App::exec`]
-    Exec,
-    /// [`App::start`]
-    Start,
-    /// [`App::configure`]
-    Configure,
-}
-
-impl Mode {
-    /// Whether listeners and workers start.
-    pub fn is_service(self) -> bool {
-        matches!(self, Self::Run | Self::Start)
-    }
-}
-
-type Hook<Argument> = Box<dyn FnOnce(Argument) -> BoxFuture<'static, Result> + Send>;
-
-#[derive(Default)]
-pub(crate) struct Hooks {
-    pub(crate) shutdown: Option<Hook<()>>,
-    pub(crate) crash: Option<Hook<String>>,
-}
-
 impl App {
     pub(crate) fn new(life: Arc<Lifecycle>, config: Config) -> Self {
         Self { life, config, launches: Vec::new(), mistakes: Vec::new() }
@@ -62,15 +33,12 @@ impl App {
 
     /// Adds a plugin. From here on it will be closed, however start-up ends.
     pub fn add(&mut self, plugin: impl Plugin) {
-        if self.has_plugin(plugin.name()) {
-            self.mistakes.push(format!("two plugins are named '{}'", plugin.name()));
-        }
-        self.life.plugins.lock().push(Arc::new(plugin));
+        self.mistakes.extend(self.life.plugins().add(plugin));
     }
 
     /// Whether a plugin of this name has been added.
     pub fn has_plugin(&self, name: &str) -> bool {
-        self.life.plugins().iter().any(|plugin| plugin.name() == name)
+        self.life.plugins().has(name)
     }
 
     /// Sets the one hook that runs after the drain, while databases and caches still work.
@@ -80,9 +48,8 @@ impl App {
         F: FnOnce(S) -> Fut + Send + 'static,
         Fut: Future<Output = Result> + Send + 'static,
     {
-        match &mut self.life.hooks.lock().shutdown {
-            Some(_) => self.mistakes.push("on_shutdown is set twice: an app has one".into()),
-            unset => *unset = Some(Box::new(move |()| hook(state).boxed())),
+        if !self.life.hooks().set_on_shutdown(Box::new(move |()| hook(state).boxed())) {
+            self.mistakes.push("on_shutdown is set twice: an app has one".into());
         }
     }
 
@@ -93,15 +60,9 @@ impl App {
         F: FnOnce(String) -> Fut + Send + 'static,
         Fut: Future<Output = Result> + Send + 'static,
     {
-        match &mut self.life.hooks.lock().crash {
-            Some(_) => self.mistakes.push("on_crash is set twice: an app has one".into()),
-            unset => *unset = Some(Box::new(move |message| hook(message).boxed())),
+        if !self.life.hooks().set_on_crash(Box::new(move |message| hook(message).boxed())) {
+            self.mistakes.push("on_crash is set twice: an app has one".into());
         }
-    }
-
-    /// Makes a tracker, whose work the drain waits for.
-    pub fn tracker(&self, name: &str) -> Tracker {
-        Tracker::new(self.handle(), name)
     }
 
     /// Reads one section of the settings: short for [`Config::section`].
@@ -121,7 +82,7 @@ impl App {
 
     /// The entry that is assembling this app.
     pub fn mode(&self) -> Mode {
-        self.life.mode
+        self.life.mode()
     }
 }
 

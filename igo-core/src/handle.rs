@@ -49,44 +49,49 @@ impl Handle {
     pub fn shutdown(&self) -> impl Future<Output = Report> + Send + use<> {
         self.request_shutdown("shutdown() was called");
         let life = self.0.clone();
-        async move { life.report.wait().await.clone() }
+        async move { life.completed().await.clone() }
     }
 
     /// The shutdown's events, from the first, however late this is called.
     pub fn events(&self) -> Events {
-        self.0.journal.subscribe()
+        self.0.journal().subscribe()
     }
 
     /// The report as it stands, once a shutdown has begun.
     pub fn progress(&self) -> Option<Report> {
-        (self.stage() >= Stage::Delaying).then(|| self.0.journal.report(&self.0.policy))
+        (self.stage() >= Stage::Delaying).then(|| self.0.progress())
     }
 
     /// The address on which the named plugin listens, such as `http` or `admin`.
     pub fn local_addr(&self, plugin: &str) -> Option<SocketAddr> {
-        self.0.listeners.address(plugin)
+        self.0.listeners().address(plugin)
     }
 
     /// Runs every plugin's `check`, side by side, and gives each outcome with the plugin's name.
     pub async fn check(&self, limit: Duration) -> Vec<(String, Result)> {
-        let checks = self.0.plugins().into_iter().map(|plugin| async move {
-            let outcome = match tokio::time::timeout(limit, contain(plugin.check())).await {
-                Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
-                Err(_) => Err(anyhow!("no answer within {limit:?}")),
-            };
-            (plugin.name().to_owned(), outcome)
+        let checks = self.0.plugins().all().into_iter().map(|member| async move {
+            let outcome =
+                match tokio::time::timeout(limit, contain(async { member.plugin.check().await }))
+                    .await
+                {
+                    Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
+                    Err(_) => Err(anyhow!("no answer within {limit:?}")),
+                };
+            (member.name.clone(), outcome)
         });
         join_all(checks).await
     }
 
     /// Everything unfinished: each plugin's items, tracked work and workers.
     pub fn in_flight(&self) -> Vec<InFlight> {
-        self.0.in_flight()
+        let mut items = self.0.work_in_flight();
+        items.extend(self.0.plugins().all().iter().flat_map(|member| member.in_flight()));
+        items
     }
 
     /// Every plugin's name with its figures, in the order of addition.
     pub fn gauges(&self) -> Vec<(String, Vec<Gauge>)> {
-        self.0.plugins().iter().map(|plugin| (plugin.name().to_owned(), plugin.gauges())).collect()
+        self.0.plugins().all().iter().map(|member| (member.name.clone(), member.gauges())).collect()
     }
 }
 

@@ -21,34 +21,46 @@
 
 mod app;
 pub mod config;
+#[cfg(feature = "tls")]
+mod crypto;
 mod failure;
+mod gauge;
 mod handle;
 mod in_flight;
+mod journal;
+mod layer;
+mod ledger;
 mod lifecycle;
 mod listener;
 #[cfg(feature = "tls")]
 pub mod pem;
 mod plugin;
+mod policy;
 #[cfg(feature = "pool")]
 pub mod pool;
 mod process;
 mod shutdown;
+mod stage;
 mod startup;
+mod step;
+mod unless;
 mod work;
 
 pub use anyhow;
 pub use async_trait::async_trait;
 
 pub use crate::{
-    app::{App, Mode},
+    app::App,
     config::Config,
     failure::{Failure, FailureKind},
+    gauge::Gauge,
     handle::Handle,
     in_flight::{Blockers, InFlight},
-    lifecycle::Stage,
+    journal::{Cause, Event, Events, Phase, Report},
+    layer::Layer,
     listener::Listener,
-    plugin::{Context, Gauge, Layer, Plugin},
-    shutdown::{Cause, Event, Events, Phase, Report},
+    plugin::{Context, Plugin},
+    stage::{Mode, Stage},
     startup::StartError,
     work::{Queue, Refused, Stop, Tracker, Work},
 };

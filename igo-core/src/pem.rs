@@ -3,7 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 
 use crate::Result;
 
@@ -14,6 +17,19 @@ pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static
         ensure!(!found.is_empty(), "it holds no certificate in PEM format");
         Ok(found)
     })
+}
+
+/// The authorities to trust: those in `file`, or without one the system's. It is an error if there
+/// is none.
+pub fn roots(file: Option<&Path>) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match file {
+        Some(file) => certificates(file)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    let place = file.map_or("the system's store".into(), Path::to_string_lossy);
+    ensure!(!roots.is_empty(), "found no root certificate in {place}");
+    Ok(roots)
 }
 
 /// Reads the first private key in a file: PKCS#1, PKCS#8 or SEC1.

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::{Event, Handle, InFlight, Listener, Phase, Report, Result};
+use crate::{Event, Gauge, Handle, InFlight, Layer, Listener, Phase, Report, Result};
 
 /// A part of an app that holds a resource or takes in work.
 ///
@@ -17,6 +17,8 @@ use crate::{Event, Handle, InFlight, Listener, Phase, Report, Result};
 /// sequence goes on. Running out of time drops the step's future. Under `run` and `exec` each
 /// shutdown step has a thread of its own, so that one that blocks holds up no other. At the
 /// system's limit on threads, the steps share two.
+///
+/// `name`, `layer` and `closes_in_parallel` are asked once, when the plugin is added.
 ///
 /// ```
 /// use igo_core::{App, Config, Context, Layer, Plugin, Result, async_trait};
@@ -99,39 +101,6 @@ pub trait Plugin: Send + Sync + 'static {
     async fn report(&self, report: &Report) {}
 }
 
-/// The order of closing: what uses a resource closes before the resource.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Layer {
-    /// Servers, clients and whatever else uses the layers below.
-    Service,
-    /// Databases.
-    Database,
-    /// Caches.
-    Cache,
-    /// Whatever observes the others.
-    Telemetry,
-}
-
-/// One current figure of a plugin.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Gauge {
-    /// In snake case, such as `pool_connections`.
-    pub name: &'static str,
-    /// One line that says what is measured.
-    pub help: &'static str,
-    /// The figure.
-    pub value: f64,
-}
-
-impl Gauge {
-    /// Makes a figure.
-    pub fn new(name: &'static str, help: &'static str, value: f64) -> Self {
-        Self { name, help, value }
-    }
-}
-
 /// What one step of one plugin is given.
 #[derive(Debug, Clone)]
 pub struct Context {
@@ -156,17 +125,17 @@ impl Context {
     /// A reload has no delay in which a proxy could stop using them, so there this is
     /// `reload.linger`. In any other shutdown it is zero.
     pub fn linger(&self) -> Duration {
-        if self.app.is_reloading() { self.app.0.policy.linger } else { Duration::ZERO }
+        if self.app.is_reloading() { self.app.0.policy().linger } else { Duration::ZERO }
     }
 
     /// Adds a line of this plugin's to the shutdown's events. Does nothing before a shutdown.
     pub fn emit(&self, phase: Phase, message: impl Display) {
         let (plugin, message) = (self.plugin.clone(), message.to_string());
-        self.app.0.journal.emit(Event::Note { phase, plugin, message });
+        self.app.0.journal().emit(Event::Note { phase, plugin, message });
     }
 
     /// Opens this plugin's TCP listener, or takes the one that systemd or a reload handed down.
     pub fn listen(&self, host: &str, port: u16) -> Result<Listener> {
-        self.app.0.listeners.open(&self.plugin, host, port)
+        self.app.0.listeners().open(&self.plugin, host, port)
     }
 }

@@ -8,9 +8,12 @@ use tokio::runtime;
 use crate::{
     App, Cause, Config, Context, Failure, FailureKind, Handle, Mode, Report, Result, Stage,
     failure::{Fault, contain},
-    lifecycle::Lifecycle,
+    journal::{Journal, Style},
+    lifecycle::{Lifecycle, Setup},
     listener::Listeners,
-    shutdown::{self, Policy, Steps},
+    policy::Policy,
+    shutdown,
+    step::Steps,
 };
 
 /// The app did not get ready. Whatever it had opened has been closed again.
@@ -71,10 +74,10 @@ impl App {
         admitted: impl Future<Output = Result>,
     ) -> Option<S> {
         let life = self.life.clone();
-        let _ending = Ending(&life);
-        let _named = life.steps.running.enter("app", "start-up", None);
+        let _guard = StartUpGuard(&life);
+        let _named = life.steps().name("app", "start-up");
         #[cfg(feature = "tls")]
-        crate::process::crypto::keep_default_provider();
+        crate::crypto::keep_default_provider();
         let start_up = contain(async {
             let assembled = assemble(&mut self).await;
             warn(self.config.misspellings());
@@ -89,10 +92,10 @@ impl App {
             outcome = start_up => outcome,
         };
         let state = outcome.map_err(|fault| fail_start(&life, fault)).ok()?;
-        if !life.advance(Stage::Ready) {
+        if !life.become_ready() {
             return None;
         }
-        if life.mode.is_service() {
+        if life.mode().is_service() {
             mem::take(&mut self.launches).into_iter().for_each(|launch| launch());
         }
         Some(state)
@@ -105,28 +108,29 @@ impl App {
         if !self.mode().is_service() {
             return Ok(());
         }
-        for name in self.life.policy.timeouts.keys().filter(|name| !self.has_plugin(name)) {
+        for name in self.life.policy().timeouts.keys().filter(|name| !self.has_plugin(name)) {
             let key = format!("shutdown.timeouts.{name}");
             tracing::warn!(target: "igo", "{}", self.config.invalid(&key, "no plugin has this name"));
         }
         warn(self.config.unread());
-        for plugin in self.life.plugins() {
-            let cx = Context { app: self.handle(), plugin: plugin.name().into(), deadline: None };
-            plugin.start(&cx).await.with_context(|| format!("cannot start {}", plugin.name()))?;
+        for member in self.life.plugins().all() {
+            let cx = Context { app: self.handle(), plugin: member.name.clone(), deadline: None };
+            member
+                .plugin
+                .start(&cx)
+                .await
+                .with_context(|| format!("cannot start {}", cx.plugin))?;
         }
         Ok(())
     }
 }
 
 /// Lets the shutdown go ahead when start-up ends, also when it ends by being dropped.
-struct Ending<'a>(&'a Lifecycle);
+struct StartUpGuard<'a>(&'a Lifecycle);
 
-impl Drop for Ending<'_> {
+impl Drop for StartUpGuard<'_> {
     fn drop(&mut self) {
-        if self.0.stage() == Stage::Starting {
-            self.0.trigger(Cause::Requested("start-up was abandoned".into()));
-        }
-        self.0.assembled.cancel();
+        self.0.end_start_up();
     }
 }
 
@@ -148,8 +152,15 @@ async fn embed<S>(
         Err(error) => (Policy::default(), Some(error)),
     };
     let runtime = runtime::Handle::current();
-    let steps = Steps::as_tasks(runtime.clone());
-    let life = Lifecycle::new(mode, policy, runtime, steps, Listeners::default());
+    let life = Lifecycle::new(Setup {
+        mode,
+        policy,
+        steps: Steps::as_tasks(runtime.clone()),
+        runtime,
+        listeners: Listeners::default(),
+        journal: Journal::new(Style::Fields),
+        is_successor: false,
+    });
     tokio::spawn(shutdown::drive(life.clone()));
 
     if let Some(error) = bad_settings {
@@ -157,6 +168,6 @@ async fn embed<S>(
     }
     match App::new(Arc::clone(&life), config).boot(assemble, async { Ok(()) }).await {
         Some(state) => Ok((Handle(life), state)),
-        None => Err(StartError(Box::new(life.report.wait().await.clone()))),
+        None => Err(StartError(Box::new(life.completed().await.clone()))),
     }
 }

@@ -26,7 +26,7 @@ impl Db {
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
         let settings = Settings::read(app.config(), name)?;
         let db = Self::open_unmigrated(app, &settings).await?;
-        if let Some(folder) = &settings.migrate_on_start {
+        if let Some(folder) = &settings.queries.migrate_on_start {
             db.migrate(folder).await?;
         }
         Ok(db)

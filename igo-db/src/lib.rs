@@ -28,7 +28,6 @@ mod session;
 mod settings;
 #[cfg(feature = "sqlx")]
 mod sqlx_pool;
-mod tls;
 mod transaction;
 mod url;
 

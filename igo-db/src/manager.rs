@@ -60,8 +60,9 @@ impl Manager {
     ) -> Result<impl FnOnce(Sockets) -> Self + use<>> {
         let target = Target::parse(&settings.url);
         let target = target.map_err(|error| settings.invalid_url(config, &error))?;
-        let connect_timeout = target.connect_timeout.unwrap_or(settings.connect_timeout);
-        let (query_timeout, cache_size) = (settings.query_timeout, settings.statement_cache);
+        let connect_timeout = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
+        let (query_timeout, cache_size) =
+            (settings.queries.query_timeout, settings.queries.statement_cache);
         let (cache_size, silent) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
         Ok(move |sockets| Self {
             target,

@@ -9,57 +9,38 @@ use igo_core::{
 };
 use serde::Deserialize;
 
-#[derive(Deserialize)]
 #[cfg_attr(test, derive(Debug))]
-#[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    #[serde(skip)]
-    pub(crate) name: String,
-    #[serde(deserialize_with = "non_empty")]
+    name: String,
     pub(crate) url: String,
-    max_size: u32,
-    /// For each address that is tried.
-    #[serde(deserialize_with = "duration")]
-    pub(crate) connect_timeout: Duration,
-    #[serde(deserialize_with = "duration")]
-    acquire_timeout: Duration,
+    /// Its `connect_timeout` is for each address that is tried.
+    pub(crate) limits: Options,
+    pub(crate) queries: Queries,
+}
+
+/// The keys that other pools do not have.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Queries {
     /// Zero is off.
     #[serde(deserialize_with = "duration")]
     pub(crate) query_timeout: Duration,
-    #[serde(deserialize_with = "duration")]
-    max_lifetime: Duration,
-    #[serde(deserialize_with = "duration")]
-    idle_timeout: Duration,
     pub(crate) statement_cache: u16,
     #[serde(deserialize_with = "non_empty")]
     pub(crate) migrate_on_start: Option<PathBuf>,
 }
 
-impl Default for Settings {
+impl Default for Queries {
     fn default() -> Self {
-        let usual = Options::new("", "", Layer::Database);
-        Self {
-            name: String::new(),
-            url: String::new(),
-            max_size: usual.max_size,
-            connect_timeout: usual.connect_timeout,
-            acquire_timeout: usual.acquire_timeout,
-            query_timeout: Duration::ZERO,
-            max_lifetime: usual.max_lifetime,
-            idle_timeout: usual.idle_timeout,
-            statement_cache: 256,
-            migrate_on_start: None,
-        }
+        Self { query_timeout: Duration::ZERO, statement_cache: 256, migrate_on_start: None }
     }
 }
 
 impl Settings {
     pub(crate) fn read(config: &Config, name: &str) -> Result<Self> {
-        let options = Options::new("Db", name, Layer::Database);
-        let settings = Self { name: name.into(), ..options.read_section(config, "DATABASE_URL")? };
-        let is_positive = !settings.connect_timeout.is_zero();
-        config.require(&settings.key("connect_timeout"), is_positive, "must be above zero")?;
-        Ok(settings)
+        let mut limits = Options::new("Db", name, Layer::Database);
+        let (url, queries) = limits.read_section(config, "DATABASE_URL")?;
+        Ok(Self { name: name.into(), url, limits, queries })
     }
 
     pub(crate) fn key(&self, key: &str) -> String {
@@ -71,13 +52,9 @@ impl Settings {
     }
 
     pub(crate) fn pool_options(&self) -> Options {
-        let mut options = Options::new("Db", &self.name, Layer::Database);
-        options.max_size = self.max_size;
+        let mut options = self.limits.clone();
         // The manager keeps this time itself, for each address.
         options.connect_timeout = Duration::MAX;
-        options.acquire_timeout = self.acquire_timeout;
-        options.max_lifetime = self.max_lifetime;
-        options.idle_timeout = self.idle_timeout;
         options
     }
 }
@@ -90,10 +67,7 @@ mod tests {
 
     #[test]
     fn the_declarations_match_the_code() {
-        let read = |config: &Config| {
-            let settings = Settings::read(config, "main")?;
-            settings.pool_options().validate(config).map(|()| settings)
-        };
+        let read = |config: &Config| Settings::read(config, "main");
         let base = Config::default().set("db.main.url", "postgres://");
         declared::verify(include_str!("settings.toml"), "db.main", &base, read).unwrap();
     }

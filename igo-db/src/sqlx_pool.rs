@@ -38,12 +38,12 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
     let options = options.map_err(|error| settings.invalid_url(app.config(), &error))?;
 
     // The pool itself would retry until its time-out, and then report only that.
-    let limit = target.connect_timeout.unwrap_or(settings.connect_timeout);
+    let limit = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
     let trial = timeout(limit, async { options.connect().await?.close().await }).await;
     trial.unwrap_or_else(|late| Err(io::Error::from(late).into())).map_err(|error| {
         anyhow!("{} cannot connect: {}", migrator.label(), target.redact(error.to_string()))
     })?;
-    if let Some(folder) = &settings.migrate_on_start {
+    if let Some(folder) = &settings.queries.migrate_on_start {
         migrator.migrate(folder).await?;
     }
 
@@ -70,7 +70,7 @@ fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOpti
         keys.insert("password".into(), str::from_utf8(password)?.into());
     }
     keys.insert("port".into(), host.port.to_string());
-    keys.insert("statement-cache-capacity".into(), settings.statement_cache.to_string());
+    keys.insert("statement-cache-capacity".into(), settings.queries.statement_cache.to_string());
     // As in libpq, a root certificate makes `require` check the chain.
     let mode = keys.get("sslmode").cloned();
     match (keys.get("sslrootcert").map(String::as_str), mode.as_deref()) {

@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use hyper::{StatusCode, http::request::Parts};
 use tokio_util::sync::CancellationToken;
 
-use crate::server::CURRENT;
+use crate::connection::CURRENT;
 
 /// The address of the connection's other end, as an extractor. Behind a proxy, that is the proxy.
 ///

@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod connection;
 mod exchange;
 mod extract;
 mod guard;

@@ -1,6 +1,6 @@
 //! The server as a plugin.
 
-use std::{any::Any, fmt, mem, sync::Arc};
+use std::{any::Any, fmt, mem};
 
 use axum::Router;
 use igo_core::{App, Context, Gauge, InFlight, Phase, Plugin, Result, async_trait};
@@ -8,7 +8,7 @@ use igo_core::{App, Context, Gauge, InFlight, Phase, Plugin, Result, async_trait
 use crate::{HttpService, observe, server::Server, settings::Settings};
 
 /// The app's HTTP server: the plugin `http`.
-pub struct Http(Arc<Server>);
+pub struct Http(Server);
 
 impl Http {
     /// Serves `service` on `http.host` and `http.port`, with the health probes in front of it.
@@ -43,7 +43,7 @@ impl Plugin for Http {
     async fn begin_drain(&self, cx: &Context) -> Result {
         let cut = Cut { server: &self.0, cx };
         if let Some(address) = cx.app().local_addr(self.name()) {
-            let open = self.0.connections.len();
+            let open = self.0.state.connections.len();
             cx.emit(
                 Phase::ServerClosing,
                 format_args!("closing {address}, {open} connection(s) open"),
@@ -56,7 +56,7 @@ impl Plugin for Http {
 
     async fn drain(&self, cx: &Context) -> Result {
         let _cut = Cut { server: &self.0, cx };
-        self.0.connections.emptied().await;
+        self.0.state.connections.emptied().await;
         Ok(())
     }
 
@@ -66,11 +66,12 @@ impl Plugin for Http {
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        self.0.in_flight()
+        self.0.state.in_flight()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let (open, cut) = (self.0.connections.len() as f64, self.0.requests_cut() as f64);
+        let (open, cut) =
+            (self.0.state.connections.len() as f64, self.0.state.requests_cut() as f64);
         vec![
             Gauge::new("http_connections", "Open connections.", open),
             Gauge::new("http_requests_cut", "Requests that the shutdown cut.", cut),
@@ -87,7 +88,7 @@ struct Cut<'a> {
 impl Drop for Cut<'_> {
     fn drop(&mut self) {
         if let connections @ 1.. = self.server.cut() {
-            let requests = self.server.requests_cut();
+            let requests = self.server.state.requests_cut();
             let message =
                 format_args!("cut {connections} connection(s) with {requests} request(s)");
             self.cx.emit(Phase::TimeoutReached, message);
@@ -97,6 +98,6 @@ impl Drop for Cut<'_> {
 
 impl fmt::Debug for Http {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Http").field("settings", &self.0.settings).finish_non_exhaustive()
+        f.debug_struct("Http").field("settings", &self.0.state.settings).finish_non_exhaustive()
     }
 }

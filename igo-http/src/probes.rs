@@ -9,7 +9,7 @@ use hyper::{
 };
 use serde_json::{Value, json};
 
-use crate::{server::Server, settings::Settings};
+use crate::{connection::ServerState, settings::Settings};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Probe {
@@ -32,7 +32,7 @@ impl Probe {
         (asks && !path.is_empty()).then_some(probe)
     }
 
-    pub(crate) async fn answer(self, server: Arc<Server>) -> Response<Bytes> {
+    pub(crate) async fn answer(self, server: Arc<ServerState>) -> Response<Bytes> {
         let app = &server.app;
         let word = |well| if well { "ok" } else { "failing" };
         match self {

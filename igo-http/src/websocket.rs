@@ -26,7 +26,7 @@ use tokio::{
     time::{sleep_until, timeout_at},
 };
 
-use crate::server::{CURRENT, Connection};
+use crate::connection::{CURRENT, Connection};
 
 /// Use this in place of axum's extractor of the same name, whose sockets know nothing of a drain.
 ///
@@ -152,9 +152,9 @@ async fn escort(
     let mut released = async || drop(released.wait_for(|_| false).await);
     draining.run_until_cancelled(released()).await;
     let answered = reading.wait_for(|now| *now != Reading::MessageInHand);
-    drop(timeout_at(connection.server.patience(), answered).await);
+    drop(timeout_at(connection.server.wait_limit(), answered).await);
 
-    let deadline = connection.server.patience();
+    let deadline = connection.server.wait_limit();
     connection.limit_tail(deadline);
     let usual = if draining.is_cancelled() { close_code::AWAY } else { close_code::NORMAL };
     let code = shared.lock().fault.unwrap_or(usual);

@@ -16,11 +16,11 @@ use axum::{
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::Full;
-use igo_core::{App, FailureKind, Stage};
+use igo_core::{App, FailureKind};
 use igo_http::{DrainGuard, Draining, Http, tower::service_fn};
 use igo_tests::{Wire, assert_has, request};
 
-use crate::embedded::{BIG, Embedded, Gate, serve, serve_with, settings};
+use crate::embedded::{BIG, Embedded, Gate, LINGER, serve, serve_with, settings};
 
 #[test]
 fn the_accept_queue_is_served_for_any_tower_service_and_then_the_port_is_free() {
@@ -82,8 +82,7 @@ fn an_upload_and_a_download_finish_however_long_their_clients_pause() {
     // Input that nobody reads would turn the close into a reset, which eats the reply's tail.
     download.send("GET /unfin");
     download.bytes(BIG - 200_000).unwrap();
-    thread::sleep(Duration::from_millis(2500));
-    assert_eq!(served.app.stage(), Stage::Draining);
+    assert_has(&served.still_waiting_after(LINGER), &["POST /count"]);
     upload.send("four");
     assert_eq!(upload.reply().unwrap().body, "4");
     download.bytes(200_000).unwrap();
@@ -93,10 +92,13 @@ fn an_upload_and_a_download_finish_however_long_their_clients_pause() {
 
 #[test]
 fn a_recent_connection_gets_its_next_request_and_a_long_quiet_one_is_closed_first() {
-    let served = serve(settings().set("http.idle_grace", "1900ms"));
+    let served = serve(settings().set("http.idle_grace", "1900ms").set("http.head_timeout", "2s"));
     let mut quiet = Wire::connect(served.address());
     assert!(!quiet.ask("GET /hello").says_close());
-    thread::sleep(Duration::from_secs(2));
+    // When the server has given up on this head, `quiet` has rested for longer than the grace.
+    let mut witness = Wire::connect(served.address());
+    witness.send("GET");
+    witness.expect_close();
     let [mut active, new, mut split] = [(); 3].map(|()| Wire::connect(served.address()));
     active.ask("GET /hello");
     split.send("GET /hel");

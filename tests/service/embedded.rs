@@ -3,6 +3,7 @@
 use std::{
     net::SocketAddr,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use axum::{Router, body::Bytes, extract::State, routing::any};
@@ -48,6 +49,23 @@ impl<S> Embedded<S> {
         self.run(async {
             while !matches!(events.next().await, Some((_, Event::Draining { .. }))) {}
         });
+    }
+
+    /// Waits until the shutdown has been waiting for more than `time`, and gives what it then says
+    /// that it waits for.
+    #[track_caller]
+    pub(crate) fn still_waiting_after(&self, time: Duration) -> String {
+        let mut events = self.app.events();
+        self.run(async {
+            loop {
+                if let (at, Event::Waiting { blockers, .. }) =
+                    events.next().await.expect("it ended")
+                    && at > time
+                {
+                    return blockers.oldest.iter().map(|item| format!("{item}\n")).collect();
+                }
+            }
+        })
     }
 
     pub(crate) fn report(&self) -> Report {
@@ -101,6 +119,8 @@ impl Gate {
     }
 }
 
+/// How long a drain waits for a peer that has nothing in flight.
+pub(crate) const LINGER: Duration = Duration::from_secs(2);
 pub(crate) const BIG: usize = 8 << 20;
 
 /// Serves `/hello`, `/held`, `/count`, `/big` and the routes that `more` adds. The hook marks `hook`.

@@ -1,15 +1,14 @@
 //! What a drain does to HTTP/2 connections.
 
-use std::{iter, thread, time::Duration};
+use std::{iter, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use hyper::{Request, client::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use igo_core::Stage;
-use igo_tests::{Frames, Kind};
+use igo_tests::{Frames, Kind, assert_has};
 
-use crate::embedded::{BIG, serve, settings};
+use crate::embedded::{BIG, LINGER, serve, settings};
 
 #[test]
 fn goaway_comes_in_two_stages_and_a_stream_that_crosses_the_first_is_served() {
@@ -53,8 +52,7 @@ fn a_download_that_waits_for_flow_control_finishes() {
         sender.send_request(request).await.unwrap()
     });
     served.drain();
-    thread::sleep(Duration::from_millis(2500));
-    assert_eq!(served.app.stage(), Stage::Draining);
+    assert_has(&served.still_waiting_after(LINGER), &["GET /big"]);
     assert_eq!(served.run(response.collect()).unwrap().to_bytes().len(), BIG);
     served.expect_clean();
 }
@@ -69,7 +67,7 @@ fn a_peer_that_ignores_the_goaway_has_its_later_streams_refused_as_never_run() {
     served.state.wait_for("entered", 1);
     served.drain();
     let refusal = (3..=u8::MAX).step_by(2).find_map(|stream| {
-        thread::sleep(Duration::from_millis(250));
+        served.still_waiting_after(Duration::from_secs(u64::from(stream / 2)));
         client.ask(stream, "GET /hello");
         let mut frames = iter::from_fn(|| client.read());
         frames.find(|frame| frame.stream == stream).filter(|frame| frame.is(Kind::Reset))

@@ -230,7 +230,9 @@ fn a_script_that_is_pid_1_ends_at_either_signal_unless_it_has_a_handler() {
         ("handle", "handling SIGTERM", Signal::TERM, 0),
     ] {
         let mut unshare = Command::new("/usr/bin/unshare");
-        unshare.args(["--map-root-user", "--pid", "--fork", PROGRAM, "script", how]);
+        unshare.args(["--map-root-user", "--pid", "--fork", "/usr/bin/env"]);
+        // A shell that runs the tests in the background has them ignore SIGINT.
+        unshare.args(["--default-signal=INT", PROGRAM, "script", how]);
         let mut script = Specimen::spawn_as(&mut unshare, &[]);
         script.wait_for(running);
         let children = format!("/proc/{0}/task/{0}/children", script.pid());

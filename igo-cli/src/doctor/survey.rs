@@ -15,7 +15,7 @@ use super::{
     finding::{Finding, Verdict},
     source::{Place, Source, Sources, file_name},
 };
-use crate::vendor;
+use crate::layout::VENDOR_FOLDER;
 
 /// A file is told by this much of its beginning.
 const SAMPLE_BYTES: u64 = 256 << 10;
@@ -177,7 +177,7 @@ fn walk(sources: &Sources, folder: &Path) -> Vec<PathBuf> {
     walk.hidden(false).ignore(false).require_git(false).sort_by_file_name(Ord::cmp);
     walk.filter_entry(|entry| {
         let is_foreign =
-            [".git", "node_modules", vendor::FOLDER].iter().any(|it| entry.path().ends_with(it));
+            [".git", "node_modules", VENDOR_FOLDER].iter().any(|it| entry.path().ends_with(it));
         // Cargo marks its build folder so.
         !is_foreign && !entry.path().join("CACHEDIR.TAG").exists()
     });

@@ -3,14 +3,23 @@
 use std::time::Duration;
 
 use super::{
-    outcome::{Ending, Finding, Round, Tally},
-    round::Plan,
+    outcome::{Ending, Finding, Report, Round, Tally},
+    plan::Plan,
 };
 
 /// No load balancer stops routing to an instance in less.
 const SHORTEST_USEFUL_DELAY: Duration = Duration::from_millis(500);
 
-pub(super) fn findings(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
+pub(super) fn report(plan: &Plan, rounds: Vec<Round>) -> Report {
+    let mut tally = Tally::default();
+    rounds.iter().for_each(|round| tally += round.tally.clone());
+    let findings = findings(plan, &tally, &rounds);
+    let passed = findings.iter().all(|finding| !finding.fails);
+    let (signal, clients, kill_time) = (plan.signal.1, plan.clients, plan.kill_time);
+    Report { passed, tally, signal, clients, kill_time, findings, rounds }
+}
+
+fn findings(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
     let mut found = requests(plan, tally, rounds.iter().any(Round::cut_work));
     for finding in rounds.iter().flat_map(|round| process(plan, round)) {
         if found.iter().all(|earlier| earlier.kind != finding.kind) {

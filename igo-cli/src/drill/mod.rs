@@ -4,6 +4,7 @@ mod advice;
 mod client;
 mod log;
 mod outcome;
+mod plan;
 mod render;
 mod request;
 mod round;
@@ -16,7 +17,7 @@ use clap::{Args, ValueEnum, value_parser};
 use humantime::parse_duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::{outcome::Report, request::Requests, round::Plan, subject::Subject};
+use self::{plan::Plan, request::Requests, subject::Subject};
 use crate::{build::Build, local::Servers, project::Project};
 
 #[derive(Args)]
@@ -92,9 +93,9 @@ impl Drill {
             requests,
             clients: if subject.is_worker { 0 } else { self.clients },
             signal: match (self.reload, self.signal) {
-                (true, _) => round::HANG_UP,
-                (false, Stop::Term) => round::TERMINATE,
-                (false, Stop::Int) => round::INTERRUPT,
+                (true, _) => plan::HANG_UP,
+                (false, Stop::Term) => plan::TERMINATE,
+                (false, Stop::Int) => plan::INTERRUPT,
             },
             kill_time: self.kill_time.unwrap_or(subject.settings.kill_time()),
             warm_up: self.warm_up,
@@ -118,7 +119,7 @@ impl Drill {
         }
         drop(progress);
 
-        let report = Report::new(&plan, rounds);
+        let report = advice::report(&plan, rounds);
         if self.json {
             anstream::println!("{}", serde_json::to_string_pretty(&report)?);
         } else {

@@ -5,8 +5,6 @@ use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 use hyper::StatusCode;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{advice, round::Plan};
-
 #[derive(Serialize)]
 pub(super) struct Report {
     pub(super) passed: bool,
@@ -107,17 +105,6 @@ pub(super) struct Blocker {
     pub(super) location: Option<String>,
     #[serde(default)]
     pub(super) cut: bool,
-}
-
-impl Report {
-    pub(super) fn new(plan: &Plan, rounds: Vec<Round>) -> Self {
-        let mut tally = Tally::default();
-        rounds.iter().for_each(|round| tally += round.tally.clone());
-        let findings = advice::findings(plan, &tally, &rounds);
-        let passed = findings.iter().all(|finding| !finding.fails);
-        let (signal, clients, kill_time) = (plan.signal.1, plan.clients, plan.kill_time);
-        Self { passed, tally, signal, clients, kill_time, findings, rounds }
-    }
 }
 
 impl Round {

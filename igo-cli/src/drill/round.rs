@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use hyper::StatusCode;
 use indicatif::ProgressBar;
-use rustix::process::{Signal, kill_process};
+use rustix::process::kill_process;
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
@@ -22,14 +22,10 @@ use super::{
     client::{Connection, Fate, Load, is_refusal},
     log::{Account, Reload},
     outcome::{Ending, Round, Tally},
-    request::Request,
+    plan::Plan,
     subject::{Running, Subject},
 };
 use crate::group::Group;
-
-pub(super) const TERMINATE: (Signal, &str) = (Signal::TERM, "SIGTERM");
-pub(super) const INTERRUPT: (Signal, &str) = (Signal::INT, "SIGINT");
-pub(super) const HANG_UP: (Signal, &str) = (Signal::HUP, "SIGHUP");
 
 /// How often the drill looks, and so how exact its times are.
 const POLL: Duration = Duration::from_millis(2);
@@ -38,21 +34,7 @@ const AFTERMATH: Duration = Duration::from_millis(300);
 /// How long to watch a server that reloads without replacing its first process, as nginx does.
 const RELOAD_IN_PLACE: Duration = Duration::from_secs(2);
 
-pub(super) struct Plan {
-    pub(super) probe: Request,
-    pub(super) requests: Vec<Request>,
-    pub(super) clients: u16,
-    pub(super) signal: (Signal, &'static str),
-    pub(super) kill_time: Duration,
-    pub(super) warm_up: Duration,
-    pub(super) ready_timeout: Duration,
-}
-
 impl Plan {
-    pub(super) fn is_reload(&self) -> bool {
-        self.signal == HANG_UP
-    }
-
     pub(super) async fn play(&self, subject: &Subject, progress: &ProgressBar) -> Result<Round> {
         progress.set_message("starting");
         let mut server = subject.start(self.is_reload())?;

@@ -14,8 +14,8 @@ use anyhow::{Context, Result};
 use super::log::Log;
 use crate::{
     build::Build,
-    features::Feature,
     group::Group,
+    layout::Feature,
     local::{Data, Servers},
     project::Project,
     settings::{Settings, absolute_config, variable},

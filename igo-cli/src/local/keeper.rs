@@ -4,7 +4,7 @@ use std::{
     env,
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command},
     sync::{
         Arc,
@@ -20,16 +20,15 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{
     POLL,
+    install::Install,
     server::{Server, private_folder},
 };
 
 #[derive(Args)]
 pub(crate) struct Keeper {
     pub(super) server: Server,
-    pub(super) program: PathBuf,
-    pub(super) folder: PathBuf,
-    #[arg(long)]
-    pub(super) throwaway: bool,
+    #[command(flatten)]
+    pub(super) install: Install,
 }
 
 impl Keeper {
@@ -37,8 +36,8 @@ impl Keeper {
     pub(super) fn spawn(&self, lock: File, log: File) -> io::Result<Child> {
         Command::new(env::current_exe()?)
             .args(["__keeper", self.server.name()])
-            .args([&self.program, &self.folder])
-            .args(self.throwaway.then_some("--throwaway"))
+            .args([&self.install.program, &self.install.folder])
+            .args(self.install.throwaway.then_some("--throwaway"))
             .current_dir("/")
             .stdin(lock)
             .stdout(log.try_clone()?)
@@ -53,14 +52,14 @@ impl Keeper {
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, told_to_stop.clone())?;
         }
-        let users = File::open(self.folder.join("users.lock"))?;
+        let users = File::open(self.install.folder.join("users.lock"))?;
         // A socket's path holds about 100 bytes, and the project's or TMPDIR's may be longer.
         let private = private_folder(Path::new("/tmp"))?;
         let sockets = private.path().join("run");
         fs::create_dir(&sockets)?;
 
-        let mut server = self.server.start(&self, &sockets)?;
-        let announcement = self.folder.join("sockets");
+        let mut server = self.server.start(&self.install, &sockets)?;
+        let announcement = self.install.folder.join("sockets");
         let mut watch = || {
             let mut up = false;
             // Once we hold the lock, a newcomer waits until we have gone and starts afresh.
@@ -68,7 +67,7 @@ impl Keeper {
                 if let Some(status) = server.try_wait()? {
                     bail!("{} ended with {status}", self.server.title());
                 }
-                if !up && self.server.is_ready(&self.folder, &sockets, &server) {
+                if !up && self.server.is_ready(&self.install.folder, &sockets, &server) {
                     up = true;
                     fs::write(&announcement, sockets.to_str().context("/tmp is not UTF-8")?)?;
                 }
@@ -88,8 +87,8 @@ impl Keeper {
     }
 
     pub(super) fn discard(&self) {
-        if self.throwaway {
-            let _already_gone = fs::remove_dir_all(&self.folder);
+        if self.install.throwaway {
+            let _already_gone = fs::remove_dir_all(&self.install.folder);
         }
     }
 }

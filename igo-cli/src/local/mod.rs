@@ -10,6 +10,7 @@
 //! | `sockets` | while the server is up: the private folder in which it listens |
 //! | `log` | what the keeper and the server have said |
 
+mod install;
 mod keeper;
 mod postgres;
 mod redis;
@@ -31,7 +32,7 @@ use command_fds::CommandFdExt;
 
 pub(crate) use self::keeper::Keeper;
 use self::server::Server;
-use crate::{build::Build, features::Feature, project::Project, say, settings::Settings};
+use crate::{build::Build, layout::Feature, project::Project, say, settings::Settings};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Long enough for PostgreSQL to recover from a power cut.
@@ -126,9 +127,12 @@ impl Servers {
         hold.lock_shared()?;
         self.holds.push(hold);
 
-        let keeper = Keeper { server, program, folder, throwaway: data == Data::Throwaway };
+        let keeper = Keeper {
+            server,
+            install: install::Install { program, folder, throwaway: data == Data::Throwaway },
+        };
         let (sockets, started) = wait_for(&keeper).inspect_err(|_| keeper.discard())?;
-        self.throwaway_keepers.extend(started.filter(|_| keeper.throwaway));
+        self.throwaway_keepers.extend(started.filter(|_| keeper.install.throwaway));
         Ok(server.url(&sockets))
     }
 }
@@ -151,10 +155,11 @@ fn kept_folder(base: &Path, server: Server) -> Result<PathBuf> {
 
 /// Gives the folder of the server's socket, and the keeper if it was ours to start.
 fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
-    let (began, log) = (Instant::now(), keeper.folder.join("log"));
+    let (began, log) = (Instant::now(), keeper.install.folder.join("log"));
     let mut started: Option<Child> = None;
     loop {
-        if let Ok(sockets) = fs::read_to_string(keeper.folder.join("sockets")).map(PathBuf::from)
+        if let Ok(sockets) =
+            fs::read_to_string(keeper.install.folder.join("sockets")).map(PathBuf::from)
             && keeper.server.listens_in(&sockets)
         {
             return Ok((sockets, started));
@@ -162,7 +167,7 @@ fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
         if let Some(child) = &mut started {
             ensure!(child.try_wait()?.is_none(), "it said:\n  {}", last_lines(&log)?);
         } else {
-            let lock = File::create(keeper.folder.join("keeper.lock"))?;
+            let lock = File::create(keeper.install.folder.join("keeper.lock"))?;
             match lock.try_lock() {
                 Ok(()) => started = Some(keeper.spawn(lock, File::create(&log)?)?),
                 Err(TryLockError::WouldBlock) => {}

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use command_fds::CommandFdExt;
 
-use super::{Keeper, server::on_path};
+use super::install::{Install, on_path};
 
 pub(super) const SOCKET: &str = ".s.PGSQL.5432";
 /// PostgreSQL refuses to run as root.
@@ -61,22 +61,22 @@ fn major(program: &Path) -> Option<u32> {
     version.ok()?.split(' ').nth(2)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-pub(super) fn start(keeper: &Keeper, sockets: &Path) -> Result<Child> {
-    let data = keeper.folder.join("data");
+pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
+    let data = install.folder.join("data");
     if !data.exists() {
         // Made aside, so that `data` is never half a database.
-        let draft = tempfile::tempdir_in(&keeper.folder)?;
-        let mut initdb = command(&keeper.program.with_file_name("initdb"));
+        let draft = tempfile::tempdir_in(&install.folder)?;
+        let mut initdb = command(&install.program.with_file_name("initdb"));
         let target = grant(&mut initdb, draft.path())?;
         initdb.args(["--no-sync", "--auth=trust", "--username=igo", "--encoding=UTF8"]);
         let status = initdb.args(["--locale=C.UTF-8", "-D"]).arg(target).status()?;
         ensure!(status.success(), "initdb ended with {status}");
         fs::rename(draft.keep(), &data)?;
     }
-    let mut server = command(&keeper.program);
+    let mut server = command(&install.program);
     let (data, sockets) = (grant(&mut server, &data)?, grant(&mut server, sockets)?);
     server.arg("-D").arg(data).arg("-k").arg(sockets).args(["-h", "", "-p", "5432"]);
-    Ok(server.args(keeper.throwaway.then_some("-F")).spawn()?)
+    Ok(server.args(install.throwaway.then_some("-F")).spawn()?)
 }
 
 /// The server's own pid file has its state on the eighth line.

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Keeper, server::on_path};
+use super::install::{Install, on_path};
 
 pub(super) const SOCKET: &str = "redis.sock";
 
@@ -26,13 +26,13 @@ pub(super) fn locate() -> Result<PathBuf> {
     )
 }
 
-pub(super) fn start(keeper: &Keeper, sockets: &Path) -> Result<Child> {
-    let data = keeper.folder.join("data");
+pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
+    let data = install.folder.join("data");
     fs::create_dir_all(&data)?;
-    let mut server = Command::new(&keeper.program);
+    let mut server = Command::new(&install.program);
     server.current_dir(data).args(["--port", "0", "--unixsocket"]).arg(sockets.join(SOCKET));
     // With a rule for saving, it also saves when it stops.
-    Ok(server.args(["--save", if keeper.throwaway { "" } else { "60 1" }]).spawn()?)
+    Ok(server.args(["--save", if install.throwaway { "" } else { "60 1" }]).spawn()?)
 }
 
 /// While it loads its data, it answers with an error.

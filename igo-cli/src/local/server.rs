@@ -1,7 +1,6 @@
 //! The two kinds of local server.
 
 use std::{
-    env,
     fs::Permissions,
     io,
     os::unix::{fs::PermissionsExt, net::UnixStream},
@@ -13,7 +12,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use tempfile::TempDir;
 
-use super::{Keeper, postgres, redis};
+use super::{install::Install, postgres, redis};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Server {
@@ -50,10 +49,10 @@ impl Server {
         }
     }
 
-    pub(super) fn start(self, keeper: &Keeper, sockets: &Path) -> Result<Child> {
+    pub(super) fn start(self, install: &Install, sockets: &Path) -> Result<Child> {
         match self {
-            Self::Postgres => postgres::start(keeper, sockets),
-            Self::Redis => redis::start(keeper, sockets),
+            Self::Postgres => postgres::start(install, sockets),
+            Self::Redis => redis::start(install, sockets),
         }
     }
 
@@ -70,13 +69,6 @@ impl Server {
             Self::Redis => redis,
         }
     }
-}
-
-/// Every file of this name on the `PATH`.
-pub(super) fn on_path(program: &str) -> Vec<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).map(|folder| folder.join(program));
-    found.filter(|file| file.is_absolute() && file.is_file()).collect()
 }
 
 /// The servers ask for no password, so this folder's mode is what keeps other users out.

@@ -16,7 +16,8 @@ pub(crate) use self::template::Render;
 use self::template::Template;
 use crate::{
     build::cargo,
-    features::{self, Feature},
+    default_features,
+    layout::{Feature, VENDOR_FOLDER},
     project::Project,
     say, vendor,
 };
@@ -79,15 +80,15 @@ impl New {
         fs::write(root.join("Cargo.lock"), LOCK)?;
 
         let mut project = Project::at(&root)?.context("the template is no igo project")?;
-        features::set(&mut project, Feature::Http, serves_http)?;
+        default_features::set(&mut project, Feature::Http, serves_http)?;
         for feature in &self.features {
-            features::set(&mut project, *feature, true)?;
+            default_features::set(&mut project, *feature, true)?;
         }
         if !project.has(Feature::Db) {
             fs::remove_file(root.join(MIGRATION_JOB))?;
         }
         if vendored {
-            vendor::write(&root.join(vendor::FOLDER))?;
+            vendor::write(&root.join(VENDOR_FOLDER))?;
         } else {
             self.redirect(&mut project)?;
         }

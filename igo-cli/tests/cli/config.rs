@@ -35,6 +35,9 @@ fn a_broken_file_is_named_and_its_text_is_not_repeated() {
 #[test]
 fn a_key_or_a_value_that_the_app_would_refuse_is_refused() {
     let project = Folder::project("--features db");
+    // The doctor judges what is deployed, where this file would overrule `log.format`.
+    let production = project.read("igo.production.toml");
+    project.write("igo.production.toml", production.replace("format = ", "# format = "));
     for (line, refusal) in [
         ("http.hots = 'a'", "http.hots (from"),
         ("http.port = 70000", "from 0 to 65535"),

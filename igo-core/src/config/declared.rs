@@ -104,7 +104,7 @@ impl Setting {
                 let expected = format!("expected one of {}", choices.join(", "));
                 config.require(key, choices.contains(&text()?), &expected)
             }
-            Kind::LogFilter => crate::process::log::filter(config, &text()?).map(drop),
+            Kind::LogFilter => super::log_filter(config, &text()?).map(drop),
         }
     }
 }

@@ -10,6 +10,9 @@
 #[doc(hidden)]
 pub mod declared;
 mod duration;
+mod log_filter;
+#[cfg(feature = "pool")]
+mod parts;
 mod section;
 mod sources;
 mod text;
@@ -24,6 +27,7 @@ use std::{
 
 pub use duration::duration;
 pub(crate) use duration::{Span, millis};
+pub(crate) use log_filter::log_filter;
 use parking_lot::Mutex;
 pub use text::non_empty;
 
@@ -55,6 +59,8 @@ pub struct Config {
     strays: Vec<String>,
     /// The sections that somebody has asked for.
     read: Arc<Mutex<BTreeSet<String>>>,
+    /// A section, and the keys that were taken out of it because another type reads them.
+    left_out: Option<(String, &'static [&'static str])>,
 }
 
 #[derive(Clone)]

@@ -27,7 +27,7 @@ impl Config {
         without.as_ref().unwrap_or(self).entries.get(key).is_some_and(|set| !set.value.is_empty())
     }
 
-    fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
+    pub(super) fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         match self.extract::<T>(section) {
             Ok(Strict { value, unknown: None }) => Ok(value),
             Ok(Strict { unknown: Some(key), .. }) => {
@@ -67,7 +67,7 @@ impl Config {
             _ => false,
         };
         self.sources.iter().any(is_empty).then(|| {
-            let mut config = Self::default();
+            let mut config = Self { left_out: self.left_out.clone(), ..Self::default() };
             let kept = self.sources.iter().filter(|source| !is_empty(source));
             kept.for_each(|source| config.merge(source.clone()));
             config
@@ -75,7 +75,7 @@ impl Config {
     }
 
     /// A bare number is milliseconds, but whoever writes one below 1,000 most likely means seconds.
-    fn warn_of_bare_durations<T: DeserializeOwned>(&self, section: &str) {
+    pub(super) fn warn_of_bare_durations<T: DeserializeOwned>(&self, section: &str) {
         for (key, Entry { value, origin }) in &self.entries {
             let Ok(number @ 1..1000) = value.trim().parse::<u16>() else { continue };
             // Only `T` knows whether the key is a duration, and it says so when it refuses a value.
@@ -102,7 +102,14 @@ impl Config {
                     "setting {key} is missing: set it in igo.toml or as IGO_{variable}"
                 );
             }
-            Kind::UnknownField(_, known) => format!("unknown key; known are {}", known.join(", ")),
+            Kind::UnknownField(_, known) => {
+                let is_top_level = |(section, _): &&(String, _)| {
+                    key == section || key.rsplit_once('.').is_some_and(|(up, _)| up == section)
+                };
+                let others = self.left_out.iter().filter(is_top_level).flat_map(|(_, keys)| *keys);
+                let known: Vec<_> = known.iter().chain(others).copied().collect();
+                format!("unknown key; known are {}", known.join(", "))
+            }
             Kind::UnknownVariant(_, known) => format!("expected one of {}", known.join(", ")),
             Kind::InvalidType(_, expected)
             | Kind::InvalidValue(_, expected)

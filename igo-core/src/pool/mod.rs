@@ -126,7 +126,7 @@ impl<M: ManageConnection> Pool<M> {
         M::Error: Into<crate::Error>,
     {
         options.validate(app.config())?;
-        let sockets = Sockets::new(app.life.runtime.clone());
+        let sockets = Sockets::new(app.life.runtime().clone());
         let pool = Self(Arc::new(Shared {
             app: app.handle(),
             manager: manager(sockets.clone()),

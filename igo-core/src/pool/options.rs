@@ -3,9 +3,28 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::ensure;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Config, Layer, Result};
+use crate::{
+    Config, Layer, Result,
+    config::{Span, non_empty},
+};
+
+/// The keys that every pool's section has.
+const KEYS: &[&str] =
+    &["url", "max_size", "connect_timeout", "acquire_timeout", "max_lifetime", "idle_timeout"];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Section {
+    #[serde(deserialize_with = "non_empty")]
+    url: String,
+    max_size: Option<u32>,
+    connect_timeout: Option<Span>,
+    acquire_timeout: Option<Span>,
+    max_lifetime: Option<Span>,
+    idle_timeout: Option<Span>,
+}
 
 /// A pool's name and limits.
 #[derive(Debug, Clone)]
@@ -45,13 +64,16 @@ impl Options {
         }
     }
 
-    /// Reads the pool's section of the settings, which must have a `url`. Without one, the error
-    /// names the variable to set: `conventional` for the pool `main`, such as `DATABASE_URL`.
+    /// Reads the pool's section of the settings. It sets the limits from the keys of their names, and
+    /// gives the section's `url` and its other keys.
+    ///
+    /// Without a URL, the error names the variable to set: `conventional` for the pool `main`, such
+    /// as `DATABASE_URL`.
     pub fn read_section<T: DeserializeOwned>(
-        &self,
+        &mut self,
         config: &Config,
         conventional: &str,
-    ) -> Result<T> {
+    ) -> Result<(String, T)> {
         let key = format!("{}.url", self.section);
         let variable = match self.section.ends_with(".main") {
             true => conventional.to_owned(),
@@ -59,14 +81,24 @@ impl Options {
         };
         let missing = format!("{} needs a URL: set this key, or {variable}", self.label);
         // A mistyped key may be why there is no URL, so the section's own error comes first.
-        let section = config.section(&self.section);
+        let section = config.split_section::<Section, T>(&self.section, KEYS);
         let is_blank = config.entries().contains_key(&key);
         config.require(&key, config.has_text(&key) || section.is_err() && !is_blank, &missing)?;
-        section
+        let (section, rest) = section?;
+        self.max_size = section.max_size.unwrap_or(self.max_size);
+        for (limit, set) in [
+            (&mut self.connect_timeout, section.connect_timeout),
+            (&mut self.acquire_timeout, section.acquire_timeout),
+            (&mut self.max_lifetime, section.max_lifetime),
+            (&mut self.idle_timeout, section.idle_timeout),
+        ] {
+            *limit = set.map_or(*limit, |Span(set)| set);
+        }
+        self.validate(config).map(|()| (section.url, rest))
     }
 
-    /// Refuses a name or a limit that no pool can have. Making a pool does this too.
-    pub fn validate(&self, config: &Config) -> Result {
+    /// Refuses a name or a limit that no pool can have.
+    pub(super) fn validate(&self, config: &Config) -> Result {
         let spellable = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
         ensure!(
             self.plugin.chars().all(spellable) && !self.plugin.ends_with('_'),

@@ -14,7 +14,7 @@ use super::{
     Pool,
     stock::{Entry, Loan},
 };
-use crate::{Stage, work::unless};
+use crate::{Stage, unless::unless};
 
 /// Long enough for most abandoned work to finish, so that overload makes no storm of reconnects.
 const GRACE: Duration = Duration::from_millis(500);
@@ -48,7 +48,7 @@ impl<M: ManageConnection> Pooled<M> {
     ) {
         self.is_doomed = true;
         let app = self.pool.0.app.clone();
-        app.0.runtime.clone().spawn(async move {
+        app.0.runtime().clone().spawn(async move {
             let cleaning = timeout(GRACE, clean(&mut self));
             let cleaned = unless(app.reached(Stage::Closing), cleaning).await;
             self.is_doomed = cleaned != Some(Ok(true));

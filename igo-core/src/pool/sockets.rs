@@ -11,7 +11,10 @@ use slab::Slab;
 use tokio::runtime;
 use tokio_util::sync::CancellationToken;
 
-use crate::work::{Ledger, Ticket, unless};
+use crate::{
+    ledger::{Ledger, Ticket},
+    unless::unless,
+};
 
 type Interrupt = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 

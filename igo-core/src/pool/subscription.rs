@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::{sync::mpsc, time::sleep};
 
 use super::Pool;
-use crate::{Result, Stage, work::unless};
+use crate::{Result, Stage, unless::unless};
 
 /// How many messages may wait for the reader.
 const BACKLOG: usize = 4096;
@@ -56,7 +56,7 @@ impl<M: ManageConnection> Pool<M> {
     {
         let (sender, receiver) = mpsc::channel(BACKLOG);
         let (pool, socket) = (self.clone(), self.0.sockets.hold());
-        self.0.app.0.runtime.spawn(async move {
+        self.0.app.0.runtime().spawn(async move {
             let _socket = socket;
             let following = async {
                 let mut first = first;

@@ -65,7 +65,7 @@ impl<M: ManageConnection> Pool<M> {
         }
 
         let mut reserved = Reserved(self.clone(), None);
-        self.0.app.0.runtime.spawn(async move {
+        self.0.app.0.runtime().spawn(async move {
             let Reserved(pool, made) = &mut reserved;
             let is_sound = |entry: &mut Entry<_>| !pool.manager().has_broken(&mut entry.connection);
             *made = pool.connect().await.ok().take_if(is_sound);
@@ -82,7 +82,7 @@ impl<M: ManageConnection> Pool<M> {
         let Some(shortest) = limits.min() else { return };
         let period = (shortest / 4).clamp(Duration::from_millis(10), Duration::from_secs(30));
         let weak = self.downgrade();
-        self.0.app.0.runtime.spawn(async move {
+        self.0.app.0.runtime().spawn(async move {
             loop {
                 sleep(period).await;
                 let Some(shared) = weak.upgrade().filter(|it| !it.turns.is_closed()) else {

@@ -21,19 +21,16 @@ use tracing::{
 };
 use tracing_log::{AsLog, LogTracer};
 use tracing_subscriber::{
-    EnvFilter,
     field::RecordFields,
     fmt::{FormatFields, format::Writer},
 };
 
 use super::log_queue::LogQueue;
-use crate::{Config, Error, Result, config::Origin};
+use crate::{Config, Error, Result, config::log_filter, journal::Style};
 
-/// The name of the event after which nothing more is written.
-pub(crate) const LAST_LINE: &str = "igo shutdown complete";
 /// At the level `debug`, this module logs the parameters of every query, secrets among them.
 const LOGS_PARAMETERS: &str = "tokio_postgres::query";
-const FLUSH: Duration = Duration::from_millis(250);
+pub(super) const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<(LogQueue, Format)> = OnceLock::new();
 /// Set when `App::run` or `App::exec` returns. From then on nobody waits for the queue.
@@ -57,7 +54,7 @@ enum Format {
 /// Sets up the log and sends panics to it, unless the program has a subscriber of its own.
 pub(super) fn install(config: &Config) -> Result {
     let settings: Settings = config.section("log")?;
-    let filter = filter(config, &settings.level)?;
+    let filter = log_filter(config, &settings.level)?;
     let queue = LogQueue::start(io::stderr()).context("no thread can be started for the log")?;
     let builder = tracing_subscriber::fmt().with_env_filter(filter).with_writer(queue.clone());
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
@@ -97,8 +94,12 @@ fn log_panics() {
     }));
 }
 
-pub(crate) fn is_text() -> bool {
-    INSTALLED.get().is_some_and(|(_, format)| *format == Format::Text)
+/// How the shutdown's events should be logged.
+pub(super) fn style() -> Style {
+    match INSTALLED.get() {
+        Some((_, Format::Text)) => Style::Text,
+        _ => Style::Fields,
+    }
 }
 
 /// Waits until everything logged has been written: for 250 ms at most, and not past `by`.
@@ -125,28 +126,6 @@ pub(super) fn fatal(error: &Error) {
     }
     tracing::error!(target: "igo", "cannot start: {error:#}");
     flush(Instant::now() + FLUSH);
-}
-
-pub(crate) fn filter(config: &Config, level: &str) -> Result<EnvFilter> {
-    const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
-    // To the filter a mistyped level is a crate's name. Only RUST_LOG is commonly used that way.
-    let conventional = Origin::Variable("RUST_LOG".into());
-    let lenient = config.entries().get("log.level").is_some_and(|set| set.origin == conventional);
-    // The filter would read an empty part as the level `error`, and a space as part of a name.
-    let parts = level.split(',').map(str::trim).filter(|part| !part.is_empty());
-    let parts: Vec<_> =
-        parts.map(|part| part.split('=').map(str::trim).collect::<Vec<_>>().join("=")).collect();
-    let is_level = |part: &String| part.parse::<LevelFilter>().is_ok();
-    let explicit = parts.iter().all(|part| part.contains('=') || is_level(part));
-    config.require("log.level", lenient || explicit, EXPECTED)?;
-    let floor = match parts.as_slice() {
-        [] => "info",
-        _ if parts.iter().any(is_level) => "",
-        // A filter that names only other crates must not hide why the app stopped.
-        _ => "warn,",
-    };
-    let parsed = EnvFilter::builder().parse(format!("{floor}{}", parts.join(",")));
-    parsed.map_err(|_| config.invalid("log.level", EXPECTED))
 }
 
 struct TextFields;
@@ -194,7 +173,7 @@ mod tests {
     fn the_declarations_match_the_code() {
         let read = |config: &Config| {
             let Settings { level, format } = config.section("log")?;
-            Ok((filter(config, &level)?.to_string(), format))
+            Ok((log_filter(config, &level)?.to_string(), format))
         };
         declared::verify(include_str!("../settings.toml"), "log", &Config::default(), read)
             .unwrap();

@@ -20,7 +20,7 @@ pub(super) struct Manager {
 impl Manager {
     /// The last step of start-up. In a reload, it waits for the old process's go-ahead.
     pub(super) async fn admit(&self, life: &Arc<Lifecycle>) -> Result {
-        for name in life.listeners.close_unclaimed() {
+        for name in life.listeners().close_unclaimed() {
             tracing::warn!(target: "igo", "no plugin took the inherited socket '{name}'");
         }
         self.predecessor.iter().try_for_each(|predecessor| predecessor.ask_to_serve(life))

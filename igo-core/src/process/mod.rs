@@ -7,15 +7,14 @@
 //! | `igo-sequence` | the shutdown sequence and its timers, and nobody else's code |
 //! | `igo-steps` | timers, sockets and tasks of shutdown steps, and steps that get no thread |
 //! | `igo-signals`, `igo-ceiling` | the forced exits, which need no runtime at all |
+//! | `igo-journal` | passes the shutdown's events to the subscriber, which may block |
 //! | `igo-log` | the only writer to standard error |
 //! | `igo-reload`, `igo-settle` | the old and the new process's side of a reload |
 //! | `igo-watchdog` | systemd's watchdog, if the unit has one |
 
-#[cfg(feature = "tls")]
-pub(crate) mod crypto;
 mod exit;
 mod inherit;
-pub(crate) mod log;
+mod log;
 mod log_queue;
 mod manager;
 mod pid_1;
@@ -44,11 +43,13 @@ use self::{
 };
 use crate::{
     App, Cause, Config, FailureKind, Mode, Result,
-    failure::{contain, panic_message},
-    lifecycle::Lifecycle,
+    failure::panic_message,
+    journal::Journal,
+    lifecycle::{Lifecycle, Setup},
     listener::Listeners,
-    shutdown::{self, Policy, Steps},
-    work::unless,
+    policy::Policy,
+    shutdown,
+    step::Steps,
 };
 
 /// How far `App::run` raises the limit on descriptors, where the hard limit is higher still.
@@ -69,10 +70,11 @@ impl App {
             let Inheritance { listeners, predecessor, pm2 } = inheritance?;
             let _keeps_its_limit = rlimit::increase_nofile_limit(MAX_DESCRIPTORS);
             let settings = reload::Settings::read(&config)?;
-            let life = process.launch(Listeners::inheriting(listeners), settings.linger)?;
-            life.set_settling(predecessor.is_some());
-            pm2::check_kill_timeout(life.policy.delay + life.policy.timeout);
-            let systemd = Systemd::connect(predecessor.is_some());
+            let (listeners, is_successor) =
+                (Listeners::inheriting(listeners), predecessor.is_some());
+            let life = process.launch(listeners, settings.linger, is_successor)?;
+            pm2::check_kill_timeout(life.policy().delay + life.policy().timeout);
+            let systemd = Systemd::connect(is_successor);
             systemd.feed_watchdog(&life)?;
             let reload = Reload::new(settings, life.clone(), systemd.clone());
             let relayer = predecessor.as_ref().map(Predecessor::pid);
@@ -86,7 +88,7 @@ impl App {
                     manager.announce_ready();
                 }
                 manager.announce_stop(&life).await;
-                life.report.wait().await;
+                life.completed().await;
                 // Its `Drop` is somebody else's code, and the last line has been written.
                 mem::forget(state);
             });
@@ -117,19 +119,18 @@ impl App {
         let location = Location::caller();
         pid_1::end_at_stop_signals();
         Process::main(Mode::Exec, |process, config| {
-            let life = process.launch(Listeners::default(), Duration::ZERO)?;
+            let life = process.launch(Listeners::default(), Duration::ZERO, false)?;
             process.runtime.block_on(async {
-                let ticket = life.work.enter("app", "script", Some(location));
+                let ticket = life.begin_work("app", "script", location);
                 let app = App::new(life.clone(), config);
-                if let Some(state) = app.boot(assemble, async { Ok(()) }).await {
-                    let running = contain(async { script(state).await });
-                    if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
-                        life.abort("script", fault, Cause::ScriptEnded, FailureKind::Script);
-                    }
+                if let Some(state) = app.boot(assemble, async { Ok(()) }).await
+                    && let Some(fault) = life.run_until_cut(async { script(state).await }).await
+                {
+                    life.abort("script", fault, Cause::ScriptEnded, FailureKind::Script);
                 }
                 drop(ticket);
                 life.trigger(Cause::ScriptEnded);
-                life.report.wait().await;
+                life.completed().await;
             });
             Ok(life)
         })
@@ -178,12 +179,25 @@ impl Process {
     }
 
     /// Makes the app's shared state, and the threads that will end it.
-    fn launch(&self, listeners: Listeners, linger: Duration) -> io::Result<Arc<Lifecycle>> {
+    fn launch(
+        &self,
+        listeners: Listeners,
+        linger: Duration,
+        is_successor: bool,
+    ) -> io::Result<Arc<Lifecycle>> {
         let mut policy = self.policy.clone();
         policy.linger = linger;
-        let steps = Steps::as_threads(self.steps.handle().clone());
-        let runtime = self.runtime.handle().clone();
-        let life = Lifecycle::new(self.mode, policy, runtime, steps, listeners);
+        let mut journal = Journal::new(log::style());
+        spawn("igo-journal", journal.delegate_logging())?;
+        let life = Lifecycle::new(Setup {
+            mode: self.mode,
+            policy,
+            runtime: self.runtime.handle().clone(),
+            steps: Steps::as_threads(self.steps.handle().clone()),
+            listeners,
+            journal,
+            is_successor,
+        });
 
         let own_runtime = Builder::new_current_thread().enable_time().build()?;
         let sequence = shutdown::drive(life.clone());

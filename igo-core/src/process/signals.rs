@@ -12,7 +12,7 @@ use signal_hook::{
 };
 
 use super::{exit, reload::Reload, spawn};
-use crate::{Cause, Event, lifecycle::Lifecycle, shutdown::SecondSignal};
+use crate::{Cause, Event, lifecycle::Lifecycle, policy::SecondSignal};
 
 /// A wrapper that relays a signal which we got directly too is this quick. A person is not.
 const ECHO: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ pub(super) fn listen(
             }
             let name = if received.si_signo == SIGINT { "SIGINT" } else { "SIGTERM" };
             let is_relayed = Some(sender(&received)) == predecessor;
-            let ignore = || life.journal.emit(Event::SignalIgnored { signal: name });
+            let ignore = || life.journal().emit(Event::SignalIgnored { signal: name });
             match first {
                 None => {
                     first = (!is_relayed).then(Instant::now);
@@ -46,7 +46,7 @@ pub(super) fn listen(
                     reload.stop_successor();
                 }
                 Some(first) if is_relayed || first.elapsed() < ECHO => {}
-                Some(_) if life.policy.second_signal == SecondSignal::Ignore => ignore(),
+                Some(_) if life.policy().second_signal == SecondSignal::Ignore => ignore(),
                 Some(_) => {
                     reload.kill_successor();
                     exit::at_second_signal(&life, name);

@@ -56,12 +56,12 @@ impl Systemd {
         let Some(limit) = self.watchdog else { return Ok(()) };
         let (systemd, life) = (self.clone(), life.clone());
         let feed = move || {
-            let mut probe = life.runtime.spawn(async {});
+            let mut probe = life.runtime().spawn(async {});
             loop {
                 thread::sleep(limit / 4);
                 let is_alive = probe.is_finished();
                 if is_alive {
-                    probe = life.runtime.spawn(async {});
+                    probe = life.runtime().spawn(async {});
                 }
                 let is_due = match life.stage() {
                     Stage::Starting => false,
@@ -79,7 +79,7 @@ impl Systemd {
 
 /// systemd listens to one process of a unit. In a reload that is the old one until it makes way.
 pub(super) fn is_main_process(life: &Lifecycle) -> bool {
-    !life.is_settling() && life.trigger.get().is_none_or(|trigger| trigger.cause != Cause::Reload)
+    !life.is_settling() && life.cause() != Some(&Cause::Reload)
 }
 
 fn address(name: &OsStr) -> io::Result<SocketAddr> {

@@ -10,7 +10,7 @@
 
 use tokio::time::Instant;
 
-use super::Policy;
+use crate::policy::Policy;
 
 #[derive(Debug)]
 pub(super) struct Schedule {

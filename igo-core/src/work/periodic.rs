@@ -4,8 +4,7 @@ use std::{panic::Location, time::Duration};
 
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::unless;
-use crate::{App, Result, Stage, failure::contain};
+use crate::{App, Result, Stage, unless::unless};
 
 impl App {
     /// Runs `tick` once the app is ready, and then every `period`. Scripts do not run it.
@@ -23,16 +22,15 @@ impl App {
             return self.mistakes.push(format!("the periodic job '{name}' has a period of zero"));
         }
         let (life, name, location) = (self.life.clone(), name.to_owned(), Location::caller());
-        let runtime = life.runtime.clone();
+        let runtime = life.runtime().clone();
         let ticking = async move {
             let mut timer = interval(period);
             timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
             while unless(life.reached(Stage::Draining), timer.tick()).await.is_some()
-                && let Ok(_ticket) = life.work.enter(name.as_str(), "tick", Some(location))
+                && let Ok(_ticket) = life.begin_work(name.as_str(), "tick", location)
             {
                 let (tick, state) = (tick.clone(), state.clone());
-                let running = contain(async move { tick(state).await });
-                if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
+                if let Some(fault) = life.run_until_cut(async move { tick(state).await }).await {
                     tracing::error!(target: "igo", "a tick of '{name}' failed: {fault}");
                 }
             }

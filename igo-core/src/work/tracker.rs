@@ -5,11 +5,10 @@ use std::{borrow::Cow, panic::Location, sync::Arc};
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use super::{Ticket, unless};
-use crate::{Handle, Result, Stage, failure::contain};
+use crate::{App, Handle, Result, Stage, ledger::Ticket};
 
 /// Counts named work in flight, so that the drain waits for it. Made by
-/// [`App::tracker`](crate::App::tracker), and cheap to clone.
+/// [`App::tracker`], and cheap to clone.
 ///
 /// Work that work starts is awaited too: a tracker admits new items all through the drain, and
 /// refuses them once the drain is over.
@@ -47,11 +46,14 @@ pub struct Refused {
     what: Cow<'static, str>,
 }
 
-impl Tracker {
-    pub(crate) fn new(app: Handle, name: &str) -> Self {
-        Self { app, name: name.into(), count: watch::Sender::new(0) }
+impl App {
+    /// Makes a tracker, whose work the drain waits for.
+    pub fn tracker(&self, name: &str) -> Tracker {
+        Tracker { app: self.handle(), name: name.into(), count: watch::Sender::new(0) }
     }
+}
 
+impl Tracker {
     pub(super) fn refusal(&self, what: impl Into<Cow<'static, str>>) -> Refused {
         Refused { tracker: self.name.clone(), what: what.into() }
     }
@@ -59,7 +61,7 @@ impl Tracker {
     /// Counts one item until the guard is dropped. Send the guard along with a queued item.
     #[track_caller]
     pub fn track(&self, what: impl Into<Cow<'static, str>>) -> Result<Work, Refused> {
-        let entered = self.app.0.work.enter(self.name.clone(), what, Some(Location::caller()));
+        let entered = self.app.0.begin_work(self.name.clone(), what, Location::caller());
         let ticket = entered.map_err(|what| self.refusal(what))?;
         self.count.send_modify(|count| *count += 1);
         Ok(Work { count: self.count.clone(), _ticket: ticket })
@@ -75,14 +77,14 @@ impl Tracker {
     ) -> Result<(), Refused> {
         let what = what.into();
         let work = self.track(what.clone())?;
-        let (tracker, cut) = (self.name.clone(), self.app.0.cut.clone());
+        let (tracker, life) = (self.name.clone(), self.app.0.clone());
         let job = async move {
             let _work = work;
-            if let Some(Err(fault)) = unless(cut.cancelled(), contain(job)).await {
+            if let Some(fault) = life.run_until_cut(job).await {
                 tracing::error!(target: "igo", "job '{what}' of '{tracker}' failed: {fault}");
             }
         };
-        self.app.0.runtime.spawn(job.in_current_span());
+        self.app.0.runtime().spawn(job.in_current_span());
         Ok(())
     }
 

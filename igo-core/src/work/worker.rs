@@ -4,10 +4,7 @@ use std::{panic::Location, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::Ledger;
-use crate::{
-    App, Cause, FailureKind, Handle, Result, Stage, failure::contain, lifecycle::Lifecycle,
-};
+use crate::{App, Cause, FailureKind, Handle, Result, Stage, lifecycle::Lifecycle, unless::unless};
 
 /// Tells a worker when to stop.
 #[derive(Debug, Clone)]
@@ -29,7 +26,7 @@ impl Stop {
     pub fn is_requested(&self) -> bool {
         match self.role {
             Role::Producer => self.app.stage() >= Stage::Draining,
-            Role::Consumer => self.app.0.sealed.is_cancelled(),
+            Role::Consumer => self.app.0.is_sealed(),
         }
     }
 
@@ -37,7 +34,7 @@ impl Stop {
     pub async fn requested(&self) {
         match self.role {
             Role::Producer => self.app.reached(Stage::Draining).await,
-            Role::Consumer => self.app.0.sealed.cancelled().await,
+            Role::Consumer => self.app.0.sealed().await,
         }
     }
 
@@ -124,30 +121,17 @@ fn launch<F, Fut>(
     F: FnOnce(Stop) -> Fut + Send + 'static,
     Fut: Future<Output = Result> + Send + 'static,
 {
-    let (ledger, what): (&Ledger, _) = match role {
-        Role::Producer => (&life.work, "worker"),
-        Role::Consumer => (&life.consumers, "consumer"),
+    let ticket = match role {
+        Role::Producer => life.begin_work(name.as_str(), "worker", location).ok(),
+        Role::Consumer => life.begin_consumer(&name, location),
     };
-    let Ok(ticket) = ledger.enter(name.as_str(), what, Some(location)) else { return };
-    life.runtime.clone().spawn(async move {
+    let Some(ticket) = ticket else { return };
+    life.runtime().clone().spawn(async move {
         // Held until the failure is on record, so that the drain cannot end before that.
         let _ticket = ticket;
         let stop = Stop { app: Handle(life.clone()), role };
-        let running = contain(async move { worker(stop).await });
-        if let Some(Err(fault)) = unless(life.cut.cancelled(), running).await {
+        if let Some(fault) = life.run_until_cut(async move { worker(stop).await }).await {
             life.abort(&name, fault, Cause::WorkerFailed(name.clone()), FailureKind::Plugin);
         }
     });
-}
-
-/// Runs `future`, but never polls it again once `stop` has resolved.
-pub(crate) async fn unless<T>(
-    stop: impl Future<Output = ()>,
-    future: impl Future<Output = T>,
-) -> Option<T> {
-    tokio::select! {
-        biased;
-        () = stop => None,
-        output = future => Some(output),
-    }
 }

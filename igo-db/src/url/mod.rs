@@ -5,6 +5,7 @@
 
 mod keys;
 mod passfile;
+mod tls;
 
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
@@ -17,7 +18,8 @@ use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(crate) use self::keys::Keys;
-use crate::{error::explain, tls::Tls};
+use self::tls::Tls;
+use crate::error::explain;
 
 /// Where Debian's and PostgreSQL's own builds keep their sockets.
 const DEFAULT_SOCKETS: &str = "/var/run/postgresql,/tmp";

@@ -10,7 +10,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::stream::Ending;
-use crate::server::Exchange;
+use crate::connection::Exchange;
 
 pin_project! {
     #[project = SourceProjection]

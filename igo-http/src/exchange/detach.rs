@@ -9,7 +9,7 @@ use axum::BoxError;
 use futures_util::future::BoxFuture;
 use tokio::runtime;
 
-use crate::server::{CURRENT, Exchange};
+use crate::connection::{CURRENT, Exchange};
 
 /// hyper drops a handler when the client goes, which would cut a POST's work in half. Given an
 /// exchange, this moves the handler to a task of its own instead, where the drain waits for it.

@@ -16,7 +16,7 @@ use hyper::{
 use pin_project_lite::pin_project;
 
 use super::{Dispatch, HttpService, body::ReplyBody, reply::Reply};
-use crate::server::Queued;
+use crate::connection::Queued;
 
 /// What hyper calls for each stream of one connection.
 pub(crate) struct DispatchStreams<S>(pub(crate) Dispatch<S>);

@@ -1,5 +1,6 @@
 //! One request and its reply, on their way between hyper and the user's service.
 
+mod access;
 mod body;
 mod detach;
 mod http2;
@@ -31,8 +32,8 @@ use self::{
     reply::{Handler, Reply},
 };
 use crate::{
+    connection::{Connection, Exchange},
     probes::Probe,
-    server::{Connection, Exchange},
 };
 
 /// Any tower service from hyper's requests to responses with a body of `Bytes`, such as an axum

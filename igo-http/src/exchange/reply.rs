@@ -19,11 +19,12 @@ use igo_core::Stage;
 use pin_project_lite::pin_project;
 
 use super::{
+    access,
     body::{ReplyBody, Source},
     detach::Detachable,
     stream::Ending,
 };
-use crate::server::Exchange;
+use crate::connection::Exchange;
 
 pin_project! {
     #[project = HandlerProjection]
@@ -159,7 +160,7 @@ fn finish<T, B: Body>(
         keep_a_close_alone(&mut response);
     }
     if server.settings.access_log {
-        exchange.log_access(status);
+        access::log(&exchange, status);
     }
     let (head, body) = response.into_parts();
     let source = into_source(body);

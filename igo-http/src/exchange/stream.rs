@@ -10,7 +10,7 @@ use hyper::{
 };
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::server::Server;
+use crate::connection::ServerState;
 
 /// What a drain does to a streamed reply. Return it beside the body to overrule the default, which
 /// is `End` for an event stream that answers a GET, and `Finish` for everything else.
@@ -51,7 +51,7 @@ pub(super) struct Ending {
 }
 
 impl Ending {
-    pub(super) fn of(head: &Parts, answers_get: bool, server: &Server) -> Option<Box<Self>> {
+    pub(super) fn of(head: &Parts, answers_get: bool, server: &ServerState) -> Option<Box<Self>> {
         let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
         let is_events = kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
         let chosen = head.extensions.get::<OnDrain>();

@@ -1,6 +1,6 @@
 //! The admin port.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::{Json, Router, extract::State, routing::get};
 use igo_core::{
@@ -10,10 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{
-    server::{Drain, Server},
-    settings::Settings,
-};
+use crate::{connection::Drain, server::Server, settings::Settings};
 
 const NAME: &str = "admin";
 /// `/in-flight` lists this many of the oldest items.
@@ -61,7 +58,7 @@ async fn in_flight(State(app): State<Handle>) -> Json<Value> {
     Json(json!({ "stage": app.stage(), "total": total, "items": items }))
 }
 
-struct Admin(Arc<Server>);
+struct Admin(Server);
 
 #[async_trait]
 impl Plugin for Admin {
@@ -88,8 +85,8 @@ impl Plugin for Admin {
     }
 
     async fn drain(&self, _: &Context) -> Result {
-        if self.0.draining.is_cancelled() {
-            self.0.connections.emptied().await;
+        if self.0.state.draining.is_cancelled() {
+            self.0.state.connections.emptied().await;
         }
         Ok(())
     }
@@ -99,7 +96,7 @@ impl Plugin for Admin {
         let drained = async {
             let now = Instant::now();
             self.0.stop_accepting(Drain::new(now, Some(now + LAST_REPLY))).await;
-            self.0.connections.emptied().await;
+            self.0.state.connections.emptied().await;
         };
         let _cut_either_way = timeout(LAST_REPLY, drained).await;
         self.0.cut();

@@ -1,16 +1,19 @@
 //! Figures for Prometheus: scraped while the app lives, pushed when it ends.
 
-use std::{collections::BTreeMap, env, path::PathBuf, sync::OnceLock, time::Duration};
+use std::{collections::BTreeMap, env, path::PathBuf};
 
 use axum::{extract::State, response::IntoResponse};
 use hyper::{Method, header::CONTENT_TYPE};
 use igo_core::{App, Handle, Layer, Mode, Plugin, Report, Result, Stage, async_trait};
 use metrics::{Label, describe_gauge, gauge};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use metrics_exporter_prometheus::PrometheusBuilder;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::client::{PATIENCE, Receiver};
+use super::{
+    client::{PATIENCE, Receiver},
+    process,
+};
 
 const NAME: &str = "metrics";
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -23,39 +26,23 @@ const STAGES: [Stage; 6] = [
     Stage::Stopped,
 ];
 
-/// What the app records through the facade. `None` if the program has a recorder of its own.
-static FACADE: OnceLock<Option<PrometheusHandle>> = OnceLock::new();
-
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     push_url: Option<String>,
 }
 
-pub(super) fn add(app: &mut App) -> Result {
+pub(super) fn add(app: &mut App, is_scraped: bool) -> Result {
     let push_url = app.settings::<Settings>(NAME)?.push_url.filter(|url| !url.is_empty());
-    let read_by_somebody = push_url.is_some() || super::admin::is_on(app)?;
+    let read_by_somebody = push_url.is_some() || is_scraped;
     if app.mode() == Mode::Run && read_by_somebody {
-        FACADE.get_or_init(install_recorder);
+        process::install();
     }
     if let Some(url) = push_url.filter(|_| !app.has_plugin(NAME)) {
         let gateway = Receiver::new(app.config(), "metrics.push_url", &with_group(url))?;
         app.add(Push { app: app.handle(), gateway });
     }
     Ok(())
-}
-
-fn install_recorder() -> Option<PrometheusHandle> {
-    let handle = PrometheusBuilder::new().install_recorder().ok()?;
-    let kept = handle.clone();
-    // Histograms grow until they are read or tidied.
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(Duration::from_secs(5)).await;
-            kept.run_upkeep();
-        }
-    });
-    Some(handle)
 }
 
 /// A bare Pushgateway address gets this program as the job, and this host as the instance.
@@ -84,7 +71,7 @@ fn render(app: &Handle, report: Option<&Report>) -> String {
         record_state(app);
         report.into_iter().for_each(record_shutdown);
     });
-    let own = FACADE.get().and_then(Option::as_ref).map(PrometheusHandle::render);
+    let own = process::render();
     recorder.handle().render() + &own.unwrap_or_default()
 }
 

@@ -5,6 +5,8 @@ mod admin;
 mod client;
 #[cfg(feature = "metrics")]
 mod metrics;
+#[cfg(feature = "metrics")]
+mod process;
 #[cfg(feature = "webhook")]
 mod webhook;
 
@@ -29,6 +31,6 @@ pub fn observe(app: &mut App) -> Result {
     #[cfg(feature = "webhook")]
     webhook::add(app)?;
     #[cfg(feature = "metrics")]
-    metrics::add(app)?;
+    metrics::add(app, admin::is_on(app)?)?;
     admin::add(app)
 }

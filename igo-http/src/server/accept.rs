@@ -11,6 +11,7 @@ use std::{
 };
 
 use igo_core::{Listener, Stage};
+use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use tokio::{
@@ -19,7 +20,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Connection, Launch, Server, kernel};
+use super::{Launch, kernel};
+use crate::connection::{Connection, ServerState};
 
 /// How long handshakes that are under way get to complete, once new ones are dropped.
 const HANDSHAKE: Duration = Duration::from_millis(5);
@@ -54,14 +56,14 @@ enum Pace {
 }
 
 /// Accepts until the server's acceptor is taken away.
-pub(super) async fn run(server: Arc<Server>) {
+pub(super) async fn run(server: Arc<ServerState>, acceptor: Arc<Mutex<Option<Acceptor>>>) {
     server.app.reached(Stage::Ready).await;
     // A start that failed must take nothing from a process that is well.
-    let is_shared = server.acceptor.lock().as_ref().is_some_and(|it| it.listener.is_shared());
+    let is_shared = acceptor.lock().as_ref().is_some_and(|it| it.listener.is_shared());
     if is_shared && !server.app.is_ready() {
         return;
     }
-    let accept = |cx: &mut Context<'_>| match &mut *server.acceptor.lock() {
+    let accept = |cx: &mut Context<'_>| match &mut *acceptor.lock() {
         Some(acceptor) => acceptor.poll_accept(&server, cx).map(Some),
         None => Poll::Ready(None),
     };
@@ -73,7 +75,11 @@ pub(super) async fn run(server: Arc<Server>) {
 }
 
 impl Acceptor {
-    pub(super) fn new(server: &Server, listener: Listener, launch: Launch) -> io::Result<Self> {
+    pub(super) fn new(
+        server: &ServerState,
+        listener: Listener,
+        launch: Launch,
+    ) -> io::Result<Self> {
         // Accepted sockets inherit these options, which saves system calls on each.
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
         kernel::set_keepalive(listener.socket(), server.settings.keepalive)?;
@@ -91,7 +97,7 @@ impl Acceptor {
     }
 
     /// Closing a listener resets what waits in its queue, so this empties the queue first.
-    pub(super) async fn close(mut self, server: &Arc<Server>) {
+    pub(super) async fn close(mut self, server: &Arc<ServerState>) {
         if self.listener.is_shared() {
             return;
         }
@@ -108,7 +114,7 @@ impl Acceptor {
         }
     }
 
-    fn accept_queued(&self, server: &Arc<Server>) -> io::Result<()> {
+    fn accept_queued(&self, server: &Arc<ServerState>) -> io::Result<()> {
         let (stream, peer) = self.listener.socket().accept()?;
         stream.set_nonblocking(true)?;
         let _entered = self.runtime.enter();
@@ -116,7 +122,7 @@ impl Acceptor {
         Ok(())
     }
 
-    fn poll_accept(&mut self, server: &Arc<Server>, cx: &mut Context<'_>) -> Poll<Pace> {
+    fn poll_accept(&mut self, server: &Arc<ServerState>, cx: &mut Context<'_>) -> Poll<Pace> {
         let (stream, peer) = match ready!(self.incoming.poll_accept(cx)) {
             Ok(accepted) => accepted,
             Err(error) => return Poll::Ready(self.recover(server, &error)),
@@ -132,7 +138,7 @@ impl Acceptor {
         Poll::Ready(if pauses { Pace::Pause } else { Pace::GoOn })
     }
 
-    fn admit(&self, server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) {
+    fn admit(&self, server: &Arc<ServerState>, stream: TcpStream, peer: SocketAddr) {
         (self.launch)(Connection::register(server, stream, peer));
     }
 
@@ -143,7 +149,7 @@ impl Acceptor {
         self.complain("refusing connections", &"http.max_connections are open");
     }
 
-    fn recover(&mut self, server: &Server, error: &io::Error) -> Pace {
+    fn recover(&mut self, server: &ServerState, error: &io::Error) -> Pace {
         use ErrorKind::{ConnectionAborted, ConnectionReset, Interrupted};
         if matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) {
             return Pace::GoOn;
@@ -154,7 +160,7 @@ impl Acceptor {
     }
 
     /// Tells whether any connection was evicted. That visits them all, so it is tried only so often.
-    fn make_room(&mut self, server: &Server) -> bool {
+    fn make_room(&mut self, server: &ServerState) -> bool {
         if self.searched.is_some_and(|at| at.elapsed() < PAUSE) {
             return false;
         }

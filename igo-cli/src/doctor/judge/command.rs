@@ -10,7 +10,7 @@ use crate::{
         model::{Content, Doubt, Form, Process, Value},
         source::{Place, file_name, normalize},
     },
-    features::Feature,
+    layout::Feature,
     project::kube_name,
 };
 

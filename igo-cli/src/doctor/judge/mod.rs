@@ -15,7 +15,7 @@ use super::{
     model::{Content, Deployment, Doubt, Files},
     source::{Place, Source, Sources, file_name},
 };
-use crate::{features::Feature, project::Project};
+use crate::{layout::Feature, project::Project};
 
 /// The judging of one deployment.
 pub(super) struct Trial<'a> {

@@ -1,24 +1,17 @@
 //! Kubernetes manifests: which objects belong together, and which containers are the app.
 
-use std::{path::Path, rc::Rc};
-
-use super::{Reading, dockerfile::Image, kustomize, likeliest, pod::Pod};
+use super::{
+    Reading,
+    dockerfile::Image,
+    kustomize, likeliest,
+    manifests::{Manifests, objects},
+    pod::Pod,
+};
 use crate::doctor::{
-    format::{Data, Node, yaml},
+    format::Node,
     model::{Deployment, Variables},
-    source::Source,
     survey::Kind,
 };
-
-/// Objects that are applied together.
-#[derive(Default)]
-pub(super) struct Manifests {
-    pub(super) objects: Vec<Node>,
-    /// Kustomize adds labels to every pod and every selector.
-    pub(super) has_common_labels: bool,
-    /// Otherwise they were only found in one project, and may be for different clusters.
-    pub(super) is_one_set: bool,
-}
 
 pub(super) fn read(reading: &Reading<'_>, image: &Image) -> Vec<Deployment> {
     let (mut sets, used) = kustomize::build_all(reading);
@@ -29,21 +22,6 @@ pub(super) fn read(reading: &Reading<'_>, image: &Image) -> Vec<Deployment> {
         Vec::from_iter(set.objects.iter().flat_map(|it| set.deployments(reading, image, it)))
     };
     sets.iter().flat_map(of_set).collect()
-}
-
-/// The objects in a file. What a template, `envsubst` or the kubelet fills in is unknown.
-pub(super) fn objects(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Node> {
-    let scalar = |text: &str| match !text.contains([' ', '\n'])
-        && (text.contains("${") || text.contains("$("))
-        || text.starts_with("{{")
-    {
-        true => Data::Unknown("this is filled in later: pipe the result to `igo doctor -`".into()),
-        false => yaml::verbatim(text),
-    };
-    let documents = reading.parsed(source, yaml::parse(source, &scalar)).unwrap_or_default();
-    let unlist =
-        |it: Node| if it.text("kind").ends_with("List") { it.list("items") } else { vec![it] };
-    documents.into_iter().flat_map(unlist).collect()
 }
 
 impl Manifests {
@@ -110,33 +88,5 @@ impl Manifests {
             deployment
         };
         apps.into_iter().map(deployment).collect()
-    }
-
-    /// The objects of one kind that `workload` can see. Among loose files, only the nearest count.
-    pub(super) fn near(
-        &self,
-        workload: &Node,
-        kind: &str,
-        is_wanted: impl Fn(&Node) -> bool,
-    ) -> Vec<&Node> {
-        let namespace = workload.text("metadata.namespace");
-        let is_visible = |object: &&Node| {
-            let own = object.text("metadata.namespace");
-            object.text("kind") == kind
-                && (own == namespace || own.is_empty() || namespace.is_empty())
-        };
-        let nearness = |object: &Node| {
-            let [one, other] =
-                [workload, object].map(|it| it.place.source.folder()).map(Path::components);
-            if self.is_one_set {
-                0
-            } else {
-                one.zip(other).take_while(|(one, other)| one == other).count()
-            }
-        };
-        let found: Vec<_> =
-            self.objects.iter().filter(is_visible).filter(|it| is_wanted(it)).collect();
-        let nearest = found.iter().map(|it| nearness(it)).max();
-        found.into_iter().filter(|it| Some(nearness(it)) == nearest).collect()
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Reading,
-    kubernetes::{Manifests, objects},
+    manifests::{Manifests, objects},
 };
 use crate::doctor::{
     format::{Data, Node, lines, yaml},

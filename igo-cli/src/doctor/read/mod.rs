@@ -4,6 +4,7 @@ mod compose;
 mod dockerfile;
 mod kubernetes;
 mod kustomize;
+mod manifests;
 mod pm2;
 mod pod;
 mod systemd;

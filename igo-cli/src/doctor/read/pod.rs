@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use super::{
     command_of,
     dockerfile::{Image, within},
-    kubernetes::Manifests,
+    manifests::Manifests,
 };
 use crate::doctor::{
     format::{Data, Node},

@@ -53,7 +53,7 @@ impl Reload {
 
     fn hand_over(&self) -> Result {
         let for_systemd = self.systemd.is_manager();
-        let successor = Successor::start(&self.location, &self.life.listeners, for_systemd)?;
+        let successor = Successor::start(&self.location, self.life.listeners(), for_systemd)?;
         *self.successor.lock() = Some(successor);
         let ready = self.wait_until_ready()?;
         *self.progress.lock() = Progress::Settling;
@@ -92,7 +92,7 @@ impl Reload {
         // Holding the successor keeps a stop signal from being passed on half-way through.
         let mut successor = self.successor()?;
         let mut progress = self.progress.lock();
-        for (name, listening) in self.life.listeners.live() {
+        for (name, listening) in self.life.listeners().live() {
             listening.shared.fetch_or(taken.contains(&&*name), Ordering::AcqRel);
         }
         successor.orphan();
@@ -108,7 +108,7 @@ impl Reload {
 
     /// Ends a new process that has not taken over, and tells how it ended.
     fn retire(&self) -> Option<ExitStatus> {
-        let policy = &self.life.policy;
+        let policy = self.life.policy();
         let has_served = *self.progress.lock() != Progress::Starting;
         let allowed = match has_served {
             true => policy.delay + policy.timeout,
@@ -153,7 +153,7 @@ impl Reload {
     /// stops, it attaches that filter to the socket on which this process still accepts.
     fn undo_syn_filter(&self) -> bool {
         #[cfg(target_os = "linux")]
-        for (name, listening) in self.life.listeners.live() {
+        for (name, listening) in self.life.listeners().live() {
             if name == "http" {
                 return socket2::SockRef::from(&listening.socket).detach_filter().is_ok();
             }

@@ -124,7 +124,9 @@ impl Reload {
                 }
             }
         };
-        tracing::warn!(target: "igo", "reload refused: {refusal}");
+        // This is the thread that handles signals, and the subscriber may block.
+        let warn = async move { tracing::warn!(target: "igo", "reload refused: {refusal}") };
+        self.life.steps().run("reload", warn);
     }
 
     /// Passes a stop signal on to the new process, whether or not it has taken over yet.

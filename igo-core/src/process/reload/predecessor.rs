@@ -41,7 +41,7 @@ impl Predecessor {
     ///
     /// This blocks on purpose: a signal must not come between the question and its answer.
     pub(in crate::process) fn ask_to_serve(&self, life: &Arc<Lifecycle>) -> Result {
-        let mut taken = life.listeners.live();
+        let mut taken = life.listeners().live();
         taken.retain(|(_, listening)| listening.shared.load(Ordering::Acquire));
         let names: String = taken.iter().map(|(name, _)| format!(" {name}")).collect();
         let ask = |mut channel: &UnixStream| {
@@ -60,7 +60,7 @@ impl Predecessor {
             for listening in taken.iter().filter_map(|weak| weak.upgrade()) {
                 listening.shared.store(false, Ordering::Release);
             }
-            life.set_settling(false);
+            life.settle();
         })?;
         Ok(())
     }

@@ -13,8 +13,10 @@
 //! | `SPECIMEN_CRASH_MS` | a worker panics after this long |
 //! | `SPECIMEN_FAIL_MS` | a worker returns an error after this long |
 //! | `SPECIMEN_LOGGER` | a logger of the `log` crate is installed before the app runs |
+//! | `SPECIMEN_BLOCKS` = `in_flight`, `subscriber` | a plugin's `in_flight`, or the app's own subscriber, blocks in a shutdown |
 //! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
 
+mod blocking;
 mod routes;
 
 use std::{env, fs::OpenOptions, future::pending, io::Write, process::ExitCode, time::Duration};
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
     if is_set("SPECIMEN_LOGGER") {
         log::set_logger(log::logger()).expect("no logger is installed yet");
     }
+    blocking::install_subscriber();
     match env::args().nth(1).as_deref() {
         Some("script") => App::exec(assemble, script),
         _ => App::run(assemble),
@@ -52,6 +55,7 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     if is_set("SPECIMEN_MARK_CLOSE") {
         app.add(MarkClose);
     }
+    blocking::add_plugin(app);
     if let Some(pause) = millis("SPECIMEN_START_MS") {
         tracing::info!("assembly is pausing");
         sleep(pause).await;

@@ -2,20 +2,14 @@
 
 use std::{borrow::Cow, panic::Location, sync::Arc};
 
-use parking_lot::Mutex;
 use slab::Slab;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{sync::watch, time::Instant};
 
 use crate::InFlight;
 
+/// Its watchers are woken only when it becomes empty.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger(Arc<Shared>);
-
-#[derive(Debug, Default)]
-struct Shared {
-    book: Mutex<Book>,
-    emptied: Notify,
-}
+pub(crate) struct Ledger(watch::Sender<Book>);
 
 #[derive(Debug, Default)]
 struct Book {
@@ -48,37 +42,37 @@ impl Ledger {
     ) -> Result<Ticket, Cow<'static, str>> {
         let entry =
             Entry { owner: owner.into(), what: what.into(), since: Instant::now(), location };
-        let mut book = self.0.book.lock();
-        if book.sealed {
-            return Err(entry.what);
-        }
-        Ok(Ticket { ledger: self.clone(), key: book.entries.insert(entry) })
+        let key = self.update(|book| match book.sealed {
+            true => Err(entry.what),
+            false => Ok(book.entries.insert(entry)),
+        })?;
+        Ok(Ticket { ledger: self.clone(), key })
     }
 
     pub(crate) fn seal(&self) {
-        self.0.book.lock().sealed = true;
+        self.update(|book| book.sealed = true);
     }
 
     pub(crate) async fn idle(&self) {
-        self.when_empty(|_| ()).await;
+        drop(self.0.subscribe().wait_for(|book| book.entries.is_empty()).await);
     }
 
     /// Seals the ledger in the same instant in which it is found empty, so nothing slips between.
     pub(crate) async fn seal_when_idle(&self) {
-        self.when_empty(|book| book.sealed = true).await;
+        let seal_if_empty = |book: &mut Book| {
+            book.sealed |= book.entries.is_empty();
+            book.sealed
+        };
+        while !self.update(seal_if_empty) {
+            self.idle().await;
+        }
     }
 
-    async fn when_empty(&self, then: impl FnOnce(&mut Book)) {
-        loop {
-            let emptied = self.0.emptied.notified();
-            {
-                let mut book = self.0.book.lock();
-                if book.entries.is_empty() {
-                    return then(&mut book);
-                }
-            }
-            emptied.await;
-        }
+    /// Changes the book without waking anybody.
+    fn update<T>(&self, change: impl FnOnce(&mut Book) -> T) -> T {
+        let mut outcome = None;
+        self.0.send_if_modified(|book| outcome.replace(change(book)).is_some());
+        outcome.expect("the closure has been called")
     }
 
     pub(crate) fn list(&self) -> Vec<InFlight> {
@@ -87,17 +81,15 @@ impl Ledger {
             item.owner = entry.owner.to_string();
             entry.location.into_iter().fold(item, InFlight::at)
         };
-        self.0.book.lock().entries.iter().map(describe).collect()
+        self.0.borrow().entries.iter().map(describe).collect()
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut book = self.ledger.0.book.lock();
-        book.entries.remove(self.key);
-        if book.entries.is_empty() {
-            drop(book);
-            self.ledger.0.emptied.notify_waiters();
-        }
+        self.ledger.0.send_if_modified(|book| {
+            book.entries.remove(self.key);
+            book.entries.is_empty()
+        });
     }
 }

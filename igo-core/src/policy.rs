@@ -86,6 +86,11 @@ impl Policy {
         (self.reserve() / 20).min(Duration::from_millis(25))
     }
 
+    /// How long a plugin may take to say what it has in flight.
+    pub(crate) fn survey_limit(&self) -> Duration {
+        (self.reserve() / 8).min(Duration::from_millis(250))
+    }
+
     pub(crate) fn exit_code(&self, kind: FailureKind) -> u8 {
         let codes = &self.exit_codes;
         match kind {
@@ -109,7 +114,7 @@ mod tests {
     #[test]
     fn the_declarations_match_the_code() {
         declared::verify(
-            include_str!("../settings.toml"),
+            include_str!("settings.toml"),
             "shutdown",
             &Config::default(),
             Policy::read,

@@ -2,15 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hyper::{Method, StatusCode, Version};
+use hyper::{Method, Version};
 use igo_core::InFlight;
 use tokio::time::Instant;
 
-use super::{
-    Connection,
-    connection::{Inner, UnsafeRequest},
-    life::State,
-};
+use super::{Connection, Inner, UnsafeRequest, life::State};
 
 /// A path is named in the log up to this many bytes.
 const NAMED_PATH: usize = 200;
@@ -52,7 +48,7 @@ impl Slot {
 impl Inner {
     #[cold]
     fn add_slot(&mut self) -> usize {
-        let (method, path, since) = (Method::GET, String::new(), self.life.active);
+        let (method, path, since) = (Method::GET, String::new(), self.life.last_active());
         self.slots.push(Slot { holds: 0, queued: 0, blocked: Duration::ZERO, method, path, since });
         self.slots.len() - 1
     }
@@ -77,7 +73,7 @@ impl Exchange {
         inner.life.request_began();
         inner.had_body = has_body;
         inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
-        let since = inner.life.active;
+        let since = inner.life.last_active();
         let free = inner.slots.iter().position(|slot| !slot.is_open());
         let free = free.unwrap_or_else(|| inner.add_slot());
         let slot = &mut inner.slots[free];
@@ -100,7 +96,8 @@ impl Exchange {
     /// The reply hands the connection over to another protocol.
     pub(crate) fn upgrade(&self) {
         let mut inner = self.connection.lock();
-        (inner.upgraded, inner.life.state) = (true, State::Upgraded);
+        inner.upgraded = true;
+        inner.life.upgrade();
     }
 
     /// Method and path, never the query string.
@@ -108,15 +105,9 @@ impl Exchange {
         self.with_slot(|slot| slot.name())
     }
 
-    pub(crate) fn log_access(&self, status: StatusCode) {
-        let since = self.with_slot(|slot| slot.since);
-        tracing::info!(
-            target: "igo::access",
-            status = status.as_u16(),
-            duration_ms = since.elapsed().as_micros() as f64 / 1000.0,
-            peer = %self.connection.peer,
-            "{}", self.name()
-        );
+    /// When the last byte of the request's head arrived.
+    pub(crate) fn began(&self) -> Instant {
+        self.with_slot(|slot| slot.since)
     }
 
     /// Keeps the request in flight while a chunk of its reply waits for HTTP/2 flow control.
@@ -146,7 +137,7 @@ impl Drop for Exchange {
         if slot.holds == 0 {
             inner.life.request_ended();
             // An HTTP/2 stream has a task of its own, so the connection's would not notice.
-            if inner.life.http2 && inner.life.state == State::Sending {
+            if inner.life.is_http2() && inner.life.state() == State::Sending {
                 inner.task.wake_by_ref();
             }
         }

@@ -1,6 +1,6 @@
 //! `sslmode` and its companions, with libpq's meanings.
 
-use std::{env, sync::Arc};
+use std::{env, path::Path, sync::Arc};
 
 use igo_core::{
     Result,
@@ -20,7 +20,7 @@ use rustls::{
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::url::Keys;
+use super::keys::Keys;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 enum Mode {
@@ -115,20 +115,16 @@ impl Tls {
     /// With a root certificate every mode checks the chain, also `require`.
     fn roots(&self) -> Result<Option<RootCertStore>> {
         let usual = env::home_dir().map(|home| home.join(".postgresql/root.crt"));
-        let found = match (self.mode, self.root.as_deref(), usual.filter(|file| file.exists())) {
+        let usual = usual.filter(|file| file.exists());
+        let file = match (self.mode, self.root.as_deref(), usual.as_deref()) {
             (Mode::Disable, ..) => return Ok(None),
-            (_, Some("system"), _) | (Mode::VerifyFull, None, None) => {
-                rustls_native_certs::load_native_certs().certs
-            }
-            (_, Some(file), _) => pem::certificates(file).context("sslrootcert")?,
-            (_, None, Some(file)) => pem::certificates(file)?,
+            (_, Some("system"), _) | (Mode::VerifyFull, None, None) => None,
+            (_, Some(file), _) => Some(Path::new(file)),
+            (_, None, Some(file)) => Some(file),
             (Mode::VerifyCa, None, None) => bail!("sslmode=verify-ca needs sslrootcert"),
             (_, None, None) => return Ok(None),
         };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(found);
-        ensure!(!roots.is_empty(), "found no root certificate: set sslrootcert to a PEM file");
-        Ok(Some(roots))
+        pem::roots(file).map(Some).context("sslrootcert")
     }
 }
 

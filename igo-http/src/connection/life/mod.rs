@@ -108,20 +108,19 @@ pub(super) enum Fate {
 
 #[derive(Debug)]
 pub(super) struct Life {
-    pub(super) state: State,
-    pub(super) http2: bool,
+    state: State,
+    http2: bool,
     /// When the peer last sent something, or a reply last left.
-    pub(super) active: Instant,
+    active: Instant,
     /// When a reply last left.
     replied: Instant,
     /// How many bytes have been read in all.
-    pub(super) read: u64,
+    read: u64,
     /// What `read` must reach before the connection can end by time.
     owed: u64,
     /// The peer's time was up and its input was read all the same. That happens once for each reply.
     had_last_look: bool,
-    /// The server wants this connection closed, as soon as it has nothing in flight.
-    pub(super) evicted: bool,
+    evicted: bool,
     admission: Admission,
 }
 
@@ -190,8 +189,43 @@ impl Life {
         (self.had_last_look, self.evicted) = (false, false);
     }
 
+    /// The kernel still holds part of a reply.
+    pub(super) fn found_tail(&mut self, now: Instant) {
+        (self.state, self.active) = (State::Tail, now);
+    }
+
+    pub(super) fn upgrade(&mut self) {
+        self.state = State::Upgraded;
+    }
+
+    /// The server wants this connection closed, as soon as it has nothing in flight.
+    pub(super) fn evict(&mut self) {
+        self.evicted = true;
+    }
+
     pub(super) fn sent_fin(&mut self, now: Instant) {
         (self.state, self.active) = (State::Lingering, now);
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> State {
+        self.state
+    }
+
+    pub(super) fn is_http2(&self) -> bool {
+        self.http2
+    }
+
+    pub(super) fn is_evicted(&self) -> bool {
+        self.evicted
+    }
+
+    pub(super) fn last_active(&self) -> Instant {
+        self.active
+    }
+
+    pub(super) fn bytes_read(&self) -> u64 {
+        self.read
     }
 
     pub(super) fn is_resting(&self) -> bool {
@@ -242,7 +276,7 @@ impl Life {
         };
         match (self.state, timing.drain) {
             (State::Lingering, _) => return Fate::Close,
-            (_, Some(_)) if look.unsent => (self.state, self.active) = (State::Tail, now),
+            (_, Some(_)) if look.unsent => self.found_tail(now),
             (State::Tail, _) => self.reply_left(now),
             _ if look.unread > 0 && (in_time || !self.had_last_look) => {
                 (self.owed, self.had_last_look) = (self.read + look.unread, !in_time);

@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::Server;
+use super::ServerState;
 
-impl Server {
+impl ServerState {
     /// Holds every connection to its time limits, for as long as this future is polled.
-    pub(super) async fn enforce_limits(self: Arc<Self>) {
+    pub(crate) async fn enforce_limits(self: Arc<Self>) {
         let it = &self.settings;
         let limits = [it.head_timeout, it.idle_timeout, it.stall_timeout, it.keepalive];
         let quarters = limits.into_iter().filter(|limit| !limit.is_zero()).map(|limit| limit / 4);
@@ -20,7 +20,7 @@ impl Server {
                 let mut inner = connection.lock();
                 let stall = inner.sample(&self.settings, period);
                 let has_expired = inner.life.deadline(&timing).is_some_and(|due| due <= now);
-                let is_due = has_expired || inner.life.evicted;
+                let is_due = has_expired || inner.life.is_evicted();
                 drop(inner);
                 if let Some(stall) = stall {
                     connection.reset(stall.reason());
@@ -33,20 +33,20 @@ impl Server {
 
     /// Closes up to `count` of the connections that have been idle for longest, and tells whether
     /// there were any. As in a drain, one that was active within the grace or has a request stays.
-    pub(super) fn evict_idle(&self, count: usize) -> bool {
+    pub(crate) fn evict_idle(&self, count: usize) -> bool {
         let now = Instant::now();
         let idle = self.connections.all().into_iter().filter_map(|connection| {
             let inner = connection.lock();
             let life = &inner.life;
-            let is_spare = life.is_resting() && !life.evicted && inner.stream.is_some();
-            let since = Some(life.active).filter(|_| is_spare);
+            let is_spare = life.is_resting() && !life.is_evicted() && inner.transport.is_open();
+            let since = Some(life.last_active()).filter(|_| is_spare);
             drop(inner);
             Some((since.filter(|since| *since + self.settings.idle_grace <= now)?, connection))
         });
         let mut idle: Vec<_> = idle.collect();
         idle.sort_unstable_by_key(|(since, _)| *since);
         for (_, connection) in idle.iter().take(count) {
-            connection.lock().life.evicted = true;
+            connection.lock().life.evict();
             connection.alert();
         }
         !idle.is_empty()

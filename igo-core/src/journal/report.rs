@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::Policy;
-use crate::{Blockers, Cause, Event, Failure, Phase, config::millis};
+use crate::{Blockers, Cause, Event, Failure, Phase, config::millis, policy::Policy};
 
 /// How a shutdown went, worked out from its events. It serializes as the webhook sends it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

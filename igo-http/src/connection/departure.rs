@@ -7,30 +7,23 @@
 //! only when we write: the first then answers with a reset.
 
 use std::{
-    mem::MaybeUninit,
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use tokio::{
-    io::ReadBuf,
     sync::OwnedSemaphorePermit,
     time::{Instant, Sleep, sleep},
 };
 
-use super::{
-    Connection, Server,
-    connection::{Inner, UnsafeRequest},
-    kernel,
-    life::State,
-};
+use super::{Connection, Inner, ServerState, UnsafeRequest, life::State};
 
 /// How often to look for a reset. After the FIN, tokio has no event left to report it with.
 const RESET_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct Departure(Option<Box<HalfClosed>>);
+pub(crate) struct Departure(Option<Box<HalfClosed>>);
 
 /// A connection that stays open after the client's FIN, for the reply to an unsafe method.
 struct HalfClosed {
@@ -46,29 +39,31 @@ struct HalfClosed {
 impl Departure {
     /// Resolves when the client has gone, and the connection should follow.
     #[inline(always)]
-    pub(super) fn poll(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<()> {
         let mut inner = connection.lock();
-        if !matches!(inner.life.state, State::Working { .. }) {
+        if !matches!(inner.life.state(), State::Working { .. }) {
             return Poll::Pending;
         }
-        if let (false, Some(stream)) = (inner.peer_closed, &inner.stream) {
-            let mut byte = [MaybeUninit::uninit()];
-            // Input that hyper has yet to ask for hides whatever follows it.
-            if let Ok(1) = ready!(stream.poll_peek(cx, &mut ReadBuf::uninit(&mut byte))) {
-                return Poll::Pending;
-            }
-            inner.peer_closed = true;
+        // Input that hyper has yet to ask for hides whatever follows it.
+        if !inner.peer_closed && ready!(inner.transport.poll_has_input(cx)) {
+            return Poll::Pending;
         }
+        inner.peer_closed = true;
         self.poll_after_fin(&connection.server, &inner, cx)
     }
 
     #[cold]
-    fn poll_after_fin(&mut self, server: &Server, inner: &Inner, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_after_fin(
+        &mut self,
+        server: &ServerState,
+        inner: &Inner,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         if inner.unsafe_request == UnsafeRequest::None {
             return Poll::Ready(());
         }
         let this = self.0.get_or_insert_with(|| {
-            let (written, timer) = (inner.written, Box::pin(sleep(RESET_POLL)));
+            let (written, timer) = (inner.transport.written(), Box::pin(sleep(RESET_POLL)));
             Box::new(HalfClosed { permit: None, written, give_up_at: None, timer })
         });
         if inner.unsafe_request == UnsafeRequest::Running {
@@ -78,11 +73,10 @@ impl Departure {
         }
 
         this.permit = None;
-        let is_read =
-            inner.written > this.written || kernel::undelivered(inner.stream.as_ref()) > 0;
+        let is_read = inner.transport.written() > this.written || inner.transport.undelivered() > 0;
         let now = Instant::now();
-        let give_up_at = (!is_read).then(|| *this.give_up_at.get_or_insert(server.patience()));
-        if give_up_at.is_some_and(|at| at <= now) || inner.look(false).broken {
+        let give_up_at = (!is_read).then(|| *this.give_up_at.get_or_insert(server.wait_limit()));
+        if give_up_at.is_some_and(|at| at <= now) || inner.transport.look(false).broken {
             return Poll::Ready(());
         }
         let next = give_up_at.map_or(now + RESET_POLL, |at| at.min(now + RESET_POLL));

@@ -5,7 +5,7 @@
 
 use std::{mem, time::Duration};
 
-use super::{connection::Inner, kernel, life::State};
+use super::{Inner, life::State};
 use crate::settings::Settings;
 
 /// The size of a ping's frame.
@@ -47,26 +47,27 @@ impl Stall {
 impl Inner {
     /// Takes a sample, `period` after the last one, and tells whether to drop the peer.
     pub(super) fn sample(&mut self, settings: &Settings, period: Duration) -> Option<Stall> {
-        let is_pinged = self.life.http2 && !settings.keepalive.is_zero();
-        let is_open = self.stream.is_some() && self.life.state != State::Lingering;
+        let is_pinged = self.life.is_http2() && !settings.keepalive.is_zero();
+        let is_open = self.transport.is_open() && self.life.state() != State::Lingering;
         if !is_open || self.progress.is_over || !is_pinged && settings.stall_timeout.is_zero() {
             return None;
         }
-        let undelivered = match self.written > self.progress.delivered {
-            true => kernel::undelivered(self.stream.as_ref()),
+        let written = self.transport.written();
+        let undelivered = match written > self.progress.delivered {
+            true => self.transport.undelivered(),
             false => 0,
         };
-        let counts = (self.life.read, self.written.saturating_sub(undelivered));
+        let counts = (self.life.bytes_read(), written.saturating_sub(undelivered));
         let progress = &mut self.progress;
         let has_moved = counts != (progress.read, progress.delivered);
-        if progress.read != self.life.read {
-            progress.answered = self.written;
+        if progress.read != self.life.bytes_read() {
+            progress.answered = written;
         }
         (progress.read, progress.delivered) = counts;
         progress.silent = if has_moved { Duration::ZERO } else { progress.silent + period };
         // A ping goes out after one interval of silence, and has another one to be answered. hyper
         // sends none while a handler works through a body, and none gets past a paused download.
-        let was_asked = self.written > progress.answered && undelivered <= PING_BYTES;
+        let was_asked = written > progress.answered && undelivered <= PING_BYTES;
         if is_pinged
             && was_asked
             && progress.silent >= 2 * settings.keepalive
@@ -80,7 +81,7 @@ impl Inner {
 
         let stall = if undelivered > 0 {
             (!has_moved).then_some(Stall::Reading)
-        } else if self.life.http2 {
+        } else if self.life.is_http2() {
             self.all_streams_are_blocked(settings, period).then_some(Stall::Reading)
         } else {
             (self.awaits_body() && !has_moved).then_some(Stall::Sending)
@@ -92,13 +93,13 @@ impl Inner {
 
     /// Input that waits in the kernel shows that it is we who are behind.
     fn has_read_all(&self) -> bool {
-        self.look(false).unread == 0
+        self.transport.look(false).unread == 0
     }
 
     /// While a request is worked on, hyper reads only if the handler wants more of the body.
     fn awaits_body(&mut self) -> bool {
         let asked = mem::take(&mut self.wants_input);
-        let awaits = asked && matches!(self.life.state, State::Working { .. });
+        let awaits = asked && matches!(self.life.state(), State::Working { .. });
         if awaits {
             // If hyper still wants input, it will now ask again.
             self.task.wake_by_ref();
@@ -114,7 +115,9 @@ impl Inner {
             .map(|slot| slot.blocked_after(period))
             .fold((Duration::MAX, Duration::ZERO), |(min, max), it| (min.min(it), max.max(it)));
         let is_peer_at_fault = !longest.is_zero() && self.has_read_all();
-        self.life.evicted |= is_peer_at_fault && longest >= settings.stall_timeout;
+        if is_peer_at_fault && longest >= settings.stall_timeout {
+            self.life.evict();
+        }
         is_peer_at_fault && !shortest.is_zero()
     }
 }

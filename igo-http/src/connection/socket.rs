@@ -10,23 +10,19 @@ use std::{
 
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
     time::Instant,
 };
 
-use super::connection::{Connection, Inner};
+use super::{Connection, Inner};
 
-/// This much always fits the peer's first window, so it leaves no tail in the kernel.
-const ONE_SEGMENT: u64 = 1400;
-
-pub(super) struct Socket {
+pub(crate) struct Socket {
     connection: Arc<Connection>,
     /// What was read to tell the protocols apart, and has to be read again.
     opening: Vec<u8>,
 }
 
 impl Socket {
-    pub(super) fn lend(connection: Arc<Connection>, opening: Vec<u8>) -> Self {
+    pub(crate) fn lend(connection: Arc<Connection>, opening: Vec<u8>) -> Self {
         connection.lock().lent = true;
         Self { connection, opening }
     }
@@ -50,15 +46,6 @@ impl Drop for Socket {
 }
 
 impl Inner {
-    pub(super) fn may_have_tail(&self) -> bool {
-        self.written > ONE_SEGMENT
-    }
-
-    #[inline]
-    pub(super) fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        self.stream.as_mut().map(Pin::new).ok_or_else(|| io::ErrorKind::NotConnected.into())
-    }
-
     #[inline(always)]
     fn poll_read(
         &mut self,
@@ -66,7 +53,7 @@ impl Inner {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let Poll::Ready(outcome) = self.stream()?.poll_read(cx, buffer) else {
+        let Poll::Ready(outcome) = self.transport.poll_read(cx, buffer) else {
             self.wants_input = true;
             return Poll::Pending;
         };
@@ -81,7 +68,7 @@ impl Inner {
 
 impl Connection {
     /// Passes on what has arrived, and tells whether the peer may still send more.
-    pub(super) fn poll_input(&self, cx: &mut Context<'_>, sink: impl FnOnce(&[u8])) -> Poll<bool> {
+    pub(crate) fn poll_input(&self, cx: &mut Context<'_>, sink: impl FnOnce(&[u8])) -> Poll<bool> {
         let mut bytes = [MaybeUninit::uninit(); 4096];
         let mut buffer = ReadBuf::uninit(&mut bytes);
         let read = ready!(self.lock().poll_read(cx, &mut buffer));
@@ -120,10 +107,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let mut inner = self.connection.lock();
-        let written = ready!(inner.stream()?.poll_write_vectored(cx, slices))?;
-        inner.written += written as u64;
-        Poll::Ready(Ok(written))
+        self.connection.lock().transport.poll_write(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -140,6 +124,6 @@ impl AsyncWrite for Socket {
     /// The FIN is part of the staged close, unless the socket is no longer hyper's.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut inner = self.connection.lock();
-        if inner.upgraded { inner.stream()?.poll_shutdown(cx) } else { Poll::Ready(Ok(())) }
+        if inner.upgraded { inner.transport.poll_shutdown(cx) } else { Poll::Ready(Ok(())) }
     }
 }

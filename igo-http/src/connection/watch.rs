@@ -17,7 +17,7 @@ use super::{
     life::{Drain, Fate},
 };
 
-pub(super) struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     connection: &'a Connection,
     /// Made at the first alert.
     clock: Option<Box<Clock>>,
@@ -35,7 +35,7 @@ struct Clock {
 }
 
 impl<'a> Watch<'a> {
-    pub(super) async fn new(connection: &'a Connection) -> Self {
+    pub(crate) async fn new(connection: &'a Connection) -> Self {
         connection.lock().task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         Self { connection, clock: None }
     }
@@ -43,7 +43,7 @@ impl<'a> Watch<'a> {
     /// Polls `work`, which is told whether the connection is on its way out. Gives `None` when the
     /// connection expires or is cut. Until it is alerted, all of this costs one atomic load.
     #[inline]
-    pub(super) fn poll<T>(
+    pub(crate) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
         mut work: impl FnMut(&mut Context<'_>, bool) -> Poll<T>,
@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
     #[cold]
     fn clock(&mut self) -> &mut Clock {
         let clock = self.clock.get_or_insert_default();
-        if let Some(&drain) = self.connection.server.drain.get()
+        if let Some(&drain) = self.connection.server.drain()
             && (clock.drain.is_none() || clock.retiring)
         {
             (clock.drain, clock.due, clock.retiring) = (Some(drain), Some(drain.began), false);
@@ -90,17 +90,18 @@ impl Clock {
         let timing = connection.server.timing(self.drain);
         let deadline = inner.life.deadline(&timing);
         let has_expired = deadline.is_some_and(|deadline| deadline <= now);
-        if inner.life.http2 && self.drain.is_none() && (has_expired || inner.life.evicted) {
+        if inner.life.is_http2() && self.drain.is_none() && (has_expired || inner.life.is_evicted())
+        {
             self.drain = Some(Drain::new(now, None).waiting(timing.idle_grace, Duration::ZERO));
             self.retiring = true;
             return Poll::Ready(Fate::Stay);
         }
         if has_expired {
-            let look = inner.look(inner.may_have_tail());
+            let look = inner.transport.look(inner.transport.may_have_tail());
             return Poll::Ready(inner.life.expire(now, look, &timing));
         }
 
-        let look = || super::kernel::look(inner.stream.as_ref(), false);
+        let look = || inner.transport.look(false);
         let refusal = self.drain.and_then(|drain| inner.life.limit_streams(now, &drain, look));
         let next = deadline.into_iter().chain(refusal).min();
         if !inner.life.owes_a_read() {

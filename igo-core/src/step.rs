@@ -6,9 +6,10 @@ use anyhow::anyhow;
 use tokio::{runtime, sync::oneshot};
 
 use crate::{
-    Result,
+    InFlight, Result,
     failure::{Fault, contain},
-    work::{Ledger, unless},
+    ledger::{Ledger, Ticket},
+    unless::unless,
 };
 
 /// Where steps run, and which ones are running.
@@ -16,7 +17,7 @@ use crate::{
 pub(crate) struct Steps {
     runtime: runtime::Handle,
     own_threads: bool,
-    pub(crate) running: Ledger,
+    running: Ledger,
 }
 
 /// A running step. Dropping this drops the step's future.
@@ -42,13 +43,26 @@ impl Steps {
         future: impl Future<Output = Result> + Send + 'static,
     ) -> Step {
         let (mut sender, receiver) = oneshot::channel();
-        let ticket = self.running.enter(owner, what, None);
+        let ticket = self.name(owner, what);
         self.run(what, async move {
             let outcome = unless(sender.closed(), contain(future)).await;
             drop(ticket);
             outcome.map(|outcome| sender.send(outcome));
         });
         Step(receiver)
+    }
+
+    /// Lists something that runs elsewhere among the running steps, until the ticket is dropped.
+    pub(crate) fn name(&self, owner: &str, what: &'static str) -> Option<Ticket> {
+        self.running.enter(owner, what, None).ok()
+    }
+
+    pub(crate) fn running(&self) -> Vec<InFlight> {
+        self.running.list()
+    }
+
+    pub(crate) async fn idle(&self) {
+        self.running.idle().await;
     }
 
     /// Runs `job` where steps run, without counting it as one.

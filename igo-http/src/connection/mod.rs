@@ -1,25 +1,49 @@
-//! What is known about one connection, shared by its task, its handlers and the server.
+//! One connection, as its task, its handlers and the server share it.
+//!
+//! [`life`] decides when a connection ends, and knows nothing of sockets. [`transport`] has the
+//! socket, and [`requests`] what is in flight on it. [`watch`] keeps its time, [`departure`] notices
+//! that its client has gone and [`stall`] that it is stuck. [`registry`] knows all of a server's
+//! connections, and [`sweep`] visits them.
+
+mod close;
+mod departure;
+mod kernel;
+mod life;
+mod registry;
+mod requests;
+mod socket;
+mod stall;
+mod state;
+mod sweep;
+mod transport;
+mod watch;
 
 use std::{
-    net::{Shutdown, SocketAddr},
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
     task::Waker,
-    time::Duration,
 };
 
 use igo_core::InFlight;
 use parking_lot::{Mutex, MutexGuard};
-use socket2::SockRef;
 use tokio::{net::TcpStream, time::Instant};
 
-use super::{
-    Server, kernel,
-    life::{Life, Look, State},
+pub(crate) use self::{
+    departure::Departure,
+    life::Drain,
+    requests::{Exchange, Queued},
+    socket::Socket,
+    state::ServerState,
+    watch::Watch,
+};
+use self::{
+    life::{Life, State},
     requests::Slot,
     stall::Progress,
+    transport::Transport,
 };
 
 tokio::task_local! {
@@ -28,7 +52,7 @@ tokio::task_local! {
 }
 
 pub(crate) struct Connection {
-    pub(crate) server: Arc<Server>,
+    pub(crate) server: Arc<ServerState>,
     pub(crate) peer: SocketAddr,
     key: usize,
     /// Whether the task keeps its own time. Until then it has no timer, and pays for none.
@@ -36,46 +60,42 @@ pub(crate) struct Connection {
     inner: Mutex<Inner>,
 }
 
-pub(super) struct Inner {
-    pub(super) life: Life,
-    /// Taken when the connection closes, which a handler may outlive.
-    pub(super) stream: Option<TcpStream>,
-    pub(super) task: Waker,
+struct Inner {
+    life: Life,
+    transport: Transport,
+    task: Waker,
     /// hyper has the socket, or has passed it on in an upgrade.
-    pub(super) lent: bool,
-    pub(super) upgraded: bool,
-    pub(super) peer_closed: bool,
-    pub(super) had_body: bool,
-    pub(super) unsafe_request: UnsafeRequest,
+    lent: bool,
+    upgraded: bool,
+    peer_closed: bool,
+    had_body: bool,
+    unsafe_request: UnsafeRequest,
     /// A read has found nothing since the sweep last cleared this.
-    pub(super) wants_input: bool,
-    pub(super) written: u64,
-    pub(super) progress: Progress,
+    wants_input: bool,
+    progress: Progress,
     /// How long a drain waits for what has been written to leave, if not up to the cut.
-    pub(super) tail_limit: Option<Instant>,
+    tail_limit: Option<Instant>,
     /// HTTP/1 only ever needs the first.
-    pub(super) slots: Vec<Slot>,
+    slots: Vec<Slot>,
 }
 
 /// How far an HTTP/1 request with an unsafe method (POST, PUT, …) has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum UnsafeRequest {
+enum UnsafeRequest {
     None,
     Running,
     Answered,
 }
 
-impl Inner {
-    pub(super) fn look(&self, tail: bool) -> Look {
-        kernel::look(self.stream.as_ref(), tail)
-    }
-}
-
 impl Connection {
-    pub(super) fn register(server: &Arc<Server>, stream: TcpStream, peer: SocketAddr) -> Arc<Self> {
+    pub(crate) fn register(
+        server: &Arc<ServerState>,
+        stream: TcpStream,
+        peer: SocketAddr,
+    ) -> Arc<Self> {
         let inner = Inner {
             life: Life::new(Instant::now()),
-            stream: Some(stream),
+            transport: Transport::new(stream),
             task: Waker::noop().clone(),
             lent: false,
             upgraded: false,
@@ -83,7 +103,6 @@ impl Connection {
             had_body: false,
             unsafe_request: UnsafeRequest::None,
             wants_input: false,
-            written: 0,
             progress: Progress::default(),
             tail_limit: None,
             slots: Vec::with_capacity(1),
@@ -93,46 +112,46 @@ impl Connection {
             peer,
             key,
             // Read under the registry's lock: either the drain sees this connection, or it the drain.
-            alerted: AtomicBool::new(server.drain.get().is_some()),
+            alerted: AtomicBool::new(server.drain().is_some()),
             inner: Mutex::new(inner),
         })
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, Inner> {
+    fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock()
     }
 
-    pub(super) fn alert(&self) {
+    fn alert(&self) {
         self.alerted.store(true, Ordering::Release);
         self.lock().task.wake_by_ref();
     }
 
     #[inline]
-    pub(super) fn is_alerted(&self) -> bool {
+    fn is_alerted(&self) -> bool {
         self.alerted.load(Ordering::Acquire)
     }
 
     /// Tells the peer at once, even if a handler is blocking the connection's task.
-    pub(super) fn sever(&self) {
-        if let Some(stream) = &self.lock().stream {
-            let _already_closed = SockRef::from(stream).shutdown(Shutdown::Both);
-        }
+    fn sever(&self) {
+        self.lock().transport.sever();
         self.alert();
     }
 
     /// Drops a peer that has stalled. The reset frees what the kernel holds for it, and shows the
     /// peer that its reply is not whole.
-    pub(super) fn reset(&self, reason: &str) {
+    fn reset(&self, reason: &str) {
         let mut inner = self.lock();
         inner.progress.is_over = true;
-        if let Some(stream) = &inner.stream {
-            let _already_closed = SockRef::from(stream).set_linger(Some(Duration::ZERO));
-        }
+        inner.transport.reset_on_close();
         let request = inner.slots.first().map(Slot::name);
         drop(inner);
         tracing::info!(target: "igo", peer = %self.peer, request, "dropped a client: {reason}");
         self.sever();
+    }
+
+    pub(crate) fn speaks_http2(&self) {
+        self.lock().life.speaks_http2();
     }
 
     pub(crate) fn refuses_streams(&self) -> bool {
@@ -144,20 +163,22 @@ impl Connection {
         self.lock().tail_limit = Some(limit);
     }
 
-    pub(super) fn in_flight(&self) -> Vec<InFlight> {
+    fn in_flight(&self) -> Vec<InFlight> {
         let inner = self.lock();
-        let is_open = inner.stream.is_some() && !inner.peer_closed;
+        let is_open = inner.transport.is_open() && !inner.peer_closed;
         let note = if is_open { "" } else { " (connection closed)" };
         let open = inner.slots.iter().filter(|slot| slot.is_open());
         let mut items: Vec<_> = open.map(|slot| slot.in_flight(note)).collect();
         if items.is_empty() {
             let last = |note| inner.slots.first().map(|slot| slot.in_flight(note));
-            items.extend(match (inner.life.state, self.server.drain.get()) {
+            items.extend(match (inner.life.state(), self.server.drain()) {
                 _ if inner.upgraded => last(" (upgraded)"),
-                (State::Sending | State::Tail, _) if inner.stream.is_some() => {
+                (State::Sending | State::Tail, _) if inner.transport.is_open() => {
                     last(" (sending the reply)")
                 }
-                (_, Some(drain)) if inner.life.is_resting() && inner.look(false).unread > 0 => {
+                (_, Some(drain))
+                    if inner.life.is_resting() && inner.transport.look(false).unread > 0 =>
+                {
                     Some(InFlight::new("a request that has not been read", drain.began.elapsed()))
                 }
                 _ => None,

@@ -1,19 +1,33 @@
 //! The one stream of events, and its copy in the log.
 
-use std::{sync::OnceLock, time::Duration};
+mod event;
+mod lines;
+mod report;
+mod writer;
+
+use std::{
+    sync::OnceLock,
+    time::{self, Duration},
+};
 
 use tokio::{sync::watch, time::Instant};
 
-use super::Policy;
-use crate::{Cause, Event, InFlight, Phase, Report, process::log};
+pub(crate) use self::lines::{LAST_LINE, Style};
+use self::writer::Writer;
+pub use self::{
+    event::{Cause, Event, Phase},
+    report::Report,
+};
+use crate::policy::Policy;
 
 type Entries = Vec<(Duration, Event)>;
 
 /// Takes events from `Began` to `Complete`, and drops any before or after.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Journal {
     began: OnceLock<(Instant, String)>,
     entries: watch::Sender<Entries>,
+    writer: Writer,
 }
 
 /// A reader of a shutdown's events, from [`Handle::events`](crate::Handle::events).
@@ -37,27 +51,53 @@ impl Events {
 }
 
 impl Journal {
+    /// A journal whose events are logged by the thread that emits them.
+    pub(crate) fn new(style: Style) -> Self {
+        Self { began: OnceLock::new(), entries: Default::default(), writer: Writer::new(style) }
+    }
+
+    /// Gives a job for a thread, which from now on does all the logging of events. A subscriber
+    /// that blocks then holds up only that thread.
+    pub(crate) fn delegate_logging(&mut self) -> impl FnOnce() + Send + use<> {
+        self.writer.delegate()
+    }
+
     pub(crate) fn subscribe(&self) -> Events {
         Events { entries: self.entries.subscribe(), read: 0 }
     }
 
+    /// Records the first event. The caller logs it with [`write_to_log`](Self::write_to_log).
     pub(crate) fn begin(&self, cause: Cause) {
         let shutdown_id = format!("{:016x}", fastrand::u64(..));
         self.began.get_or_init(|| (Instant::now(), shutdown_id.clone()));
-        self.emit(Event::Began { cause, shutdown_id });
+        self.record(Event::Began { cause, shutdown_id });
     }
 
     pub(crate) fn emit(&self, event: Event) {
+        self.record(event);
+        self.write_to_log();
+    }
+
+    fn record(&self, event: Event) {
         let Some((began, id)) = self.began.get() else { return };
-        let taken = self.entries.send_if_modified(|entries| {
+        self.entries.send_if_modified(|entries| {
             let open = entries.is_empty() == matches!(event, Event::Began { .. });
             let taken = open && !is_complete(entries);
-            entries.extend(taken.then(|| (began.elapsed(), event.clone())));
+            if taken {
+                self.writer.push(id.clone(), event.clone());
+                entries.push((began.elapsed(), event));
+            }
             taken
         });
-        if taken {
-            write(id, &event);
-        }
+    }
+
+    pub(crate) fn write_to_log(&self) {
+        self.writer.write();
+    }
+
+    /// Waits until every event has reached the subscriber, but not past `by`.
+    pub(crate) fn flush(&self, by: time::Instant) {
+        self.writer.flush(by);
     }
 
     /// The phase that the sequence is in.
@@ -86,51 +126,4 @@ impl Journal {
 
 fn is_complete(entries: &Entries) -> bool {
     matches!(entries.last(), Some((_, Event::Complete { .. })))
-}
-
-fn write(shutdown_id: &str, event: &Event) {
-    let phase = event.phase();
-    // A text line says all of this in its message already.
-    let structured = !log::is_text();
-    let phase_field = structured.then_some(tracing::field::display(phase));
-    macro_rules! line {
-        ($level:ident, $name:expr, $message:expr $(, $field:ident = $value:expr)*) => {
-            tracing::event!(
-                name: $name, target: "igo", tracing::Level::$level,
-                { phase = phase_field, $($field = $value,)* shutdown_id = %shutdown_id },
-                "[shutdown:{phase}] {}", $message
-            )
-        };
-    }
-    match event {
-        Event::Complete { exit_code, duration } => {
-            let ms = duration.as_millis() as u64;
-            match exit_code {
-                0 => line!(INFO, log::LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
-                _ => line!(ERROR, log::LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
-            }
-        }
-        Event::Waiting { blockers, .. } | Event::TimedOut { blockers, .. } => {
-            let total = structured.then_some(blockers.total);
-            match phase {
-                Phase::TimeoutReached => line!(ERROR, "shutdown", event, total = total),
-                _ => line!(WARN, "shutdown", event, total = total),
-            }
-            for item @ InFlight { owner, what, age, location } in &blockers.oldest {
-                line!(
-                    WARN,
-                    "shutdown",
-                    format_args!("- {item}"),
-                    owner = structured.then_some(owner),
-                    blocker = structured.then_some(what),
-                    age_ms = structured.then_some(age.as_millis() as u64),
-                    location = location.as_ref().filter(|_| structured)
-                );
-            }
-        }
-        _ if matches!(phase, Phase::Error | Phase::TimeoutReached) => {
-            line!(ERROR, "shutdown", event)
-        }
-        _ => line!(INFO, "shutdown", event),
-    }
 }

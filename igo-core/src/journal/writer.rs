@@ -1,0 +1,94 @@
+//! Passing events to the `tracing` subscriber, which may be somebody else's and may block or panic.
+
+use std::{
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::lines::{self, Style};
+use crate::Event;
+
+/// How long a step waits for its event to be logged, so that its own lines come after that one.
+const KEEP_ORDER: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub(super) struct Writer {
+    shared: Arc<Shared>,
+    has_thread: bool,
+}
+
+#[derive(Debug)]
+struct Shared {
+    style: Style,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// Each event with its shutdown's id.
+    events: VecDeque<(String, Event)>,
+    is_writing: bool,
+    /// The subscriber has kept somebody waiting in vain, so nobody else waits for it.
+    is_slow: bool,
+}
+
+impl Writer {
+    pub(super) fn new(style: Style) -> Self {
+        let shared = Shared { style, queue: Mutex::default(), changed: Condvar::new() };
+        Self { shared: Arc::new(shared), has_thread: false }
+    }
+
+    pub(super) fn delegate(&mut self) -> impl FnOnce() + Send + use<> {
+        self.has_thread = true;
+        let shared = self.shared.clone();
+        move || {
+            let mut queue = shared.queue.lock();
+            loop {
+                shared.changed.wait_while(&mut queue, |queue| queue.events.is_empty());
+                shared.write_all(&mut queue);
+            }
+        }
+    }
+
+    pub(super) fn push(&self, shutdown_id: String, event: Event) {
+        self.shared.queue.lock().events.push_back((shutdown_id, event));
+    }
+
+    pub(super) fn write(&self) {
+        let Shared { queue, changed, .. } = &*self.shared;
+        let mut queue = queue.lock();
+        if self.has_thread {
+            changed.notify_all();
+            if !queue.is_slow {
+                queue.is_slow = changed.wait_while_for(&mut queue, is_busy, KEEP_ORDER).timed_out();
+            }
+        } else if !queue.is_writing {
+            self.shared.write_all(&mut queue);
+        }
+    }
+
+    pub(super) fn flush(&self, by: Instant) {
+        self.shared.changed.wait_while_until(&mut self.shared.queue.lock(), is_busy, by);
+    }
+}
+
+impl Shared {
+    fn write_all(&self, queue: &mut MutexGuard<'_, Queue>) {
+        queue.is_writing = true;
+        while let Some((id, event)) = queue.events.pop_front() {
+            let write = AssertUnwindSafe(|| lines::write(&id, &event, self.style));
+            let _reported_by_the_panic_hook = MutexGuard::unlocked(queue, || catch_unwind(write));
+        }
+        queue.is_writing = false;
+        self.changed.notify_all();
+    }
+}
+
+fn is_busy(queue: &mut Queue) -> bool {
+    queue.is_writing || !queue.events.is_empty()
+}

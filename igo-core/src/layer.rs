@@ -1,0 +1,15 @@
+//! The order in which plugins close.
+
+/// The order of closing: what uses a resource closes before the resource.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Layer {
+    /// Servers, clients and whatever else uses the layers below.
+    Service,
+    /// Databases.
+    Database,
+    /// Caches.
+    Cache,
+    /// Whatever observes the others.
+    Telemetry,
+}

@@ -1,0 +1,13 @@
+//! Giving up on a future.
+
+/// Runs `future`, but never polls it again once `stop` has resolved.
+pub(crate) async fn unless<T>(
+    stop: impl Future<Output = ()>,
+    future: impl Future<Output = T>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = stop => None,
+        output = future => Some(output),
+    }
+}

@@ -1,0 +1,83 @@
+//! What all the connections of one server share.
+
+use std::sync::{Arc, OnceLock};
+
+use igo_core::{Handle, InFlight};
+use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Connection,
+    life::{Drain, LINGER, Timing},
+    registry::Registry,
+};
+use crate::settings::Settings;
+
+pub(crate) struct ServerState {
+    pub(crate) app: Handle,
+    pub(crate) settings: Settings,
+    pub(crate) connections: Registry<Connection>,
+    /// One permit for each handler that runs on without its client.
+    pub(crate) detached: Arc<Semaphore>,
+    pub(crate) draining: CancellationToken,
+    pub(crate) cut: CancellationToken,
+    drain: OnceLock<Drain>,
+    requests_cut: OnceLock<usize>,
+}
+
+impl ServerState {
+    pub(crate) fn new(app: Handle, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            app,
+            connections: Registry::default(),
+            detached: Arc::new(Semaphore::new(settings.max_detached.min(Semaphore::MAX_PERMITS))),
+            settings,
+            draining: CancellationToken::new(),
+            cut: CancellationToken::new(),
+            drain: OnceLock::new(),
+            requests_cut: OnceLock::new(),
+        })
+    }
+
+    /// Begins the drain, unless one has begun.
+    pub(crate) fn begin_drain(&self, drain: Drain) {
+        self.drain.get_or_init(|| drain);
+        self.draining.cancel();
+        self.connections.all().iter().for_each(|connection| connection.alert());
+    }
+
+    pub(super) fn drain(&self) -> Option<&Drain> {
+        self.drain.get()
+    }
+
+    /// Closes every connection at once, and tells how many there were. A second call finds none.
+    pub(crate) fn cut(&self) -> usize {
+        if self.requests_cut.set(self.in_flight().len()).is_err() {
+            return 0;
+        }
+        self.cut.cancel();
+        self.draining.cancel();
+        let connections = self.connections.all();
+        connections.iter().for_each(|connection| connection.sever());
+        connections.len()
+    }
+
+    pub(crate) fn requests_cut(&self) -> usize {
+        self.requests_cut.get().copied().unwrap_or(0)
+    }
+
+    pub(crate) fn in_flight(&self) -> Vec<InFlight> {
+        self.connections.all().iter().flat_map(|connection| connection.in_flight()).collect()
+    }
+
+    /// Until when to wait for a peer from now on: [`LINGER`], but never up to the cut.
+    pub(crate) fn wait_limit(&self) -> Instant {
+        let until = Instant::now() + LINGER;
+        self.drain().map_or(until, |drain| drain.bound(until))
+    }
+
+    pub(super) fn timing(&self, drain: Option<Drain>) -> Timing {
+        let Settings { idle_grace, head_timeout, idle_timeout, .. } = self.settings;
+        Timing { idle_grace, head_timeout, idle_timeout, drain }
+    }
+}
