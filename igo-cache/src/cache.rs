@@ -18,6 +18,7 @@ use crate::{
     plugin::CachePlugin,
     settings::Settings,
     shared::Shared,
+    span,
 };
 
 /// How long the start waits for a server that it does not require.
@@ -182,7 +183,8 @@ impl Cache {
     ) -> impl Future<Output = Result<T, Error>> + Send + use<'_, T> {
         let caller = Location::caller();
         async move {
-            let answer = self.0.run(&command, caller).await?;
+            let span = span::begin(&self.0, &command);
+            let answer = self.0.run(&command, caller).await.inspect_err(|_| span::fail(&span))?;
             T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
         }
     }

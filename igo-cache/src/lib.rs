@@ -22,6 +22,7 @@ mod manager;
 mod plugin;
 mod settings;
 mod shared;
+mod span;
 mod url;
 
 pub use igo_core::pool::{Delivery, Subscription};

@@ -22,6 +22,7 @@ pub(crate) static DECLARED: LazyLock<Vec<Setting>> = LazyLock::new(|| {
     let files = [
         include_str!("../bundle/igo/igo-core/src/settings.toml"),
         include_str!("../bundle/igo/igo-http/src/settings.toml"),
+        include_str!("../bundle/igo/igo-telemetry/src/settings.toml"),
         include_str!("../bundle/igo/igo-db/src/settings.toml"),
         include_str!("../bundle/igo/igo-cache/src/settings.toml"),
     ];

@@ -19,7 +19,8 @@ use walkdir::WalkDir;
 
 use crate::{layout::VENDOR_FOLDER as FOLDER, project::Project, say, text_file::TextFile};
 
-pub(crate) const CRATES: [&str; 4] = ["igo-core", "igo-http", "igo-db", "igo-cache"];
+pub(crate) const CRATES: [&str; 5] =
+    ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache"];
 /// What was written, in the format of `sha256sum`. Every later release reads it.
 const CHECKSUMS: &str = "SHA256SUMS";
 
@@ -28,7 +29,7 @@ static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/igo");
 /// Checksums by relative path.
 type Sums = BTreeMap<String, String>;
 
-/// Writes the four crates, under a workspace root of their own.
+/// Writes the libraries, under a workspace root of their own.
 pub(crate) fn write(folder: &Path) -> Result<()> {
     let mut folders = vec![&SOURCE];
     while let Some(next) = folders.pop() {

@@ -1,6 +1,6 @@
 //! The app while it is being assembled.
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
@@ -24,11 +24,12 @@ pub struct App {
     /// Workers and periodic jobs, which wait for the end of start-up.
     pub(crate) launches: Vec<Box<dyn FnOnce() + Send + Sync>>,
     pub(crate) mistakes: Vec<String>,
+    shared: Vec<Box<dyn Any + Send + Sync>>,
 }
 
 impl App {
     pub(crate) fn new(life: Arc<Lifecycle>, config: Config) -> Self {
-        Self { life, config, launches: Vec::new(), mistakes: Vec::new() }
+        Self { life, config, launches: Vec::new(), mistakes: Vec::new(), shared: Vec::new() }
     }
 
     /// Adds a plugin. From here on it will be closed, however start-up ends.
@@ -39,6 +40,19 @@ impl App {
     /// Whether a plugin of this name has been added.
     pub fn has_plugin(&self, name: &str) -> bool {
         self.life.plugins().has(name)
+    }
+
+    /// The app's one `T`, which the first call makes. This is for igo's crates, and may change in
+    /// any release.
+    #[doc(hidden)]
+    pub fn shared<T>(&mut self, make: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>
+    where
+        T: Clone + Send + Sync + 'static,
+    {
+        if let Some(made) = self.shared.iter().find_map(|it| it.downcast_ref::<T>()) {
+            return Ok(made.clone());
+        }
+        make(self).inspect(|made| self.shared.push(Box::new(made.clone())))
     }
 
     /// Sets the one hook that runs after the drain, while databases and caches still work.

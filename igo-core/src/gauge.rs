@@ -4,7 +4,7 @@
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Gauge {
-    /// In snake case, such as `pool_connections`.
+    /// In snake case, such as `pool_connections`. A name that ends in `_total` is a counter's.
     pub name: &'static str,
     /// One line that says what is measured.
     pub help: &'static str,

@@ -48,6 +48,7 @@ mod work;
 
 pub use anyhow;
 pub use async_trait::async_trait;
+pub use tracing_subscriber;
 
 pub use crate::{
     app::App,

@@ -78,6 +78,10 @@ impl Connection {
         })
     }
 
+    pub(crate) fn pool_label(&self) -> &str {
+        self.pooled.as_ref().expect("present until the drop").pool().label()
+    }
+
     /// Closes the connection, and cancels what still runs on it.
     pub(crate) fn discard(mut self) {
         if let Some(pooled) = self.pooled.take() {

@@ -12,6 +12,7 @@ use crate::{
     manager::Manager,
     session::Outcome,
     settings::Settings,
+    span,
 };
 
 /// A pool of connections to one PostgreSQL database: the plugin `db_<name>`. Cheap to clone.
@@ -105,6 +106,15 @@ impl Db {
         params: Params<'_>,
     ) -> impl Future<Output = Result<T, Error>> + Send {
         let (connection, caller) = (self.connection(), Location::caller());
-        async move { connection.await?.run_alone(sql, params, caller).await }
+        async move {
+            // It is never entered, since nothing below belongs in a trace. It ends at its drop.
+            let span = span::begin(self.label(), sql);
+            let outcome = match connection.await {
+                Ok(connection) => connection.run_alone(sql, params, caller).await,
+                Err(error) => Err(error),
+            };
+            span::end(&span, &outcome);
+            outcome
+        }
     }
 }

@@ -26,6 +26,8 @@ mod manager;
 mod migrate;
 mod session;
 mod settings;
+mod span;
+mod sql;
 #[cfg(feature = "sqlx")]
 mod sqlx_pool;
 mod transaction;

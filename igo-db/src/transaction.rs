@@ -9,6 +9,7 @@ use crate::{
     Connection, Error, Params,
     error::{Caller, at_most_one, exactly_one},
     session::{Outcome, Session, may_change_session},
+    span,
 };
 
 /// An open transaction, from [`Db::transaction`](crate::Db::transaction). Dropping it rolls back.
@@ -107,7 +108,7 @@ impl Transaction {
         caller: Caller,
     ) -> Result<T, Error> {
         self.changed_session |= may_change_session(sql);
-        self.run(caller, async |session| session.run_in_transaction(sql, params).await).await
+        self.run(sql, caller, async |session| session.run_in_transaction(sql, params).await).await
     }
 
     async fn end(mut self, sql: &str, caller: Caller) -> Result<(), Error> {
@@ -119,16 +120,23 @@ impl Transaction {
     }
 
     async fn command(&mut self, sql: &str, caller: Caller) -> Result<(), Error> {
-        self.run(caller, async |session| session.client.batch_execute(sql).await).await
+        let verb = sql.rsplit(' ').next().unwrap_or(sql);
+        self.run(verb, caller, async |session| session.client.batch_execute(sql).await).await
     }
 
     async fn run<T>(
         &mut self,
+        shown: &str,
         caller: Caller,
         work: impl AsyncFnOnce(&mut Session) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Error> {
         let outcome = match &mut self.state {
-            State::Open(connection) => connection.run(caller, !self.changed_session, work).await,
+            State::Open(connection) => {
+                let span = span::begin(connection.pool_label(), shown);
+                let outcome = connection.run(caller, !self.changed_session, work).await;
+                span::end(&span, &outcome);
+                outcome
+            }
             State::TimedOut { pool, limit, caller } => {
                 return Err(Error::TimedOut { pool: pool.clone(), limit: *limit, caller });
             }

@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod admin;
 mod connection;
 mod exchange;
 mod extract;
@@ -32,11 +33,11 @@ mod websocket;
 pub use axum;
 pub use hyper;
 #[cfg(feature = "metrics")]
-pub use metrics;
+pub use igo_telemetry::metrics;
 pub use tower;
 
 pub use crate::{
-    exchange::{HttpService, OnDrain},
+    exchange::{HttpService, OnDrain, RecordRoute, RequestId},
     extract::{Draining, Peer},
     guard::{DrainGuard, Guarded},
     observe::observe,

@@ -1,11 +1,10 @@
 //! The server as a plugin.
 
-use std::{any::Any, fmt, mem};
+use std::{fmt, mem};
 
-use axum::Router;
 use igo_core::{App, Context, Gauge, InFlight, Phase, Plugin, Result, async_trait};
 
-use crate::{HttpService, observe, server::Server, settings::Settings};
+use crate::{HttpService, exchange::Observer, observe, server::Server, settings::Settings};
 
 /// The app's HTTP server: the plugin `http`.
 pub struct Http(Server);
@@ -16,14 +15,11 @@ impl Http {
     ///
     /// The port is opened after assembly, and not at all in a script.
     /// [`Handle::local_addr("http")`](igo_core::Handle::local_addr) then has the address.
-    pub fn serve(app: &mut App, mut service: impl HttpService) -> Result {
-        // A router that was never given its state would build each route anew for every request.
-        if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
-            *router = mem::take(router).with_state(());
-        }
+    pub fn serve(app: &mut App, service: impl HttpService) -> Result {
         observe(app)?;
         let settings = Settings::read(app.config())?;
-        app.add(Self(Server::new(app.handle(), settings, service)));
+        let observer = Observer::of(app, &settings, None)?;
+        app.add(Self(Server::new(app.handle(), settings, service, Some(observer))));
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub(crate) idle_grace: Duration,
     pub(crate) syn_filter: bool,
     pub(crate) access_log: bool,
+    pub(crate) request_id: bool,
 
     pub(crate) max_connections: usize,
     pub(crate) max_head_bytes: u32,
@@ -48,6 +49,7 @@ impl Default for Settings {
             idle_grace: Duration::from_millis(500),
             syn_filter: true,
             access_log: false,
+            request_id: false,
             max_connections: 100_000,
             max_head_bytes: 64 << 10,
             max_detached: 1024,

@@ -14,6 +14,25 @@ pub(crate) fn measure() {
     compare(&["igo-plain", "hyper"]);
 }
 
+/// What each kind of telemetry adds to a request.
+pub(crate) fn telemetry() {
+    let collector = Server::start("axum");
+    let endpoint = format!("http://{}", collector.address);
+    heading(&["igo", "axum-prometheus"]);
+    let metrics = [("IGO_METRICS__REQUESTS", "true")];
+    let measured = ["igo", "axum-prometheus"].map(|name| instructions_with(name, &metrics));
+    row("Instructions per request, with request metrics", 0, &measured);
+    heading(&["igo", "axum"]);
+    let plain = instructions("axum");
+    for (what, variable) in [
+        ("a request id", ("IGO_HTTP__REQUEST_ID", "true")),
+        ("every request traced", ("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)),
+    ] {
+        let measured = [instructions_with("igo", &[variable]), plain];
+        row(&format!("Instructions per request, igo with {what}"), 0, &measured);
+    }
+}
+
 fn compare<const N: usize>(names: &[&str; N]) {
     heading(names);
     row("Instructions per keep-alive request", 0, &names.map(instructions));
@@ -25,11 +44,16 @@ fn compare<const N: usize>(names: &[&str; N]) {
     row("99th percentile of latency, ms", 2, &p99);
 }
 
-/// The difference between a long run and a short one leaves out the start and the stop.
 fn instructions(name: &str) -> f64 {
+    instructions_with(name, &[])
+}
+
+/// The difference between a long run and a short one leaves out the start and the stop.
+fn instructions_with(name: &str, variables: &[(&str, &str)]) -> f64 {
     let total = |batches: usize| {
         let mut valgrind = Command::new("valgrind");
         valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null", PROGRAM, name]);
+        valgrind.envs(variables.iter().copied());
         let mut server = Server::start_as(valgrind.env("TOKIO_WORKER_THREADS", "1"));
         let mut wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address)).collect();
         for _ in 0..batches {

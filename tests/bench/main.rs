@@ -10,8 +10,9 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 4] = [
+const PARTS: [(&str, fn()); 5] = [
     ("cost", cost::measure),
+    ("telemetry", cost::telemetry),
     ("idle", stopping::idle),
     ("losses", stopping::losses),
     ("pools", pools::measure),

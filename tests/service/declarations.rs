@@ -9,6 +9,7 @@ fn all() -> Vec<Setting> {
     let files = [
         include_str!("../../igo-core/src/settings.toml"),
         include_str!("../../igo-http/src/settings.toml"),
+        include_str!("../../igo-telemetry/src/settings.toml"),
         include_str!("../../igo-db/src/settings.toml"),
         include_str!("../../igo-cache/src/settings.toml"),
     ];

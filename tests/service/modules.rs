@@ -8,7 +8,8 @@ use std::{
 
 use syn::{Item, UseTree};
 
-const CRATES: [&str; 5] = ["igo-core", "igo-http", "igo-db", "igo-cache", "igo-cli"];
+const CRATES: [&str; 6] =
+    ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-cli"];
 
 /// A module's path within its crate, or an item's.
 type Name = Vec<String>;
@@ -121,7 +122,14 @@ fn modules_with(words: &[&str]) -> Vec<String> {
 
 #[test]
 fn only_process_modules_touch_the_process() {
-    let words = ["set_global_", "install_recorder", "install_default", "set_hook", "signal_hook"];
+    let words = [
+        "set_global_",
+        "global::set_",
+        ".install_recorder",
+        "install_default",
+        "set_hook",
+        "signal_hook",
+    ];
     let mut found = modules_with(&words);
     found.retain(|module| !module.contains("::process"));
     assert_eq!(found, ["igo-core::crypto"]);

@@ -99,7 +99,13 @@ impl New {
     /// Points the dependencies at `--git` or `--path`.
     fn redirect(&self, project: &mut Project) -> Result<()> {
         for package in vendor::CRATES {
-            let dependency = project.manifest["dependencies"][package].as_inline_table_mut();
+            let Some(dependency) = project.manifest["dependencies"]
+                .as_table_like_mut()
+                .and_then(|all| all.get_mut(package))
+            else {
+                continue;
+            };
+            let dependency = dependency.as_inline_table_mut();
             let dependency = dependency.context("the template's dependencies have changed")?;
             dependency.remove("path");
             for (key, text) in [("git", &self.git), ("rev", &self.rev)] {

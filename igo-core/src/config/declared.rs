@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fmt::Debug};
 
 use anyhow::{Context, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{Config, Span, non_empty};
 use crate::Result;
@@ -42,6 +42,34 @@ enum Kind {
     Route,
     OneOf(Vec<String>),
     LogFilter,
+    Bounds,
+}
+
+/// The upper bounds of a histogram's buckets: a list, or in a variable numbers between commas.
+#[derive(Debug, Default)]
+pub struct Bounds(pub Vec<f64>);
+
+impl<'de> Deserialize<'de> for Bounds {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Written {
+            List(Vec<f64>),
+            Text(String),
+        }
+        let bounds = match Written::deserialize(deserializer) {
+            Ok(Written::List(list)) => Some(list),
+            Ok(Written::Text(text)) => {
+                text.trim_matches(['[', ']']).split(',').map(|it| it.trim().parse().ok()).collect()
+            }
+            Err(_) => None,
+        };
+        let is_sound = |it: &Vec<f64>| {
+            !it.is_empty() && it.iter().all(|it| it.is_finite()) && it.is_sorted_by(|a, b| a < b)
+        };
+        let expected = "expected numbers in rising order, such as [0.25, 2.5, 25]";
+        bounds.filter(is_sound).map(Self).ok_or_else(|| D::Error::custom(expected))
+    }
 }
 
 /// Reads the text of a crate's `settings.toml`.
@@ -104,6 +132,7 @@ impl Setting {
                 let expected = format!("expected one of {}", choices.join(", "));
                 config.require(key, choices.contains(&text()?), &expected)
             }
+            Kind::Bounds => config.section::<Bounds>(key).map(drop),
             Kind::LogFilter => super::log_filter(config, &text()?).map(drop),
         }
     }

@@ -79,10 +79,13 @@ impl<M: ManageConnection> Plugin for Pool<M> {
     fn gauges(&self) -> Vec<Gauge> {
         let stock = self.0.stock.lock();
         let (idle, lent) = (stock.idle() as f64, stock.lent() as f64);
+        let [waits, waited] = self.0.waits.gauges();
         vec![
             Gauge::new("pool_connections", "Open connections.", idle + lent),
             Gauge::new("pool_in_use", "Borrowed connections.", lent),
             Gauge::new("pool_max_size", "The most connections.", self.0.options.max_size.into()),
+            waits,
+            waited,
         ]
     }
 }

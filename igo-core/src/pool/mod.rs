@@ -38,6 +38,7 @@ mod sockets;
 mod stock;
 mod subscription;
 mod upkeep;
+mod waits;
 
 use std::{
     fmt,
@@ -49,6 +50,7 @@ use std::{
 use anyhow::anyhow;
 pub use bb8;
 use bb8::ManageConnection;
+use futures_util::future::poll_immediate;
 pub use options::Options;
 use parking_lot::Mutex;
 pub use pooled::Pooled;
@@ -60,7 +62,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use self::stock::Stock;
+use self::{stock::Stock, waits::Waits};
 use crate::{App, Handle, Result};
 
 /// Why no connection could be borrowed. `pool` reads like `Db 'main'`.
@@ -92,6 +94,7 @@ struct Shared<M: ManageConnection> {
     changed: Notify,
     /// Wakes subscriptions when the pool leaves its server.
     retired: Notify,
+    waits: Waits,
 }
 
 impl<M: ManageConnection> Pool<M> {
@@ -137,6 +140,7 @@ impl<M: ManageConnection> Pool<M> {
             stock: Mutex::default(),
             changed: Notify::new(),
             retired: Notify::new(),
+            waits: Waits::default(),
         }));
         pool.start_reaper();
         Ok(pool)
@@ -147,7 +151,16 @@ impl<M: ManageConnection> Pool<M> {
     pub fn get(&self) -> impl Future<Output = Result<Pooled<M>, Error>> + Send + use<'_, M> {
         let caller = Location::caller();
         async move {
-            match timeout(self.0.options.acquire_timeout, self.borrow(caller)).await {
+            let mut borrow = pin!(self.borrow(caller));
+            // A borrower who need not wait pays for no timer.
+            let borrowed = match poll_immediate(&mut borrow).await {
+                Some(borrowed) => Ok(borrowed),
+                None => {
+                    let _wait = self.0.waits.begin();
+                    timeout(self.0.options.acquire_timeout, borrow).await
+                }
+            };
+            match borrowed {
                 Ok(Some(connection)) => Ok(connection),
                 _ if self.is_closed() => Err(self.closed(caller)),
                 _ => Err(self.unavailable()),

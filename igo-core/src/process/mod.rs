@@ -15,7 +15,6 @@
 mod exit;
 mod inherit;
 mod log;
-mod log_queue;
 mod manager;
 mod pid_1;
 mod pm2;

@@ -2,6 +2,7 @@
 
 mod periodic;
 mod queue;
+mod span;
 mod tracker;
 mod worker;
 

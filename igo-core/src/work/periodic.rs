@@ -3,7 +3,9 @@
 use std::{panic::Location, time::Duration};
 
 use tokio::time::{MissedTickBehavior, interval};
+use tracing::Span;
 
+use super::span::{run_logged, span};
 use crate::{App, Result, Stage, unless::unless};
 
 impl App {
@@ -30,9 +32,9 @@ impl App {
                 && let Ok(_ticket) = life.begin_work(name.as_str(), "tick", location)
             {
                 let (tick, state) = (tick.clone(), state.clone());
-                if let Some(fault) = life.run_until_cut(async move { tick(state).await }).await {
-                    tracing::error!(target: "igo", "a tick of '{name}' failed: {fault}");
-                }
+                let tick = life.run_until_cut(async move { tick(state).await });
+                run_logged(span(&name, &Span::none()), tick, || format!("a tick of '{name}'"))
+                    .await;
             }
         };
         self.when_ready(move || drop(runtime.spawn(ticking)));

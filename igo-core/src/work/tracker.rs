@@ -3,8 +3,9 @@
 use std::{borrow::Cow, panic::Location, sync::Arc};
 
 use tokio::sync::watch;
-use tracing::Instrument;
+use tracing::Span;
 
+use super::span::{run_logged, span};
 use crate::{App, Handle, Result, Stage, ledger::Ticket};
 
 /// Counts named work in flight, so that the drain waits for it. Made by
@@ -78,13 +79,12 @@ impl Tracker {
         let what = what.into();
         let work = self.track(what.clone())?;
         let (tracker, life) = (self.name.clone(), self.app.0.clone());
-        let job = async move {
+        let span = span(&tracker, &Span::current());
+        self.app.0.runtime().spawn(async move {
             let _work = work;
-            if let Some(fault) = life.run_until_cut(job).await {
-                tracing::error!(target: "igo", "job '{what}' of '{tracker}' failed: {fault}");
-            }
-        };
-        self.app.0.runtime().spawn(job.in_current_span());
+            let describe = || format!("job '{what}' of '{tracker}'");
+            run_logged(span, life.run_until_cut(job), describe).await;
+        });
         Ok(())
     }
 

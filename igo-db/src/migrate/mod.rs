@@ -4,7 +4,6 @@ mod command;
 mod folder;
 mod history;
 mod script;
-mod sql;
 
 use std::{path::Path, time::Duration};
 

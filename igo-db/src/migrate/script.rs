@@ -10,12 +10,9 @@ use igo_core::{
 };
 use tokio_postgres::{Client, Error, error::ErrorPosition};
 
-use super::{
-    folder::File,
-    history::History,
-    sql::{self, Statement},
-};
+use super::{folder::File, history::History};
 use crate::error::explain;
+use crate::sql::{self, Statement};
 
 const MARKER: &str = "-- no-transaction";
 /// Undoes what a file may have set, except that the lock on the migrations stays.

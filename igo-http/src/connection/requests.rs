@@ -105,11 +105,6 @@ impl Exchange {
         self.with_slot(|slot| slot.name())
     }
 
-    /// When the last byte of the request's head arrived.
-    pub(crate) fn began(&self) -> Instant {
-        self.with_slot(|slot| slot.since)
-    }
-
     /// Keeps the request in flight while a chunk of its reply waits for HTTP/2 flow control.
     pub(crate) fn queue_chunk(&self) -> Queued {
         self.with_slot(|slot| (slot.holds, slot.queued) = (slot.holds + 1, slot.queued + 1));

@@ -8,6 +8,7 @@ use std::{
 use axum::BoxError;
 use futures_util::future::BoxFuture;
 use tokio::runtime;
+use tracing::Instrument;
 
 use crate::connection::{CURRENT, Exchange};
 
@@ -53,9 +54,13 @@ impl<T> Drop for Detachable<T> {
             let name = exchange.name();
             return tracing::warn!(target: "igo", "dropped {name} with its client: http.max_detached are running");
         };
-        runtime.spawn(CURRENT.scope(exchange.connection.clone(), async move {
-            let _held = (exchange, permit);
-            server.cut.run_until_cancelled(future).await;
-        }));
+        runtime.spawn(
+            CURRENT
+                .scope(exchange.connection.clone(), async move {
+                    let _held = (exchange, permit);
+                    server.cut.run_until_cancelled(future).await;
+                })
+                .in_current_span(),
+        );
     }
 }

@@ -1,10 +1,12 @@
 //! One request and its reply, on their way between hyper and the user's service.
 
-mod access;
 mod body;
 mod detach;
 mod http2;
+mod observer;
 mod reply;
+mod request_id;
+mod route;
 mod stream;
 
 use std::{
@@ -23,14 +25,15 @@ use hyper::{
     body::{Body, Incoming},
 };
 use tower::{Service, ServiceExt};
+use tracing::Instrument;
 
-pub(crate) use self::http2::DispatchStreams;
-pub use self::stream::OnDrain;
 use self::{
     body::ReplyBody,
     detach::Detachable,
     reply::{Handler, Reply},
 };
+pub(crate) use self::{http2::DispatchStreams, observer::Observer};
+pub use self::{request_id::RequestId, route::RecordRoute, stream::OnDrain};
 use crate::{
     connection::{Connection, Exchange},
     probes::Probe,
@@ -71,11 +74,33 @@ pub(crate) struct Dispatch<S> {
     connection: Arc<Connection>,
     /// The connection's own clone, so that a request needs none.
     service: RefCell<S>,
+    observer: Option<Arc<Observer>>,
 }
 
 impl<S: HttpService> Dispatch<S> {
-    pub(crate) fn new(connection: Arc<Connection>, service: S) -> Self {
-        Self { connection, service: RefCell::new(service) }
+    pub(crate) fn new(
+        connection: Arc<Connection>,
+        service: S,
+        observer: Option<Arc<Observer>>,
+    ) -> Self {
+        Self { connection, service: RefCell::new(service), observer }
+    }
+
+    #[inline(never)]
+    fn observed(
+        &self,
+        observer: &Arc<Observer>,
+        mut request: Request<Incoming>,
+    ) -> Reply<S::Future, S::Body> {
+        let observation = observer.begin(&mut request, &self.connection);
+        let span = observation.span().clone();
+        let reply = span.in_scope(|| self.dispatch(request));
+        let followed = async move {
+            let mut response = reply.await?;
+            observation.answered(&mut response);
+            Ok(response)
+        };
+        Reply::observed(Box::pin(followed.instrument(span)))
     }
 
     /// For a request that has to wait for the service, or whose handler may outlive its client.
@@ -100,16 +125,10 @@ impl<S: HttpService> Dispatch<S> {
             future: Detachable::new(future, detaches.then(|| exchange.clone())),
         })
     }
-}
-
-impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> {
-    type Response = Response<ReplyBody<S::Body>>;
-    type Error = h2::Error;
-    type Future = Reply<S::Future, S::Body>;
 
     /// Requests and futures are large, so the usual path is laid out to move them seldom.
-    #[inline]
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
+    #[inline(always)]
+    fn dispatch(&self, request: Request<Incoming>) -> Reply<S::Future, S::Body> {
         let (connection, method, path) = (&self.connection, request.method(), request.uri().path());
         let has_body = !request.body().is_end_stream();
         let exchange = Exchange::begin(connection, (method, path, request.version()), has_body);
@@ -136,6 +155,20 @@ impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> 
                 Reply::new(Self::boxed(service, readiness, request, &exchange), exchange, kind)
             }
             Err(_) => Reply::new(Handler::Nothing, exchange, kind),
+        }
+    }
+}
+
+impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> {
+    type Response = Response<ReplyBody<S::Body>>;
+    type Error = h2::Error;
+    type Future = Reply<S::Future, S::Body>;
+
+    #[inline]
+    fn call(&self, request: Request<Incoming>) -> Self::Future {
+        match &self.observer {
+            None => self.dispatch(request),
+            Some(observer) => self.observed(observer, request),
         }
     }
 }

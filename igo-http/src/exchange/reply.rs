@@ -19,7 +19,6 @@ use igo_core::Stage;
 use pin_project_lite::pin_project;
 
 use super::{
-    access,
     body::{ReplyBody, Source},
     detach::Detachable,
     stream::Ending,
@@ -34,6 +33,8 @@ pin_project! {
         Boxed { future: Detachable<Response<B>> },
         /// A probe.
         Own { future: BoxFuture<'static, Response<Bytes>> },
+        /// Another `Reply`, which an observer follows.
+        Observed { future: BoxFuture<'static, Answer<B>> },
         /// The service panicked when it was called, or was never called.
         Nothing,
     }
@@ -62,6 +63,10 @@ impl<F, B> Reply<F, B> {
         Self { handler, exchange: Some(exchange), kind }
     }
 
+    pub(super) fn observed(future: BoxFuture<'static, Answer<B>>) -> Self {
+        Self { handler: Handler::Observed { future }, exchange: None, kind: Kind::default() }
+    }
+
     /// Tells an HTTP/2 peer that the request was never run, and is safe to send elsewhere.
     pub(super) fn refused() -> Self {
         Self { handler: Handler::Nothing, exchange: None, kind: Kind::default() }
@@ -87,6 +92,7 @@ where
             },
             HandlerProjection::Boxed { future } => poll_boxed(future, cx, slot, kind),
             HandlerProjection::Own { future } => poll_own(future, cx, slot),
+            HandlerProjection::Observed { future } => future.as_mut().poll(cx),
             HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", slot)),
         };
         catch_unwind(AssertUnwindSafe(poll))
@@ -94,7 +100,7 @@ where
     }
 }
 
-type Answer<B> = Result<Response<ReplyBody<B>>, h2::Error>;
+pub(super) type Answer<B> = Result<Response<ReplyBody<B>>, h2::Error>;
 
 #[inline(never)]
 fn poll_boxed<B: Body>(
@@ -158,9 +164,6 @@ fn finish<T, B: Body>(
     }
     if exchange.version == Version::HTTP_10 {
         keep_a_close_alone(&mut response);
-    }
-    if server.settings.access_log {
-        access::log(&exchange, status);
     }
     let (head, body) = response.into_parts();
     let source = into_source(body);

@@ -4,16 +4,18 @@ mod accept;
 mod kernel;
 mod task;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{any::Any, mem, net::SocketAddr, sync::Arc};
 
+use axum::Router;
 use igo_core::{Context, Handle, Result};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::accept::Acceptor;
 use crate::{
-    HttpService,
+    HttpService, RecordRoute,
     connection::{Connection, Drain, ServerState},
+    exchange::Observer,
     settings::Settings,
 };
 
@@ -22,16 +24,21 @@ type Launch = Box<dyn Fn(Arc<Connection>) + Send>;
 
 pub(crate) struct Server {
     pub(crate) state: Arc<ServerState>,
-    launch: Mutex<Option<Launch>>,
+    /// Called at the start, when every layer that may want spans has been added.
+    prepare: Mutex<Option<Box<dyn FnOnce() -> Launch + Send>>>,
     acceptor: Arc<Mutex<Option<Acceptor>>>,
 }
 
 impl Server {
-    pub(crate) fn new(app: Handle, settings: Settings, service: impl HttpService) -> Self {
-        let launch = move |connection| task::spawn(connection, service.clone());
+    pub(crate) fn new(
+        app: Handle,
+        settings: Settings,
+        service: impl HttpService,
+        observer: Option<Observer>,
+    ) -> Self {
         Self {
             state: ServerState::new(app, settings),
-            launch: Mutex::new(Some(Box::new(launch))),
+            prepare: Mutex::new(Some(Box::new(move || launcher(service, observer)))),
             acceptor: Arc::default(),
         }
     }
@@ -40,7 +47,7 @@ impl Server {
         let state = &self.state;
         let listener = cx.listen(&state.settings.host, state.settings.port)?;
         let address = listener.socket().local_addr()?;
-        let launch = self.launch.lock().take().expect("a plugin starts once");
+        let launch = self.prepare.lock().take().expect("a plugin starts once")();
         *self.acceptor.lock() = Some(Acceptor::new(state, listener, launch)?);
         let accepting = accept::run(state.clone(), self.acceptor.clone());
         tokio::spawn(state.draining.clone().run_until_cancelled_owned(accepting));
@@ -68,4 +75,16 @@ impl Server {
         *self.acceptor.lock() = None;
         self.state.cut()
     }
+}
+
+fn launcher(mut service: impl HttpService, observer: Option<Observer>) -> Launch {
+    let observer = observer.and_then(Observer::start);
+    if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
+        if observer.as_ref().is_some_and(|observer| observer.wants_routes()) {
+            *router = mem::take(router).layer(RecordRoute::default());
+        }
+        // A router that was never given its state would build each route anew for every request.
+        *router = mem::take(router).with_state(());
+    }
+    Box::new(move |connection| task::spawn(connection, service.clone(), observer.clone()))
 }

@@ -15,7 +15,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use crate::{
     HttpService,
     connection::{CURRENT, Connection, Departure, Socket, Watch},
-    exchange::{Dispatch, DispatchStreams},
+    exchange::{Dispatch, DispatchStreams, Observer},
 };
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -23,7 +23,12 @@ const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// read, or whose ping waits behind a slow download.
 const NEVER: Duration = Duration::from_secs(1 << 30);
 
-pub(super) fn spawn(connection: Arc<Connection>, service: impl HttpService) {
+pub(super) fn spawn(
+    connection: Arc<Connection>,
+    service: impl HttpService,
+    observer: Option<Arc<Observer>>,
+) {
+    let service = Dispatch::new(connection.clone(), service, observer);
     tokio::spawn(CURRENT.scope(connection.clone(), async move {
         if let Some(orderly) = serve(&connection, service).await
             && !connection.may_close_at_once(orderly)
@@ -36,7 +41,7 @@ pub(super) fn spawn(connection: Arc<Connection>, service: impl HttpService) {
 }
 
 /// Gives whether HTTP ended in good order, or `None` if the connection expired or was cut.
-async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Option<bool> {
+async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>) -> Option<bool> {
     let mut watch = Watch::new(connection).await;
     let mut opening = Vec::new();
     poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await?;
@@ -44,7 +49,6 @@ async fn serve(connection: &Arc<Connection>, service: impl HttpService) -> Optio
     let max_head = connection.server.settings.max_head_bytes;
     let is_http2 = opening.starts_with(PREFACE);
     let socket = TokioIo::new(Socket::lend(connection.clone(), opening));
-    let service = Dispatch::new(connection.clone(), service);
     if is_http2 {
         connection.speaks_http2();
         let pings = Some(connection.server.settings.keepalive).filter(|every| !every.is_zero());

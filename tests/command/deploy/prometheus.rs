@@ -15,10 +15,16 @@ fn promtool_accepts_the_metrics_and_a_pushgateway_holds_the_final_ones() {
     eventually("the Pushgateway listens", || Wire::try_connect(gateway).is_ok());
 
     let mut specimen = workshop.command(env!("CARGO_BIN_EXE_specimen"), "");
-    specimen.env("IGO_METRICS__PUSH_URL", format!("http://{gateway}"));
+    specimen.env("IGO_METRICS__PUSH_URL", format!("http://{gateway}/metrics?key=k"));
+    specimen.env("IGO_METRICS__REQUESTS", "true");
     let mut app = Process::spawn(specimen.env("IGO_ADMIN__PORT", "0"));
     let admin = app.address_after("admin port on http://");
-    let _stuck = Wire::asking(app.address_after("listening on http://"), "GET /slow?ms=600000");
+    let address = app.address_after("listening on http://");
+    // Each of these makes a series with a label named `job`.
+    for path in ["/items/a", "/items/b"] {
+        assert_eq!(get(address, path).status, 200);
+    }
+    let _stuck = Wire::asking(address, "GET /slow?ms=600000");
     let lint = || {
         let file = workshop.root.join("metrics.txt");
         fs::write(&file, get(admin, "/metrics").body).unwrap();
@@ -35,5 +41,9 @@ fn promtool_accepts_the_metrics_and_a_pushgateway_holds_the_final_ones() {
     for name in ["igo_shutdown_exit_code{", "igo_http_requests_cut{", "specimen_slow_total{"] {
         assert!(held.lines().any(|line| line.starts_with(name) && line.ends_with(" 1")), "{held}");
     }
+    assert_has(
+        &held,
+        &["http_route=\"/items/{name}\"", "exported_job=\"a\"", "exported_job=\"b\""],
+    );
     assert_has(&held, &["igo_shutdown_phase_duration_seconds{", "phase=\"subsystems_draining\""]);
 }

@@ -1,6 +1,6 @@
 //! One route, `/hello`, on igo or on a peer with its documented graceful shutdown.
 //!
-//! `contender igo|igo-plain|axum|hyper|actix` listens on `PORT`, and stops on SIGTERM.
+//! `contender igo|igo-plain|axum|axum-prometheus|hyper|actix` listens on `PORT`, and stops on SIGTERM.
 
 use std::{convert::Infallible, env, net::Ipv4Addr, process::ExitCode};
 
@@ -20,7 +20,11 @@ fn main() -> ExitCode {
     match env::args().nth(1).as_deref() {
         Some("igo") => return App::run(async |app| Http::serve(app, router())),
         Some("igo-plain") => return App::run(async |app| Http::serve(app, service_fn(plain))),
-        Some("axum") => on_axum(),
+        Some("axum") => on_axum(router),
+        #[cfg(feature = "peers")]
+        Some("axum-prometheus") => {
+            on_axum(|| router().layer(axum_prometheus::PrometheusMetricLayer::pair().0))
+        }
         Some("hyper") => on_hyper(),
         #[cfg(feature = "peers")]
         Some("actix") => on_actix(),
@@ -47,7 +51,7 @@ fn terminated() -> impl Future<Output = ()> {
 }
 
 #[tokio::main]
-async fn on_axum() {
+async fn on_axum(router: fn() -> Router) {
     let terminated = terminated();
     let listener = TcpListener::bind(address()).await.unwrap();
     let server = axum::serve(listener, router().into_make_service());

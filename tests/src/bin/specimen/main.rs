@@ -14,6 +14,7 @@
 //! | `SPECIMEN_FAIL_MS` | a worker returns an error after this long |
 //! | `SPECIMEN_LOGGER` | a logger of the `log` crate is installed before the app runs |
 //! | `SPECIMEN_BLOCKS` = `in_flight`, `subscriber` | a plugin's `in_flight`, or the app's own subscriber, blocks in a shutdown |
+//! | `SPECIMEN_LAYER` | a `tracing` layer, added last, marks the target of each warning and error |
 //! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
 
 mod blocking;
@@ -29,6 +30,7 @@ use igo_db::Db;
 use igo_http::Http;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::{sync::mpsc, time::sleep};
+use tracing_subscriber::{Layer as _, filter::LevelFilter};
 
 #[derive(Clone)]
 struct Specimen {
@@ -94,6 +96,9 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     }
     Http::serve(app, routes::routes(app.tracker("guarded")).with_state(specimen.clone()))?;
     app.on_shutdown(specimen.clone(), on_shutdown);
+    if is_set("SPECIMEN_LAYER") {
+        app.add_log_layer(MarkTargets.with_filter(LevelFilter::WARN));
+    }
     Ok(specimen)
 }
 
@@ -130,6 +135,14 @@ async fn misbehave(how: Option<String>) -> Result {
         _ => {}
     }
     Ok(())
+}
+
+struct MarkTargets;
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for MarkTargets {
+    fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
+        mark(event.metadata().target()).expect("the marks file is writable");
+    }
 }
 
 struct MarkClose;

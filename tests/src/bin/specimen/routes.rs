@@ -5,7 +5,7 @@ use std::{convert::Infallible, process::Command, time::Duration};
 use axum::{
     Router,
     body::Bytes,
-    extract::{DefaultBodyLimit, Query, State},
+    extract::{DefaultBodyLimit, Path, Query, State},
     http::StatusCode,
     response::{IntoResponse, Response, Sse, sse::Event},
     routing::{any, get, post},
@@ -14,7 +14,7 @@ use futures_util::stream;
 use igo_core::{Result, Tracker, anyhow::Context};
 use igo_http::{
     DrainGuard, WebSocketUpgrade,
-    metrics::{counter, describe_counter},
+    metrics::{counter, describe_counter, describe_histogram, histogram},
 };
 use serde::Deserialize;
 use tokio::time::sleep;
@@ -61,6 +61,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/pid", get(async || std::process::id().to_string()))
         .route("/subprocess", get(subprocess))
         .route("/child", get(variables_of_a_child))
+        .route("/items/{name}", get(item))
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
 }
@@ -77,6 +78,20 @@ async fn slow(Query(ask): Query<Ask>) -> Response {
     counter!("specimen_slow_total").increment(1);
     sleep(ask.pause()).await;
     answer(mark("slow"))
+}
+
+/// Logs, records and starts a job that logs, as an ordinary handler might.
+async fn item(State(specimen): State<Specimen>, Path(name): Path<String>) -> Response {
+    tracing::warn!("looking up an item");
+    describe_counter!("specimen_items_total", "Items looked up.");
+    counter!("specimen_items_total", "job" => name).increment(1);
+    describe_histogram!("specimen_item_bytes", "Sizes of items.");
+    histogram!("specimen_item_bytes").record(3);
+    let job = async {
+        tracing::warn!("counting the lookup");
+        Ok(())
+    };
+    answer(specimen.jobs.spawn("count", job).map_err(Into::into))
 }
 
 async fn events() -> impl IntoResponse {

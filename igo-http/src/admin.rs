@@ -32,21 +32,20 @@ impl Default for AdminSettings {
     }
 }
 
-#[cfg(feature = "metrics")]
-pub(super) fn is_on(app: &App) -> Result<bool> {
-    Ok(app.settings::<AdminSettings>(NAME)?.port.is_some())
-}
-
-pub(super) fn add(app: &mut App) -> Result {
+pub(crate) fn add(app: &mut App) -> Result {
     let admin: AdminSettings = app.settings(NAME)?;
     let http = Settings::read(app.config())?;
     let Some(port) = admin.port.filter(|_| !app.has_plugin(NAME)) else { return Ok(()) };
-    let settings =
-        Settings { host: admin.host, port, syn_filter: false, access_log: false, ..http };
+    let settings = Settings { host: admin.host, port, syn_filter: false, ..http };
     let routes = Router::new().route("/in-flight", get(in_flight));
     #[cfg(feature = "metrics")]
-    let routes = routes.route("/metrics", get(super::metrics::scrape));
-    app.add(Admin(Server::new(app.handle(), settings, routes.with_state::<()>(app.handle()))));
+    let routes = {
+        use igo_telemetry::Metrics;
+        let (metrics, kind) = (Metrics::of(app)?, [("content-type", Metrics::CONTENT_TYPE)]);
+        routes.route("/metrics", get(async move || (kind, metrics.render())))
+    };
+    let routes = routes.with_state::<()>(app.handle());
+    app.add(Admin(Server::new(app.handle(), settings, routes, None)));
     Ok(())
 }
 
@@ -112,6 +111,6 @@ mod tests {
     #[test]
     fn the_declarations_match_the_code() {
         let read = |config: &Config| config.section::<AdminSettings>(NAME);
-        declared::verify(include_str!("../settings.toml"), NAME, &Config::default(), read).unwrap();
+        declared::verify(include_str!("settings.toml"), NAME, &Config::default(), read).unwrap();
     }
 }

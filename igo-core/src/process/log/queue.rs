@@ -14,8 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use tracing::Metadata;
 use tracing_subscriber::fmt::MakeWriter;
 
-use super::spawn;
-use crate::journal::LAST_LINE;
+use crate::{journal::LAST_LINE, process::spawn};
 
 const MAX_BYTES: usize = 8 << 20;
 /// What is kept of a backlog that will not be written in time: enough for a shutdown's lines.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hyper::Method;
+use hyper::{Request, header::CONTENT_TYPE};
 use igo_core::{App, Handle, Layer, Plugin, Report, Result, Stage, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,11 +11,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::client::{PATIENCE, Receiver};
+use crate::client::{LAST_REQUEST, Receiver, TlsFiles, Url, accepted};
 
 const NAME: &str = "webhook";
 /// The first POST runs beside the shutdown, so it can afford to wait.
-const STARTED_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_REQUEST: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,12 +23,13 @@ struct Settings {
     url: Option<String>,
 }
 
-pub(super) fn add(app: &mut App) -> Result {
+pub(crate) fn add(app: &mut App) -> Result {
     let settings: Settings = app.settings(NAME)?;
-    let Some(url) = settings.url.filter(|url| !url.is_empty() && !app.has_plugin(NAME)) else {
+    let Some(url) = settings.url.filter(|url| !url.is_empty()) else {
         return Ok(());
     };
-    let receiver = Receiver::new(app.config(), "webhook.url", &url)?;
+    let receiver = Url::parse(&url).and_then(|url| Receiver::new(url, &TlsFiles::default()));
+    let receiver = receiver.map_err(|error| app.config().invalid("webhook.url", error))?;
     let webhook = Webhook { app: app.handle(), receiver, started: Arc::default() };
     app.add(webhook.clone());
     tokio::spawn(async move {
@@ -51,12 +52,16 @@ impl Webhook {
         let Some(Report { shutdown_id, cause, .. }) = self.app.progress() else { return };
         let body =
             json!({ "event": "shutdown_started", "shutdown_id": shutdown_id, "cause": cause });
-        self.started.get_or_init(|| self.post(body, STARTED_PATIENCE)).await;
+        self.started.get_or_init(|| self.post(body, FIRST_REQUEST)).await;
     }
 
     async fn post(&self, body: Value, limit: Duration) {
         let what = format!("the webhook {}", body["event"]);
-        self.receiver.send(&what, Method::POST, "application/json", body.to_string(), limit).await;
+        let sent = async {
+            let request = Request::post("/").header(CONTENT_TYPE, "application/json");
+            accepted(&self.receiver.send(request.body(body.to_string().into())?, limit).await?)
+        };
+        self.receiver.complain(&what, sent.await);
     }
 }
 
@@ -73,14 +78,14 @@ impl Plugin for Webhook {
     async fn report(&self, report: &Report) {
         // The two arrive in order, unless the first is so slow that the second would be lost.
         let began = Instant::now();
-        let _still_on_its_way = timeout(PATIENCE / 2, self.announce()).await;
+        let _still_on_its_way = timeout(LAST_REQUEST / 2, self.announce()).await;
         let body = json!({
             "event": "shutdown_complete",
             "shutdown_id": report.shutdown_id,
             "exit_code": report.exit_code,
             "report": report,
         });
-        self.post(body, PATIENCE.saturating_sub(began.elapsed())).await;
+        self.post(body, LAST_REQUEST.saturating_sub(began.elapsed())).await;
     }
 }
 
@@ -93,6 +98,6 @@ mod tests {
     #[test]
     fn the_declarations_match_the_code() {
         let read = |config: &Config| config.section::<Settings>(NAME);
-        declared::verify(include_str!("../settings.toml"), NAME, &Config::default(), read).unwrap();
+        declared::verify(include_str!("settings.toml"), NAME, &Config::default(), read).unwrap();
     }
 }

@@ -1,4 +1,4 @@
-//! Splitting a file of SQL into its statements, as psql does.
+//! Reading SQL as psql does: a file's statements, and which parts of one are literals.
 
 use igo_core::{
     Result,
@@ -6,23 +6,23 @@ use igo_core::{
 };
 
 #[derive(Debug, Default)]
-pub(super) struct Statement<'a> {
-    pub(super) text: &'a str,
+pub(crate) struct Statement<'a> {
+    pub(crate) text: &'a str,
     /// The line on which it begins, counting from 1.
-    pub(super) line: usize,
+    pub(crate) line: usize,
     /// Its words outside of quotes and parentheses.
     words: Vec<&'a str>,
     /// The rows that follow a `COPY … FROM stdin`.
-    pub(super) data: Option<&'a str>,
+    pub(crate) data: Option<&'a str>,
 }
 
 impl Statement<'_> {
     /// Whether its first words are these, in any case.
-    pub(super) fn begins_with(&self, phrase: &str) -> bool {
+    pub(crate) fn begins_with(&self, phrase: &str) -> bool {
         self.has_at(0, phrase)
     }
 
-    pub(super) fn has(&self, phrase: &str) -> bool {
+    pub(crate) fn has(&self, phrase: &str) -> bool {
         (0..self.words.len()).any(|index| self.has_at(index, phrase))
     }
 
@@ -35,7 +35,7 @@ impl Statement<'_> {
 }
 
 /// Fails, with the line, on what is never closed and on psql's commands, except those of `pg_dump`.
-pub(super) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
+pub(crate) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
     let mut lexer = Lexer { rest: sql, line: 1 };
     let mut statements = Vec::new();
     loop {
@@ -48,6 +48,31 @@ pub(super) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
             statements.extend(Some(lexer.statement()?).filter(|it| !it.text.is_empty()));
         }
     }
+}
+
+/// The statement without its comments, and with `?` for each text and number, which may be secrets.
+/// Reading stops at `limit` bytes of output, and at anything that is never closed.
+pub(crate) fn without_literals(sql: &str, limit: usize) -> String {
+    let (mut lexer, mut shown) = (Lexer { rest: sql, line: 1 }, String::new());
+    let (mut before, mut previous, mut in_number) = (sql.len(), "", false);
+    while let Ok(Some(token)) = lexer.token()
+        && shown.len() < limit
+    {
+        let is_joined = before == lexer.rest.len() + token.len();
+        let is_digit = token.starts_with(|c: char| c.is_ascii_digit());
+        let in_parameter = is_digit && is_joined && previous == "$";
+        // What follows a digit directly is more of the number: `1.5`, `1e3`, `0xff`.
+        let goes_on =
+            in_number && is_joined && (is_digit || token.starts_with(begins_word) || token == ".");
+        let is_text = token.ends_with('\'') || token.len() > 1 && token.starts_with('$');
+        in_number = goes_on || is_digit && !in_parameter;
+        if !goes_on {
+            shown += if is_joined || shown.is_empty() { "" } else { " " };
+            shown += if in_number || is_text { "?" } else { token };
+        }
+        (before, previous) = (lexer.rest.len(), if in_parameter { "$" } else { token });
+    }
+    shown
 }
 
 struct Lexer<'a> {
@@ -190,6 +215,20 @@ fn comment_length(text: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn literals_and_comments_are_left_out() {
+        for (sql, shown) in [
+            (
+                "select a1,  $12 from t -- hush\n where b = 'hush''s'",
+                "select a1, $12 from t where b = ?",
+            ),
+            (r"select E'\'hush', $x$ hush $x$, /* hush */ -1.5e3, 0xff", "select ?, ?, -?, ?"),
+            ("select \"it's\", b'10', 'hush", "select \"it's\", b?,"),
+        ] {
+            assert_eq!(without_literals(sql, 100), shown);
+        }
+    }
 
     const WHOLE: [&str; 9] = [
         r#"select ';', 'it''s;', "a;""b", E'\';', '\', e'''\';'"#,

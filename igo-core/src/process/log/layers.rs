@@ -1,0 +1,112 @@
+//! The layers that an app adds after the subscriber has been installed.
+
+use std::{
+    any::TypeId,
+    iter,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use tracing::{
+    Event, Metadata, dispatcher,
+    span::{Attributes, Id, Record},
+    subscriber::Interest,
+};
+use tracing_subscriber::{Layer, Registry, layer::Context, registry::LookupSpan};
+
+type Boxed = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// A list that only grows. Unlike tracing-subscriber's `reload`, it needs no lock to be read, and it
+/// allows the downcasts that OpenTelemetry's layer relies on.
+#[derive(Clone, Default)]
+pub(super) struct AddedLayers(Arc<List>);
+
+struct List {
+    first: OnceLock<Box<Node>>,
+    /// Numbers the layers' own filters, since the real registry can no longer be changed.
+    numbering: Mutex<Registry>,
+}
+
+struct Node {
+    layer: Boxed,
+    next: OnceLock<Box<Node>>,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        let mut numbering = Registry::default();
+        let _that_of_the_log = numbering.register_filter();
+        Self { first: OnceLock::new(), numbering: Mutex::new(numbering) }
+    }
+}
+
+impl AddedLayers {
+    /// The caller must have `tracing` rebuild its cache of interests.
+    pub(super) fn add(&self, mut layer: Boxed) {
+        let mut numbering = self.0.numbering.lock();
+        layer.on_layer(&mut numbering);
+        layer.on_register_dispatch(&dispatcher::get_default(Clone::clone));
+        let end = self.nodes().last().map_or(&self.0.first, |last| &last.next);
+        end.get_or_init(|| Box::new(Node { layer, next: OnceLock::new() }));
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        iter::successors(self.0.first.get(), |node| node.next.get()).map(Box::as_ref)
+    }
+
+    fn each(&self, mut visit: impl FnMut(&Boxed)) {
+        self.nodes().for_each(|node| visit(&node.layer));
+    }
+}
+
+/// Each layer is asked what it wants, which is how its own filter works. None can veto the log.
+impl Layer<Registry> for AddedLayers {
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        self.each(|layer| _ = layer.register_callsite(metadata));
+        Interest::always()
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, cx: Context<'_, Registry>) -> bool {
+        self.each(|layer| _ = layer.enabled(metadata, cx.clone()));
+        true
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, cx: Context<'_, Registry>) -> bool {
+        self.each(|layer| _ = layer.event_enabled(event, cx.clone()));
+        true
+    }
+
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_new_span(attributes, id, cx.clone()));
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_record(id, values, cx.clone()));
+    }
+
+    fn on_follows_from(&self, id: &Id, follows: &Id, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_follows_from(id, follows, cx.clone()));
+    }
+
+    fn on_event(&self, event: &Event<'_>, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_event(event, cx.clone()));
+    }
+
+    fn on_enter(&self, id: &Id, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_enter(id, cx.clone()));
+    }
+
+    fn on_exit(&self, id: &Id, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_exit(id, cx.clone()));
+    }
+
+    fn on_close(&self, id: Id, cx: Context<'_, Registry>) {
+        self.each(|layer| layer.on_close(id.clone(), cx.clone()));
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        // SAFETY: the layer vouches for its pointer, and no layer is moved or dropped before `self`.
+        self.nodes().find_map(|node| unsafe { node.layer.downcast_raw(id) })
+    }
+}

@@ -1,0 +1,123 @@
+//! The request's id and the trace's, on each line that is logged for them.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use tracing::{
+    Dispatch, Event,
+    dispatcher::WeakDispatch,
+    field::Field,
+    span::{Attributes, Id},
+};
+use tracing_subscriber::{
+    Layer, Registry,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    layer::Context,
+    registry::LookupSpan,
+};
+
+use super::SPANS;
+
+const REQUEST_ID: &str = "request_id";
+
+/// As a layer, this keeps the `request_id` of each of igo's spans.
+#[derive(Clone, Default)]
+pub(super) struct Tags(Arc<Sources>);
+
+#[derive(Default)]
+struct Sources {
+    /// The way to igo's own spans, which the log's filter hides from its formatter.
+    subscriber: OnceLock<WeakDispatch>,
+    trace_id: OnceLock<fn() -> Option<u128>>,
+}
+
+/// Quoted and escaped, and so valid in both formats.
+#[derive(Clone)]
+struct RequestId(String);
+
+impl Tags {
+    pub(super) fn take_trace_ids_from(&self, current: fn() -> Option<u128>) {
+        self.0.trace_id.get_or_init(|| current);
+    }
+
+    fn request_id(&self, event: &Event<'_>) -> Option<String> {
+        let subscriber = self.0.subscriber.get()?.upgrade()?;
+        let span = event.parent().cloned().or_else(|| subscriber.current_span().id().cloned())?;
+        let mut scope = subscriber.downcast_ref::<Registry>()?.span(&span)?.scope();
+        scope.find_map(|span| span.extensions().get().cloned()).map(|RequestId(id)| id)
+    }
+
+    /// The tags that `event` does not have as fields of its own.
+    fn of(&self, event: &Event<'_>) -> Vec<(&'static str, String)> {
+        let trace_id = self.0.trace_id.get().and_then(|current| current());
+        let tags = [
+            (REQUEST_ID, self.request_id(event)),
+            ("trace_id", trace_id.map(|id| format!("\"{id:032x}\""))),
+        ];
+        let is_missing = |name| event.metadata().fields().field(name).is_none();
+        let tags = tags.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        tags.filter(|(name, _)| is_missing(*name)).collect()
+    }
+}
+
+impl Layer<Registry> for Tags {
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        self.0.subscriber.get_or_init(|| subscriber.downgrade());
+    }
+
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, Registry>) {
+        let Some(span) = cx.span(id).filter(|span| span.metadata().target() == SPANS) else {
+            return;
+        };
+        attributes.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            if field.name() == REQUEST_ID {
+                span.extensions_mut().insert(RequestId(format!("{value:?}")));
+            }
+        });
+    }
+}
+
+/// A line's format, with the tags added at its end.
+pub(super) struct Tagged<F> {
+    line: F,
+    tags: Tags,
+    is_json: bool,
+}
+
+impl<F> Tagged<F> {
+    pub(super) fn text(line: F, tags: &Tags) -> Self {
+        Self { line, tags: tags.clone(), is_json: false }
+    }
+
+    pub(super) fn json(line: F, tags: &Tags) -> Self {
+        Self { line, tags: tags.clone(), is_json: true }
+    }
+}
+
+impl<F, N> FormatEvent<Registry, N> for Tagged<F>
+where
+    F: FormatEvent<Registry, N>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        cx: &FmtContext<'_, Registry, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let tags = self.tags.of(event);
+        if tags.is_empty() {
+            return self.line.format_event(cx, out, event);
+        }
+        let (mut line, end) = (String::new(), if self.is_json { "}\n" } else { "\n" });
+        self.line.format_event(cx, Writer::new(&mut line), event)?;
+        out.write_str(line.strip_suffix(end).unwrap_or(&line))?;
+        tags.iter().try_for_each(|(name, value)| match self.is_json {
+            true => write!(out, ",\"{name}\":{value}"),
+            false => write!(out, " {name}={value}"),
+        })?;
+        out.write_str(end)
+    }
+}

@@ -1,0 +1,37 @@
+//! A statement as a trace shows it: without parameters, literals or the server's words.
+
+use tracing::{Span, field::Empty};
+
+use crate::{error::Error, sql::without_literals};
+
+/// A statement's text is shown up to about this many bytes.
+const SHOWN: usize = 2000;
+
+#[inline]
+pub(crate) fn begin(pool: &str, sql: &str) -> Span {
+    let span = tracing::debug_span!(
+        target: "igo::span",
+        "query",
+        otel.name = Empty,
+        otel.kind = "client",
+        otel.status_code = Empty,
+        db.system.name = "postgresql",
+        db.query.text = Empty,
+        db.response.status_code = Empty,
+        igo.pool = pool,
+    );
+    if !span.is_disabled() {
+        let text = without_literals(sql, SHOWN);
+        let verb = text.split(|c: char| !c.is_ascii_alphabetic()).find(|word| !word.is_empty());
+        span.record("otel.name", verb.map(str::to_uppercase)).record("db.query.text", text);
+    }
+    span
+}
+
+#[inline]
+pub(crate) fn end<T>(span: &Span, outcome: &Result<T, Error>) {
+    if let Err(error) = outcome {
+        span.record("otel.status_code", "error");
+        span.record("db.response.status_code", error.code().map(|code| code.code()));
+    }
+}

@@ -1,0 +1,159 @@
+//! The few requests that igo itself sends. They follow no redirect and use no proxy.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{
+    Request, Response, Uri,
+    header::{AUTHORIZATION, HeaderValue, USER_AGENT},
+};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use igo_core::{
+    Result,
+    anyhow::{Context, anyhow, bail, ensure},
+    pem,
+};
+use percent_encoding::percent_decode_str;
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
+use tokio::time::{Instant, timeout_at};
+
+/// Inside the second that a plugin has for its report.
+pub(crate) const LAST_REQUEST: Duration = Duration::from_millis(900);
+/// How much of a reply's body is read.
+const MAX_REPLY_BYTES: usize = 64 << 10;
+
+/// A URL from the settings. Any part of it but the host may be a secret.
+#[derive(Clone)]
+pub(crate) struct Url {
+    pub(crate) uri: Uri,
+    authorization: Option<HeaderValue>,
+}
+
+/// PEM files for `https`. Without them the system's authorities count, and no certificate is shown.
+#[derive(Default)]
+pub(crate) struct TlsFiles {
+    pub(crate) roots: Option<String>,
+    pub(crate) certificate_and_key: Option<(String, String)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Receiver {
+    url: Url,
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+}
+
+impl Url {
+    /// Turns `user:password@` into a Basic authorization, as curl would. No error quotes the text.
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        const EXPECTED: &str = "expected an http:// or https:// URL";
+        let mut parts = text.trim().parse::<Uri>().ok().context(EXPECTED)?.into_parts();
+        let scheme = parts.scheme.as_ref().map(|scheme| scheme.as_str());
+        ensure!(matches!(scheme, Some("http" | "https")), EXPECTED);
+        let authority = parts.authority.take().context(EXPECTED)?;
+        let (credentials, address) = authority.as_str().rsplit_once('@').unzip();
+        let address = parts.authority.insert(address.unwrap_or(authority.as_str()).parse()?);
+        ensure!(!address.host().is_empty(), EXPECTED);
+        // hyper would take a port that it cannot read for the scheme's own.
+        let has_port = address.as_str().len() > address.host().len() + 1;
+        ensure!(!has_port || address.port_u16().is_some(), "its port must be from 0 to 65535");
+
+        let authorization = credentials.map(|credentials| {
+            let mut decoded: Vec<u8> = percent_decode_str(credentials).collect();
+            decoded.extend((!credentials.contains(':')).then_some(b':'));
+            format!("Basic {}", BASE64_STANDARD.encode(decoded)).try_into()
+        });
+        Ok(Self { uri: Uri::from_parts(parts)?, authorization: authorization.transpose()? })
+    }
+
+    /// The same URL with another path, and the query that it had.
+    #[cfg(any(feature = "metrics", feature = "otel"))]
+    pub(crate) fn with_path(self, path: &str) -> Result<Self> {
+        let query = self.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let mut parts = self.uri.into_parts();
+        parts.path_and_query = Some(format!("{path}{query}").parse()?);
+        Ok(Self { uri: Uri::from_parts(parts)?, ..self })
+    }
+}
+
+impl Receiver {
+    pub(crate) fn new(url: Url, files: &TlsFiles) -> Result<Self> {
+        let roots = match url.uri.scheme_str() {
+            Some("https") => pem::roots(files.roots.as_ref().map(AsRef::as_ref))?,
+            _ => RootCertStore::empty(),
+        };
+        let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        let tls = match &files.certificate_and_key {
+            Some((certificate, key)) => {
+                tls.with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)?
+            }
+            None => tls.with_no_client_auth(),
+        };
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls);
+        let connector = connector.https_or_http().enable_http1().build();
+        let client =
+            Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
+        Ok(Self { url, client })
+    }
+
+    /// Sends `request` to this receiver's URL, once. The reply's body is left out if it is long or
+    /// late.
+    pub(crate) async fn send(
+        &self,
+        mut request: Request<Bytes>,
+        limit: Duration,
+    ) -> Result<Response<Bytes>> {
+        *request.uri_mut() = self.url.uri.clone();
+        let headers = request.headers_mut();
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static("igo"));
+        headers.extend(self.url.authorization.clone().map(|value| (AUTHORIZATION, value)));
+
+        let by = Instant::now() + limit;
+        let sent = timeout_at(by, self.client.request(request.map(Full::new))).await;
+        let (head, body) = sent.map_err(|_| anyhow!("no answer within {limit:.1?}"))??.into_parts();
+        let body = timeout_at(by, Limited::new(body, MAX_REPLY_BYTES).collect()).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    /// Logs a failure to send `what`, since there is nobody to return it to.
+    pub(crate) fn complain(&self, what: &str, outcome: Result) {
+        if let Err(error) = outcome {
+            let host = self.url.uri.host().unwrap_or_default();
+            tracing::warn!(target: "igo", "cannot send {what} to {host}: {error:#}");
+        }
+    }
+}
+
+/// Fails unless the reply is a success.
+pub(crate) fn accepted(reply: &Response<Bytes>) -> Result {
+    match reply.status() {
+        status if status.is_success() => Ok(()),
+        status if status.is_redirection() => {
+            bail!("it answered {status}, and igo follows no redirect")
+        }
+        status => bail!("it answered {status}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_is_no_port_is_refused_and_not_taken_for_80() {
+        for port in ["90911", "9o91", "-1"] {
+            let error = Url::parse(&format!("http://ann:hush@gateway:{port}/")).err().unwrap();
+            assert!(!format!("{error:#}").contains("hush"));
+        }
+        for (url, port) in [("http://[::1]:9091", Some(9091)), ("https://a:b@[::1]/", None)] {
+            assert_eq!(Url::parse(url).unwrap().uri.port_u16(), port);
+        }
+    }
+}

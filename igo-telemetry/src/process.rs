@@ -1,0 +1,19 @@
+//! What the whole process shares. Only an app under `App::run` sets any of it.
+
+#[cfg(feature = "metrics")]
+pub(crate) fn install_recorder(recorder: metrics_exporter_prometheus::PrometheusRecorder) {
+    let _the_program_has_its_own = metrics::set_global_recorder(recorder);
+}
+
+/// For libraries that make spans or pass the trace on through OpenTelemetry's own API.
+#[cfg(feature = "otel")]
+pub(crate) fn install_tracer(provider: opentelemetry_sdk::trace::SdkTracerProvider) {
+    opentelemetry::global::set_tracer_provider(provider);
+}
+
+#[cfg(feature = "otel")]
+pub(crate) fn install_propagator(
+    propagator: opentelemetry::propagation::TextMapCompositePropagator,
+) {
+    opentelemetry::global::set_text_map_propagator(propagator);
+}

@@ -1,0 +1,118 @@
+//! Figures for Prometheus: scraped while the app lives, pushed when it ends.
+
+mod figures;
+mod push;
+mod requests;
+mod text;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use igo_core::{App, Handle, Mode, Report, Result, Stage, config::declared::Bounds};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
+use serde::Deserialize;
+use tokio::{runtime, time::timeout};
+
+pub(crate) use self::push::add as add_push;
+pub use self::requests::RequestMetrics;
+use crate::process;
+
+const SECTION: &str = "metrics";
+/// Histograms keep every sample until they are read or tidied.
+const UPKEEP: Duration = Duration::from_secs(5);
+/// The bounds that OpenTelemetry advises for a request's duration, in seconds.
+const REQUEST_BUCKETS: [f64; 14] =
+    [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    requests: bool,
+    buckets: Option<Bounds>,
+    push_url: String,
+}
+
+/// An app's metrics, for whoever serves them. Cheap to clone.
+///
+/// ```
+/// use igo_core::{App, Config};
+/// use igo_telemetry::Metrics;
+///
+/// # #[tokio::main] async fn main() -> igo_core::Result {
+/// let (_app, metrics) = App::start(Config::default(), async |app| Metrics::of(app)).await?;
+/// assert!(metrics.render().contains("igo_ready 1"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Metrics {
+    app: Handle,
+    runtime: runtime::Handle,
+    /// What the app records through the `metrics` crate.
+    recorded: PrometheusHandle,
+    requests: Arc<PrometheusRecorder>,
+}
+
+impl Metrics {
+    /// The media type of what [`render`](Self::render) gives.
+    pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+    /// The metrics of `app`. Under `App::run`, the first call installs the recorder of the `metrics`
+    /// crate, unless the program has one of its own.
+    pub fn of(app: &mut App) -> Result<Self> {
+        app.shared(|app| {
+            let recorder = match app.settings::<Settings>(SECTION)?.buckets {
+                Some(Bounds(bounds)) => PrometheusBuilder::new().set_buckets(&bounds)?,
+                None => PrometheusBuilder::new(),
+            };
+            let recorder = recorder.build_recorder();
+            let requests = PrometheusBuilder::new().set_buckets(&REQUEST_BUCKETS)?.build_recorder();
+            let metrics = Self {
+                app: app.handle(),
+                runtime: runtime::Handle::current(),
+                recorded: recorder.handle(),
+                requests: Arc::new(requests),
+            };
+            if app.mode() == Mode::Run {
+                process::install_recorder(recorder);
+            }
+            tokio::spawn(metrics.clone().keep_tidy());
+            Ok(metrics)
+        })
+    }
+
+    /// Every figure as it is now, in Prometheus's text format.
+    pub fn render(&self) -> String {
+        self.render_with(self.app.progress().as_ref())
+    }
+
+    fn render_with(&self, report: Option<&Report>) -> String {
+        let own = figures::render(&self.app, &self.runtime.metrics(), report);
+        text::merge(&(own + &self.requests.handle().render()), &self.recorded.render())
+    }
+
+    async fn keep_tidy(self) {
+        while timeout(UPKEEP, self.app.reached(Stage::Stopped)).await.is_err() {
+            self.recorded.run_upkeep();
+            self.requests.handle().run_upkeep();
+        }
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use igo_core::{Config, config::declared};
+
+    use super::*;
+
+    #[test]
+    fn the_declarations_match_the_code() {
+        let read = |config: &Config| config.section::<Settings>(SECTION);
+        declared::verify(include_str!("../settings.toml"), SECTION, &Config::default(), read)
+            .unwrap();
+    }
+}

@@ -1,0 +1,58 @@
+//! The way to the collector, for OpenTelemetry's exporter.
+
+use std::{
+    fmt,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use hyper::{Request, Response};
+use igo_core::{Result, anyhow::anyhow, async_trait};
+use opentelemetry_http::{HttpClient, HttpError};
+use tokio::runtime;
+
+use crate::client::{Receiver, accepted};
+
+pub(super) struct Collector {
+    receiver: Receiver,
+    timeout: Duration,
+    /// An outage is logged once, and not for each batch.
+    is_failing: AtomicBool,
+}
+
+impl Collector {
+    pub(super) fn new(receiver: Receiver, timeout: Duration) -> Self {
+        Self { receiver, timeout, is_failing: AtomicBool::new(false) }
+    }
+
+    /// The exporter has a thread to itself. With a runtime of its own it needs nothing of the app's,
+    /// which may be blocked when the last spans are sent.
+    fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let reply = runtime.block_on(self.receiver.send(request, self.timeout));
+        // Dropping it would wait for a name lookup that hangs.
+        runtime.shutdown_background();
+        reply
+    }
+}
+
+#[async_trait]
+impl HttpClient for Collector {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let reply = self.send(request);
+        let outcome = reply.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(accepted);
+        match (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {
+            (false, _) => self.receiver.complain("traces", outcome),
+            (true, Ok(())) => tracing::info!(target: "igo", "the collector takes traces again"),
+            (true, Err(_)) => {}
+        }
+        Ok(reply?)
+    }
+}
+
+impl fmt::Debug for Collector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collector").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,107 @@
+//! OpenTelemetry's traces, exported in batches, and the last ones after everything has closed.
+
+mod collector;
+mod variables;
+
+use std::time::SystemTime;
+
+use hyper::HeaderMap;
+use igo_core::{App, Layer, Plugin, Report, Result, async_trait};
+use opentelemetry::{
+    Context, KeyValue, TraceId, global,
+    trace::{Span as _, Status, TraceContextExt, Tracer, TracerProvider},
+};
+use opentelemetry_http::HeaderExtractor;
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+use self::collector::Collector;
+use crate::{client::LAST_REQUEST, process};
+
+/// Makes `span` a child of the caller's span, if `headers` name one. Call it before the span is
+/// first entered. igo-http does this for each request.
+pub fn continue_trace(span: &tracing::Span, headers: &HeaderMap) {
+    let parent = global::get_text_map_propagator(|it| it.extract(&HeaderExtractor(headers)));
+    let _traces_are_off = span.set_parent(parent);
+}
+
+/// Renames a span that has begun, which its field `otel.name` no longer can. This is for igo-http,
+/// and may change in any release.
+pub fn rename_span(span: &tracing::Span, name: String) {
+    span.context().span().update_name(name);
+}
+
+pub(crate) fn add(app: &mut App) -> Result {
+    // A program with a subscriber of its own may well read these variables itself.
+    if !app.log_trace_ids(current_trace_id) || !variables::ask_for_traces()? {
+        return Ok(());
+    }
+    let timeout = variables::timeout()?;
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .with_http_client(Collector::new(variables::collector()?, timeout))
+        // `Collector` has the real one, which the exporter's errors would quote.
+        .with_endpoint("http://collector")
+        .with_protocol(Protocol::HttpBinary)
+        .with_timeout(timeout)
+        .build()?;
+    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).build();
+    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("igo"));
+    let layer = layer.with_location(false).with_threads(false).with_target(false);
+    app.add_log_layer(layer.with_tracked_inactivity(false));
+    process::install_tracer(provider.clone());
+    process::install_propagator(variables::propagator());
+    app.add(Traces(provider));
+    Ok(())
+}
+
+fn current_trace_id() -> Option<u128> {
+    let id = Context::map_current(|current| current.span().span_context().trace_id());
+    (id != TraceId::INVALID).then(|| u128::from_be_bytes(id.to_bytes()))
+}
+
+struct Traces(SdkTracerProvider);
+
+impl Traces {
+    /// One span for the whole shutdown, and a child for each phase.
+    fn trace_shutdown(&self, report: &Report) {
+        let (tracer, end) = (self.0.tracer("igo"), SystemTime::now());
+        let began = end - report.duration;
+        let whole = tracer.span_builder("shutdown").with_start_time(began).with_attributes([
+            KeyValue::new("igo.shutdown_id", report.shutdown_id.clone()),
+            KeyValue::new("igo.cause", report.cause.to_string()),
+            KeyValue::new("process.exit.code", i64::from(report.exit_code)),
+        ]);
+        let whole = Context::new().with_span(tracer.build_with_context(whole, &Context::new()));
+        let mut start = began;
+        for (phase, duration) in &report.phases {
+            let span = tracer.span_builder(phase.to_string()).with_start_time(start);
+            start += *duration;
+            tracer.build_with_context(span, &whole).end_with_timestamp(start);
+        }
+        if let Some(failure) = report.failures.first() {
+            whole.span().set_status(Status::error(format!("{} failed", failure.source)));
+        }
+        whole.span().end_with_timestamp(end);
+    }
+}
+
+#[async_trait]
+impl Plugin for Traces {
+    fn name(&self) -> &str {
+        "traces"
+    }
+
+    fn layer(&self) -> Layer {
+        Layer::Telemetry
+    }
+
+    /// This blocks, which a step may do under `App::run`.
+    async fn report(&self, report: &Report) {
+        self.trace_shutdown(report);
+        if self.0.shutdown_with_timeout(LAST_REQUEST).is_err() {
+            tracing::warn!(target: "igo", "the collector did not take the last spans");
+        }
+    }
+}
