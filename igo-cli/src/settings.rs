@@ -129,7 +129,14 @@ pub(crate) fn section(key: &str) -> &str {
 }
 
 pub(crate) fn declaration(key: &str) -> Option<&'static Setting> {
-    DECLARED.iter().find(|setting| setting.matches(key))
+    let declared = |key: &str| DECLARED.iter().find(|setting| setting.matches(key));
+    declared(key).or_else(|| declared(&key_of_main_server(key)?))
+}
+
+/// For `http.servers.NAME.host`, this gives `http.host`.
+pub(crate) fn key_of_main_server(key: &str) -> Option<String> {
+    let (_name, rest) = key.strip_prefix("http.servers.")?.split_once('.')?;
+    Some(format!("http.{rest}")).filter(|_| !rest.starts_with("servers."))
 }
 
 /// For files that count in whole seconds.

@@ -12,7 +12,7 @@ use crate::{
     layout::Feature,
     project::Project,
     say::{self, FAINT},
-    settings::{DECLARED, Settings, declaration, section},
+    settings::{DECLARED, Settings, declaration},
 };
 
 const MASK: &str = "***";
@@ -69,7 +69,9 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
         let keys = match pattern.split_once(".*") {
             None => vec![pattern.to_string()],
             Some((kind, rest)) => {
-                let pools = named.iter().filter(|name| section(name) == kind);
+                let pools = named
+                    .iter()
+                    .filter(|name| name.rsplit_once('.').is_some_and(|it| it.0 == kind));
                 pools.map(|pool| format!("{pool}{rest}")).collect()
             }
         };

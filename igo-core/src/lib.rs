@@ -21,6 +21,7 @@
 
 mod app;
 pub mod config;
+mod context;
 #[cfg(feature = "tls")]
 mod crypto;
 mod failure;
@@ -32,6 +33,7 @@ mod layer;
 mod ledger;
 mod lifecycle;
 mod listener;
+mod listeners;
 #[cfg(feature = "tls")]
 pub mod pem;
 mod plugin;
@@ -53,6 +55,7 @@ pub use tracing_subscriber;
 pub use crate::{
     app::App,
     config::Config,
+    context::Context,
     failure::{Failure, FailureKind},
     gauge::Gauge,
     handle::Handle,
@@ -60,7 +63,7 @@ pub use crate::{
     journal::{Cause, Event, Events, Phase, Report},
     layer::Layer,
     listener::Listener,
-    plugin::{Context, Plugin},
+    plugin::Plugin,
     stage::{Mode, Stage},
     startup::StartError,
     work::{Queue, Refused, Stop, Tracker, Work},

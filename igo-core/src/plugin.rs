@@ -1,11 +1,8 @@
-//! What a plugin is, and what it is given.
-
-use std::{fmt::Display, time::Duration};
+//! What a plugin is.
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
-use crate::{Event, Gauge, Handle, InFlight, Layer, Listener, Phase, Report, Result};
+use crate::{Context, Gauge, InFlight, Layer, Report, Result};
 
 /// A part of an app that holds a resource or takes in work.
 ///
@@ -99,43 +96,4 @@ pub trait Plugin: Send + Sync + 'static {
 
     /// Tell the outside how it went. Gets a second at most, and cannot change the exit code.
     async fn report(&self, report: &Report) {}
-}
-
-/// What one step of one plugin is given.
-#[derive(Debug, Clone)]
-pub struct Context {
-    pub(crate) app: Handle,
-    pub(crate) plugin: String,
-    pub(crate) deadline: Option<Instant>,
-}
-
-impl Context {
-    /// The app: its stage, its events, and everybody's `check` and `in_flight`.
-    pub fn app(&self) -> &Handle {
-        &self.app
-    }
-
-    /// When this step will be cut. `start` has no deadline.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
-    }
-
-    /// How long a drain should keep resting connections open for one more request.
-    ///
-    /// A reload has no delay in which a proxy could stop using them, so there this is
-    /// `reload.linger`. In any other shutdown it is zero.
-    pub fn linger(&self) -> Duration {
-        if self.app.is_reloading() { self.app.0.policy().linger } else { Duration::ZERO }
-    }
-
-    /// Adds a line of this plugin's to the shutdown's events. Does nothing before a shutdown.
-    pub fn emit(&self, phase: Phase, message: impl Display) {
-        let (plugin, message) = (self.plugin.clone(), message.to_string());
-        self.app.0.journal().emit(Event::Note { phase, plugin, message });
-    }
-
-    /// Opens this plugin's TCP listener, or takes the one that systemd or a reload handed down.
-    pub fn listen(&self, host: &str, port: u16) -> Result<Listener> {
-        self.app.0.listeners().open(&self.plugin, host, port)
-    }
 }

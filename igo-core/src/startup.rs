@@ -10,7 +10,7 @@ use crate::{
     failure::{Fault, contain},
     journal::{Journal, Style},
     lifecycle::{Lifecycle, Setup},
-    listener::Listeners,
+    listeners::Listeners,
     policy::Policy,
     shutdown,
     step::Steps,

@@ -36,7 +36,8 @@ pub(crate) fn add(app: &mut App) -> Result {
     let admin: AdminSettings = app.settings(NAME)?;
     let http = Settings::read(app.config())?;
     let Some(port) = admin.port.filter(|_| !app.has_plugin(NAME)) else { return Ok(()) };
-    let settings = Settings { host: admin.host, port, syn_filter: false, ..http };
+    let settings =
+        Settings { host: admin.host, port, syn_filter: false, tls: Default::default(), ..http };
     let routes = Router::new().route("/in-flight", get(in_flight));
     #[cfg(feature = "metrics")]
     let routes = {
@@ -45,7 +46,7 @@ pub(crate) fn add(app: &mut App) -> Result {
         routes.route("/metrics", get(async move || (kind, metrics.render())))
     };
     let routes = routes.with_state::<()>(app.handle());
-    app.add(Admin(Server::new(app.handle(), settings, routes, None)));
+    app.add(Admin(Server::new(app.handle(), settings, routes, None, None)));
     Ok(())
 }
 

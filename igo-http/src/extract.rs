@@ -37,6 +37,35 @@ impl<S: Sync> FromRequestParts<S> for Peer {
     }
 }
 
+/// The certificates that the client showed, its own first, as an extractor. With
+/// `http.tls.client_ca` they have been verified, and without it there are none.
+///
+/// ```
+/// async fn whoami(igo_http::PeerCertificates(chain): igo_http::PeerCertificates) -> Vec<u8> {
+///     chain[0].to_vec()
+/// }
+/// ```
+#[cfg(feature = "tls")]
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PeerCertificates(pub Vec<rustls::pki_types::CertificateDer<'static>>);
+
+#[cfg(feature = "tls")]
+impl PeerCertificates {
+    /// Those of the request that this task is handling, for a service that has no extractors.
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(|connection| connection.peer_certificates()).ok()?.map(Self)
+    }
+}
+
+#[cfg(feature = "tls")]
+impl<S: Sync> FromRequestParts<S> for PeerCertificates {
+    type Rejection = (StatusCode, &'static str);
+
+    async fn from_request_parts(_: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+        Self::current().ok_or((StatusCode::FORBIDDEN, "this needs a client certificate"))
+    }
+}
+
 /// An extractor with which a long poll learns that the drain has begun, and can answer early.
 ///
 /// ```

@@ -4,6 +4,7 @@ use std::task::{Context, Poll};
 
 use axum::{
     Json,
+    body::Body,
     response::{IntoResponse, Response},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -15,11 +16,14 @@ use igo_core::Tracker;
 use serde_json::json;
 use tower::{Layer, Service};
 
+use crate::grpc;
+
 /// A tower layer for routes whose work should not begin on an instance that is going away.
 ///
 /// Each request counts on the tracker until its handler has answered. From the start of the drain
 /// (not during the delay, and not in a reload) new ones never reach the handler. They get 503,
-/// `Retry-After: 0` and `{"code":"SERVICE_UNAVAILABLE","message":"…"}`.
+/// `Retry-After: 0` and `{"code":"SERVICE_UNAVAILABLE","message":"…"}`, or in gRPC the status
+/// `UNAVAILABLE`.
 ///
 /// ```
 /// use igo_http::{DrainGuard, axum::{Router, routing::post}};
@@ -79,8 +83,11 @@ where
         let shut = *rejects && tracker.is_draining() && !tracker.app().is_reloading();
         let name = || format!("{} {:.200}", request.method(), request.uri().path());
         let Some(Ok(work)) = (!shut).then(|| tracker.track(name())) else {
-            let version = request.version();
-            return async move { Ok(rejection(version)) }.boxed();
+            let rejection = match grpc::is_grpc(request.headers()) {
+                true => grpc::unavailable(Body::empty()),
+                false => rejection(request.version()),
+            };
+            return async move { Ok(rejection) }.boxed();
         };
         let response = self.inner.call(request);
         Box::pin(async move {

@@ -1,7 +1,8 @@
 //! An HTTP server for igo that loses no request at a shutdown.
 //!
-//! It speaks HTTP/1.1 and cleartext HTTP/2 on one port, for an axum `Router` or any other tower
-//! service. A client that never retries loses nothing, and a connection without a request in flight
+//! It speaks HTTP/1.1 and HTTP/2, with or without TLS, for an axum `Router`, a tonic service or any
+//! other tower service.
+//! A client that never retries loses nothing, and a connection without a request in flight
 //! holds the exit for 2 s at most. Handlers need no shutdown code, not even for event streams and
 //! [WebSockets](WebSocketUpgrade).
 //!
@@ -22,20 +23,31 @@ mod admin;
 mod connection;
 mod exchange;
 mod extract;
+mod grpc;
+#[cfg(feature = "grpc")]
+mod grpc_health;
 mod guard;
 mod observe;
 mod plugin;
 mod probes;
 mod server;
 mod settings;
+#[cfg_attr(not(feature = "tls"), path = "tls/off.rs")]
+mod tls;
 mod websocket;
 
 pub use axum;
 pub use hyper;
 #[cfg(feature = "metrics")]
 pub use igo_telemetry::metrics;
+#[cfg(feature = "tls")]
+pub use rustls;
 pub use tower;
 
+#[cfg(feature = "tls")]
+pub use crate::extract::PeerCertificates;
+#[cfg(feature = "grpc")]
+pub use crate::grpc_health::grpc_health;
 pub use crate::{
     exchange::{HttpService, OnDrain, RecordRoute, RequestId},
     extract::{Draining, Peer},

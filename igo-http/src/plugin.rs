@@ -4,10 +4,20 @@ use std::{fmt, mem};
 
 use igo_core::{App, Context, Gauge, InFlight, Phase, Plugin, Result, async_trait};
 
-use crate::{HttpService, exchange::Observer, observe, server::Server, settings::Settings};
+use crate::{
+    HttpService,
+    exchange::Observer,
+    observe,
+    server::Server,
+    settings::{Settings, TlsFiles},
+    tls::Tls,
+};
 
-/// The app's HTTP server: the plugin `http`.
-pub struct Http(Server);
+/// An HTTP server of the app: the plugin `http`, or a named one.
+pub struct Http {
+    name: String,
+    server: Server,
+}
 
 impl Http {
     /// Serves `service` on `http.host` and `http.port`, with the health probes in front of it.
@@ -17,9 +27,48 @@ impl Http {
     /// [`Handle::local_addr("http")`](igo_core::Handle::local_addr) then has the address.
     pub fn serve(app: &mut App, service: impl HttpService) -> Result {
         observe(app)?;
-        let settings = Settings::read(app.config())?;
-        let observer = Observer::of(app, &settings, None)?;
-        app.add(Self(Server::new(app.handle(), settings, service, Some(observer))));
+        Self::add(app, None, Settings::read(app.config())?, service)
+    }
+
+    /// Serves `service` on one more port, as the plugin `http_<name>`.
+    ///
+    /// Its settings are under `http.servers.<name>`. They must have a `port`, and take whatever else
+    /// they lack from `http`, except `tls`.
+    ///
+    /// ```
+    /// use igo_core::{App, Config};
+    /// use igo_http::{Http, axum::Router};
+    ///
+    /// # #[tokio::main] async fn main() -> igo_core::Result {
+    /// let config = Config::default().set("http.servers.internal.port", 0);
+    /// let assemble = async |app: &mut App| Http::serve_named(app, "internal", Router::new());
+    /// let (app, ()) = App::start(config, assemble).await?;
+    /// assert!(app.local_addr("http_internal").is_some());
+    /// # Ok(()) }
+    /// ```
+    pub fn serve_named(app: &mut App, name: &str, service: impl HttpService) -> Result {
+        // A script opens no port, and so need not be given one.
+        if !app.mode().is_service() {
+            return Ok(());
+        }
+        observe(app)?;
+        let settings = Settings::read_named(app.config(), name)?;
+        Self::add(app, Some(format!("http_{name}")), settings, service)
+    }
+
+    fn add(
+        app: &mut App,
+        name: Option<String>,
+        settings: Settings,
+        service: impl HttpService,
+    ) -> Result {
+        let observer = Observer::of(app, &settings, name.as_deref())?;
+        let tls = match app.mode().is_service() && settings.tls != TlsFiles::default() {
+            true => Some(Tls::open(app.config(), &settings)?),
+            false => None,
+        };
+        let server = Server::new(app.handle(), settings, service, Some(observer), tls);
+        app.add(Self { name: name.unwrap_or("http".into()), server });
         Ok(())
     }
 }
@@ -27,49 +76,59 @@ impl Http {
 #[async_trait]
 impl Plugin for Http {
     fn name(&self) -> &str {
-        "http"
+        &self.name
     }
 
     async fn start(&self, cx: &Context) -> Result {
-        let address = self.0.listen(cx)?;
-        tracing::info!(target: "igo", "listening on http://{address}");
+        let address = self.server.listen(cx)?;
+        let scheme = self.server.state.scheme();
+        match self.name() {
+            "http" => tracing::info!(target: "igo", "listening on {scheme}://{address}"),
+            name => tracing::info!(target: "igo", "{name} on {scheme}://{address}"),
+        }
         Ok(())
     }
 
     async fn begin_drain(&self, cx: &Context) -> Result {
-        let cut = Cut { server: &self.0, cx };
+        let cut = Cut { server: &self.server, cx };
         if let Some(address) = cx.app().local_addr(self.name()) {
-            let open = self.0.state.connections.len();
+            let open = self.server.state.connections.len();
             cx.emit(
                 Phase::ServerClosing,
                 format_args!("closing {address}, {open} connection(s) open"),
             );
         }
-        self.0.stop_accepting(self.0.drain_within(cx)).await;
+        self.server.stop_accepting(self.server.drain_within(cx)).await;
         mem::forget(cut);
         Ok(())
     }
 
     async fn drain(&self, cx: &Context) -> Result {
-        let _cut = Cut { server: &self.0, cx };
-        self.0.state.connections.emptied().await;
+        let _cut = Cut { server: &self.server, cx };
+        self.server.state.drained().await;
         Ok(())
     }
 
     async fn close(&self, cx: &Context) -> Result {
-        drop(Cut { server: &self.0, cx });
+        drop(Cut { server: &self.server, cx });
         Ok(())
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        self.0.state.in_flight()
+        self.server.state.in_flight()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
         let (open, cut) =
-            (self.0.state.connections.len() as f64, self.0.state.requests_cut() as f64);
+            (self.server.state.connections.len() as f64, self.server.state.requests_cut() as f64);
+        let parked = self.server.state.parked() as f64;
         vec![
             Gauge::new("http_connections", "Open connections.", open),
+            Gauge::new(
+                "http_connections_parked",
+                "Open connections whose buffers are freed.",
+                parked,
+            ),
             Gauge::new("http_requests_cut", "Requests that the shutdown cut.", cut),
         ]
     }
@@ -94,6 +153,8 @@ impl Drop for Cut<'_> {
 
 impl fmt::Debug for Http {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Http").field("settings", &self.0.state.settings).finish_non_exhaustive()
+        f.debug_struct("Http")
+            .field("settings", &self.server.state.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -1,9 +1,10 @@
 //! The `http` section of the settings.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use igo_core::{
     Config, Result,
+    anyhow::ensure,
     config::{duration, non_empty},
 };
 use serde::Deserialize;
@@ -11,6 +12,9 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
+    /// `http`, or a named server's own.
+    #[serde(skip)]
+    pub(crate) section: String,
     #[serde(deserialize_with = "non_empty")]
     pub(crate) host: String,
     pub(crate) port: u16,
@@ -33,6 +37,10 @@ pub(crate) struct Settings {
     /// Zero is off.
     #[serde(deserialize_with = "duration")]
     pub(crate) keepalive: Duration,
+    /// Zero is off.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) grpc_quiet: Duration,
+    pub(crate) tls: TlsFiles,
 
     pub(crate) ready_path: String,
     pub(crate) live_path: String,
@@ -41,9 +49,21 @@ pub(crate) struct Settings {
     pub(crate) health_timeout: Duration,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct TlsFiles {
+    #[serde(deserialize_with = "non_empty")]
+    pub(crate) cert: Option<PathBuf>,
+    #[serde(deserialize_with = "non_empty")]
+    pub(crate) key: Option<PathBuf>,
+    #[serde(deserialize_with = "non_empty")]
+    pub(crate) client_ca: Option<PathBuf>,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            section: "http".into(),
             host: "127.0.0.1".into(),
             port: 3000,
             idle_grace: Duration::from_millis(500),
@@ -58,6 +78,8 @@ impl Default for Settings {
             idle_timeout: Duration::from_secs(75),
             stall_timeout: Duration::ZERO,
             keepalive: Duration::from_secs(60),
+            grpc_quiet: Duration::ZERO,
+            tls: TlsFiles::default(),
             ready_path: "/health/ready".into(),
             live_path: "/health/live".into(),
             health_path: "/health".into(),
@@ -68,27 +90,54 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn read(config: &Config) -> Result<Self> {
-        let settings: Self = config.section("http")?;
+        config.section_without::<Self>("http", &["servers"])?.checked(config)
+    }
+
+    /// A named server has the values of `http` as its defaults, but for the port and TLS.
+    pub(crate) fn read_named(config: &Config, name: &str) -> Result<Self> {
+        let is_word = |word: &str| {
+            !word.is_empty() && word.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9'))
+        };
+        ensure!(
+            name.split('_').all(is_word),
+            "the server {name:?} needs a name that a variable can spell: lower-case letters, digits and _"
+        );
+        // A bad value that would be inherited is blamed on its own key.
+        Self::read(config)?;
+        let section = format!("http.servers.{name}");
+        let settings: Self =
+            config.section_inheriting(&section, "http", &["port", "servers", "tls"])?;
+        let (key, variable) = (format!("{section}.port"), name.to_uppercase());
+        let missing = format!(
+            "the server '{name}' needs a port: set this key, or IGO_HTTP__SERVERS__{variable}__PORT"
+        );
+        let port = config.section(&key).map_err(|_| config.invalid(&key, missing))?;
+        Self { section, port, ..settings }.checked(config)
+    }
+
+    fn checked(self, config: &Config) -> Result<Self> {
+        let require =
+            |key, valid, reason| config.require(&format!("{}.{key}", self.section), valid, reason);
         for (key, valid) in [
-            ("http.max_connections", settings.max_connections > 0),
-            ("http.head_timeout", !settings.head_timeout.is_zero()),
-            ("http.idle_timeout", !settings.idle_timeout.is_zero()),
-            ("http.health_timeout", !settings.health_timeout.is_zero()),
+            ("max_connections", self.max_connections > 0),
+            ("head_timeout", !self.head_timeout.is_zero()),
+            ("idle_timeout", !self.idle_timeout.is_zero()),
+            ("health_timeout", !self.health_timeout.is_zero()),
         ] {
-            config.require(key, valid, "must be above zero")?;
+            require(key, valid, "must be above zero")?;
         }
         // hyper's read buffer ends at 408 KiB, so a larger head could never be read.
-        let fits = (1 << 10..=256 << 10).contains(&settings.max_head_bytes);
-        config.require("http.max_head_bytes", fits, "must be from 1024 to 262144")?;
+        let fits = (1 << 10..=256 << 10).contains(&self.max_head_bytes);
+        require("max_head_bytes", fits, "must be from 1024 to 262144")?;
         for (key, path) in [
-            ("http.ready_path", &settings.ready_path),
-            ("http.live_path", &settings.live_path),
-            ("http.health_path", &settings.health_path),
+            ("ready_path", &self.ready_path),
+            ("live_path", &self.live_path),
+            ("health_path", &self.health_path),
         ] {
             let valid = path.is_empty() || path.starts_with('/');
-            config.require(key, valid, "must begin with /, or be empty to turn the probe off")?;
+            require(key, valid, "must begin with /, or be empty to turn the probe off")?;
         }
-        Ok(settings)
+        Ok(self)
     }
 }
 
@@ -100,7 +149,9 @@ mod tests {
 
     #[test]
     fn the_declarations_match_the_code() {
-        declared::verify(include_str!("settings.toml"), "http", &Config::default(), Settings::read)
-            .unwrap();
+        let read =
+            |config: &Config| Ok((Settings::read(config)?, Settings::read_named(config, "main")?));
+        let base = Config::default().set("http.servers.main.port", 1);
+        declared::verify(include_str!("settings.toml"), "http", &base, read).unwrap();
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use axum::{Router, body::Bytes, extract::State, routing::any};
 use igo_core::{App, Config, Event, Handle, Report, Result, StartError};
 use igo_http::Http;
-use igo_tests::{PATIENCE, eventually};
+use igo_tests::{Certificates, PATIENCE, TLS_HOST, eventually};
 use tokio::{runtime::Runtime, sync::Semaphore, time::timeout};
 
 pub(crate) struct Embedded<S> {
@@ -21,6 +21,13 @@ pub(crate) struct Embedded<S> {
 /// Settings under which a stalled machine runs no test out of time.
 pub(crate) fn settings() -> Config {
     Config::default().set("http.port", 0).set("shutdown.timeout", "50s")
+}
+
+/// The same with TLS, which the clients of the rig then speak by themselves.
+pub(crate) fn secure_settings() -> Config {
+    let file = |name| Certificates::shared().join(name).display().to_string();
+    let config = settings().set("http.host", TLS_HOST);
+    config.set("http.tls.cert", file("server.crt")).set("http.tls.key", file("server.key"))
 }
 
 impl<S> Embedded<S> {
@@ -39,7 +46,7 @@ impl<S> Embedded<S> {
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
-        self.app.local_addr("http").unwrap()
+        self.app.local_addr("http").or(self.app.local_addr("http_internal")).unwrap()
     }
 
     /// Begins a shutdown, and waits until every plugin has stopped taking work.
@@ -66,6 +73,12 @@ impl<S> Embedded<S> {
                 }
             }
         })
+    }
+
+    #[track_caller]
+    pub(crate) fn gauge(&self, name: &str) -> f64 {
+        let mut gauges = self.app.gauges().into_iter().flat_map(|(_, gauges)| gauges);
+        gauges.find(|gauge| gauge.name == name).unwrap().value
     }
 
     pub(crate) fn report(&self) -> Report {
@@ -136,7 +149,10 @@ pub(crate) fn serve_with(
         .route("/big", any(async || "x".repeat(BIG)));
     let assemble = async |app: &mut App| {
         let routes = more(app, routes).with_state(gate.clone());
-        Http::serve(app, routes)?;
+        match app.config().entries().contains_key("http.servers.internal.port") {
+            true => Http::serve_named(app, "internal", routes)?,
+            false => Http::serve(app, routes)?,
+        }
         app.on_shutdown(gate.clone(), async |gate| {
             gate.mark("hook");
             Ok(())

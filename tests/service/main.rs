@@ -1,14 +1,13 @@
 //! The libraries against real sockets, signals and servers.
 
+mod accepting;
 mod cache;
 mod db;
 mod db_connect;
 mod db_statements;
 mod declarations;
-mod drain;
 mod embedded;
-mod half_close;
-mod http2;
+mod grpc;
 mod invariants;
 mod lateness;
 mod limits;
@@ -17,16 +16,19 @@ mod manager;
 mod metrics;
 mod migrations;
 mod modules;
+mod named;
 mod observe;
 mod other_pools;
 mod outages;
+mod parking;
 mod process;
 mod providers;
 mod reload;
 mod request_log;
 mod server;
+mod shout;
 mod specimen;
-mod stalls;
-mod streams;
 mod subscriptions;
+mod tls;
 mod traces;
+mod transports;

@@ -97,12 +97,12 @@ fn modules_form_no_circle() {
         let mut uses = uses(krate);
         assert!(uses.len() > 3, "found too few imports in {krate}");
         // The released API ties these together: a plugin's `Context` has the app's `Handle`.
-        uses.retain(|(from, to)| from != &["plugin"] || to != &["handle"]);
+        uses.retain(|(from, to)| from != &["plugin"] || to != &["context"]);
         // What is left after taking away, again and again, all that leads nowhere is a circle.
-        while let Some(dead_end) = uses.iter().cloned().find(|(from, to)| {
+        while let Some(dead_end) = uses.iter().find(|(from, to)| {
             !uses.iter().any(|next| next.0 == *to) || !uses.iter().any(|last| last.1 == *from)
         }) {
-            uses.remove(&dead_end);
+            uses.remove(&dead_end.clone());
         }
         let named = |(from, to): &(Name, Name)| {
             format!("{krate}: {} uses {}", from.join("::"), to.join("::"))

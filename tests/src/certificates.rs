@@ -1,6 +1,14 @@
 //! A private certificate authority.
 
-use std::{path::Path, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{self, Command},
+    sync::LazyLock,
+};
+
+use igo_core::pem;
+use rustls::{ClientConfig, crypto::aws_lc_rs};
 
 use crate::succeed;
 
@@ -10,6 +18,30 @@ use crate::succeed;
 pub struct Certificates;
 
 impl Certificates {
+    /// A folder with a set that all tests of this process share. It lies beside the test's program.
+    pub fn shared() -> &'static Path {
+        static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+            let name = format!("certificates-{}", process::id());
+            let folder = env::current_exe().unwrap().with_file_name(name);
+            fs::create_dir_all(&folder).unwrap();
+            Certificates::write(&folder);
+            folder
+        });
+        &FOLDER
+    }
+
+    /// A client that trusts the `ca` in `folder`, and shows the certificate of this name from there.
+    pub fn client(folder: &Path, identity: Option<&str>) -> ClientConfig {
+        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let roots = pem::roots(Some(&folder.join("ca.crt"))).unwrap();
+        let builder =
+            builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let Some(name) = identity else { return builder.with_no_client_auth() };
+        let chain = pem::certificates(folder.join(format!("{name}.crt"))).unwrap();
+        let key = pem::private_key(folder.join(format!("{name}.key"))).unwrap();
+        builder.with_client_auth_cert(chain, key).unwrap()
+    }
+
     /// Writes them to `folder`.
     pub fn write(folder: &Path) {
         let make = |name: &str, more: &str| {

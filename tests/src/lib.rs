@@ -10,6 +10,7 @@ mod process;
 mod relay;
 mod release;
 mod stores;
+mod stream;
 mod wire;
 
 use std::{
@@ -29,6 +30,7 @@ pub use crate::{
     relay::Relay,
     release::{Release, serving_process},
     stores::{Postgres, Redis},
+    stream::{Stream, TLS_HOST},
     wire::{Reply, Wire, get, request},
 };
 

@@ -2,14 +2,17 @@
 
 use std::{
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
-    net::{Shutdown, SocketAddr, TcpStream},
+    net::{SocketAddr, TcpStream},
+    sync::{Arc, LazyLock},
 };
 
-use crate::PATIENCE;
+use rustls::ClientConfig;
+
+use crate::{Certificates, PATIENCE, Stream, TLS_HOST};
 
 /// One client connection.
 #[derive(Debug)]
-pub struct Wire(pub BufReader<TcpStream>);
+pub struct Wire(pub BufReader<Stream>);
 
 /// A complete message.
 #[derive(Debug, Default)]
@@ -41,9 +44,17 @@ impl Wire {
 
     /// Takes a connection from either side.
     pub fn over(stream: TcpStream) -> io::Result<Self> {
+        static TRUSTING: LazyLock<Arc<ClientConfig>> =
+            LazyLock::new(|| Certificates::client(Certificates::shared(), None).into());
+        let is_secure = stream.peer_addr().is_ok_and(|peer| peer.ip() == TLS_HOST);
+        Self::with(stream, is_secure.then(|| TRUSTING.clone()))
+    }
+
+    /// Takes a connection, and speaks TLS on it only if there is a `config`.
+    pub fn with(stream: TcpStream, config: Option<Arc<ClientConfig>>) -> io::Result<Self> {
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_nodelay(true)?;
-        Ok(Self(BufReader::new(stream)))
+        Ok(Self(BufReader::new(Stream::new(stream, config)?)))
     }
 
     /// Connects.
@@ -137,8 +148,8 @@ impl Wire {
 
     /// Closes the sending half, as `nc` does at the end of its input.
     #[track_caller]
-    pub fn half_close(&self) {
-        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    pub fn half_close(&mut self) {
+        self.0.get_mut().half_close().unwrap();
     }
 
     /// Connects, and completes a WebSocket handshake.

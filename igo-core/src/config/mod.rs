@@ -11,7 +11,6 @@
 pub mod declared;
 mod duration;
 mod log_filter;
-#[cfg(feature = "pool")]
 mod parts;
 mod section;
 mod sources;

@@ -7,12 +7,13 @@ use crate::Result;
 
 impl Config {
     /// Reads `keys` of a section as an `A`, and the rest of it as a `B`.
+    #[cfg(feature = "pool")]
     pub(crate) fn split_section<A: DeserializeOwned, B: DeserializeOwned>(
         &self,
         section: &str,
         keys: &'static [&'static str],
     ) -> Result<(A, B)> {
-        let is_listed = |key: &str| keys.iter().any(|it| within(key, &format!("{section}.{it}")));
+        let is_listed = |key: &str| is_among(key, section, keys);
         let listed = self.with_keys(|key| is_listed(key).then(|| key.to_owned()));
         let mut rest = self.with_keys(|key| (!is_listed(key)).then(|| key.to_owned()));
         rest.left_out = Some((section.to_owned(), keys));
@@ -23,6 +24,45 @@ impl Config {
             rest.warn_of_bare_durations::<B>(section);
         }
         Ok(parts)
+    }
+
+    /// Reads a section but for `keys`, which count as unread until somebody else reads them. This is
+    /// for igo's crates, and may change in any release.
+    #[doc(hidden)]
+    pub fn section_without<T: DeserializeOwned>(
+        &self,
+        section: &str,
+        keys: &'static [&'static str],
+    ) -> Result<T> {
+        let mut rest =
+            self.with_keys(|key| (!is_among(key, section, keys)).then(|| key.to_owned()));
+        rest.left_out = Some((section.to_owned(), keys));
+        let value = rest.read_section(section)?;
+        let set = rest.entries.keys().filter(|key| within(key, section));
+        if set.filter(|key| self.read.lock().insert(key.to_string())).count() > 0 {
+            rest.warn_of_bare_durations::<T>(section);
+        }
+        Ok(value)
+    }
+
+    /// Reads a section whose defaults are the values of `base`, but for the keys that are `not_inherited`.
+    /// This is for igo's crates, and may change in any release.
+    #[doc(hidden)]
+    pub fn section_inheriting<T: DeserializeOwned>(
+        &self,
+        section: &str,
+        base: &str,
+        not_inherited: &[&str],
+    ) -> Result<T> {
+        let mut merged = self.with_keys(|key| {
+            let is_inherited = within(key, base) && !is_among(key, base, not_inherited);
+            is_inherited.then(|| format!("{section}{}", &key[base.len()..]))
+        });
+        self.sources.iter().for_each(|source| merged.merge(source.clone()));
+        if self.read.lock().insert(section.to_owned()) {
+            self.warn_of_bare_durations::<T>(section);
+        }
+        merged.read_section(section)
     }
 
     /// These settings with each key renamed or, for `None`, left out. Every value keeps its origin.
@@ -45,6 +85,10 @@ impl Config {
         }
         config
     }
+}
+
+fn is_among(key: &str, section: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| within(key, &format!("{section}.{name}")))
 }
 
 /// Every value that is not a table, with its dotted key.

@@ -30,7 +30,7 @@ use crate::{
     failure::{Fault, contain},
     journal::Journal,
     ledger::{Ledger, Ticket},
-    listener::Listeners,
+    listeners::Listeners,
     policy::Policy,
     step::Steps,
     unless::unless,
@@ -74,6 +74,8 @@ pub(crate) struct Lifecycle {
     withdrawn: AtomicBool,
     /// This is the new process of a reload, and the old one has not yet made way for it.
     settling: AtomicBool,
+    /// The app got ready, however soon it then began to stop.
+    has_served: AtomicBool,
     trigger: OnceLock<Trigger>,
     /// Keeps a second cause's events behind the first cause's.
     triggering: Mutex<()>,
@@ -99,6 +101,7 @@ impl Lifecycle {
             stage: watch::Sender::new(Stage::Starting),
             stage_now: AtomicU8::new(Stage::Starting as u8),
             withdrawn: AtomicBool::new(false),
+            has_served: AtomicBool::new(false),
             trigger: OnceLock::new(),
             triggering: Mutex::default(),
             start_up_ended: CancellationToken::new(),
@@ -130,6 +133,7 @@ impl Lifecycle {
     /// Moves forward to `stage`, and tells whether that was a move.
     fn advance(&self, stage: Stage) -> bool {
         self.stage.send_if_modified(|current| {
+            self.has_served.fetch_or(stage == Stage::Ready && *current < stage, Ordering::AcqRel);
             *current = stage.max(*current);
             self.stage_now.fetch_max(stage as u8, Ordering::AcqRel) < stage as u8
         })
@@ -294,6 +298,10 @@ impl Lifecycle {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.stage() != Stage::Starting && !self.withdrawn.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn has_served(&self) -> bool {
+        self.has_served.load(Ordering::Acquire)
     }
 
     pub(crate) fn is_reloading(&self) -> bool {

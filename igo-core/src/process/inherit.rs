@@ -18,7 +18,7 @@ use super::{
     pm2,
     reload::{HANDOVER, Predecessor, location},
 };
-use crate::{Result, listener::Listening};
+use crate::{Result, listeners::Listening};
 
 #[derive(Default)]
 pub(super) struct Inheritance {

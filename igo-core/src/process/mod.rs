@@ -45,7 +45,7 @@ use crate::{
     failure::panic_message,
     journal::Journal,
     lifecycle::{Lifecycle, Setup},
-    listener::Listeners,
+    listeners::Listeners,
     policy::Policy,
     shutdown,
     step::Steps,

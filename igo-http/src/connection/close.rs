@@ -51,7 +51,11 @@ impl Connection {
     }
 
     pub(crate) fn close(&self) {
-        self.lock().transport.close();
+        let mut inner = self.lock();
+        if !inner.life.is_resting() {
+            inner.transport.withhold_close_notify();
+        }
+        inner.transport.close();
     }
 
     /// Waits until the kernel has sent all that was written, and gives `false` if that takes too long.

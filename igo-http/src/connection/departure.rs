@@ -36,20 +36,28 @@ struct HalfClosed {
     timer: Pin<Box<Sleep>>,
 }
 
+/// Why hyper should be stopped, though it is not done.
+pub(crate) enum Pause {
+    /// The client has gone, and the connection should follow.
+    Departed,
+    /// The connection rests, and is now parked.
+    Parked,
+}
+
 impl Departure {
-    /// Resolves when the client has gone, and the connection should follow.
+    /// Call this whenever hyper is pending.
     #[inline(always)]
-    pub(crate) fn poll(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<Pause> {
         let mut inner = connection.lock();
         if !matches!(inner.life.state(), State::Working { .. }) {
-            return Poll::Pending;
+            return if inner.life.park() { Poll::Ready(Pause::Parked) } else { Poll::Pending };
         }
         // Input that hyper has yet to ask for hides whatever follows it.
-        if !inner.peer_closed && ready!(inner.transport.poll_has_input(cx)) {
+        if !inner.peer_closed && ready!(inner.transport.poll_has_input(cx)).unwrap_or(false) {
             return Poll::Pending;
         }
         inner.peer_closed = true;
-        self.poll_after_fin(&connection.server, &inner, cx)
+        self.poll_after_fin(&connection.server, &inner, cx).map(|()| Pause::Departed)
     }
 
     #[cold]

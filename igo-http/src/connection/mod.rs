@@ -7,6 +7,7 @@
 
 mod close;
 mod departure;
+mod handshake;
 mod kernel;
 mod life;
 mod registry;
@@ -32,7 +33,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::{net::TcpStream, time::Instant};
 
 pub(crate) use self::{
-    departure::Departure,
+    departure::{Departure, Pause},
     life::Drain,
     requests::{Exchange, Queued},
     socket::Socket,
@@ -152,6 +153,11 @@ impl Connection {
 
     pub(crate) fn speaks_http2(&self) {
         self.lock().life.speaks_http2();
+    }
+
+    /// A reply may have been cut short.
+    pub(crate) fn withhold_close_notify(&self) {
+        self.lock().transport.withhold_close_notify();
     }
 
     pub(crate) fn refuses_streams(&self) -> bool {

@@ -70,7 +70,7 @@ impl Exchange {
         has_body: bool,
     ) -> Self {
         let (inner, is_unsafe) = (&mut *connection.lock(), !method.is_safe());
-        inner.life.request_began();
+        inner.life.request_began(has_body);
         inner.had_body = has_body;
         inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
         let since = inner.life.last_active();
@@ -98,6 +98,12 @@ impl Exchange {
         let mut inner = self.connection.lock();
         inner.upgraded = true;
         inner.life.upgrade();
+    }
+
+    /// Keeps the request in flight until the cut, so that it counts as cut though it has been ended.
+    pub(crate) fn hold_until_cut(&self) {
+        let held = self.clone();
+        tokio::spawn(async move { held.connection.server.cut.cancelled().await });
     }
 
     /// Method and path, never the query string.

@@ -17,7 +17,7 @@ use super::{Connection, Inner};
 
 pub(crate) struct Socket {
     connection: Arc<Connection>,
-    /// What was read to tell the protocols apart, and has to be read again.
+    /// What was read before hyper had the socket, and has to be read again.
     opening: Vec<u8>,
 }
 
@@ -25,6 +25,11 @@ impl Socket {
     pub(crate) fn lend(connection: Arc<Connection>, opening: Vec<u8>) -> Self {
         connection.lock().lent = true;
         Self { connection, opening }
+    }
+
+    /// Gives back what hyper has not asked for.
+    pub(crate) fn into_unread(mut self) -> Vec<u8> {
+        std::mem::take(&mut self.opening)
     }
 
     #[cold]
@@ -47,22 +52,24 @@ impl Drop for Socket {
 
 impl Inner {
     #[inline(always)]
-    fn poll_read(
+    pub(super) fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let Poll::Ready(outcome) = self.transport.poll_read(cx, buffer) else {
+        let (polled, received) = self.transport.poll_read(cx, buffer);
+        let has_input = buffer.filled().len() > before;
+        if has_input || received > 0 {
+            self.life.received(received, Instant::now());
+        }
+        if polled.is_pending() {
             self.wants_input = true;
-            return Poll::Pending;
-        };
-        if buffer.filled().len() > before {
-            self.life.received(buffer.filled().len() - before, Instant::now());
-        } else {
+            self.life.found_no_input();
+        } else if !has_input {
             self.peer_closed |= buffer.remaining() > 0;
         }
-        Poll::Ready(outcome)
+        polled
     }
 }
 
@@ -116,8 +123,10 @@ impl AsyncWrite for Socket {
 
     /// hyper calls this only once its own buffer is empty.
     #[inline]
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.connection.lock().life.flushed(Instant::now);
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut inner = self.connection.lock();
+        ready!(inner.transport.poll_flush(cx))?;
+        inner.life.flushed(Instant::now);
         Poll::Ready(Ok(()))
     }
 

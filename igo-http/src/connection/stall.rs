@@ -8,8 +8,8 @@ use std::{mem, time::Duration};
 use super::{Inner, life::State};
 use crate::settings::Settings;
 
-/// The size of a ping's frame.
-const PING_BYTES: u64 = 17;
+/// The size of a ping's frame, with room for the TLS record around it.
+const PING_BYTES: u64 = 64;
 
 /// What the last sample saw.
 #[derive(Default)]

@@ -3,7 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use igo_core::{Handle, InFlight};
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -11,27 +14,32 @@ use super::{
     life::{Drain, LINGER, Timing},
     registry::Registry,
 };
-use crate::settings::Settings;
+use crate::{settings::Settings, tls::Tls};
 
 pub(crate) struct ServerState {
     pub(crate) app: Handle,
     pub(crate) settings: Settings,
+    pub(crate) tls: Option<Tls>,
     pub(crate) connections: Registry<Connection>,
     /// One permit for each handler that runs on without its client.
     pub(crate) detached: Arc<Semaphore>,
     pub(crate) draining: CancellationToken,
+    /// Cancelled just before the cut, while a stream can still be ended in good order.
+    pub(crate) last_call: CancellationToken,
     pub(crate) cut: CancellationToken,
     drain: OnceLock<Drain>,
     requests_cut: OnceLock<usize>,
 }
 
 impl ServerState {
-    pub(crate) fn new(app: Handle, settings: Settings) -> Arc<Self> {
+    pub(crate) fn new(app: Handle, settings: Settings, tls: Option<Tls>) -> Arc<Self> {
         Arc::new(Self {
             app,
             connections: Registry::default(),
             detached: Arc::new(Semaphore::new(settings.max_detached.min(Semaphore::MAX_PERMITS))),
             settings,
+            tls,
+            last_call: CancellationToken::new(),
             draining: CancellationToken::new(),
             cut: CancellationToken::new(),
             drain: OnceLock::new(),
@@ -44,6 +52,20 @@ impl ServerState {
         self.drain.get_or_init(|| drain);
         self.draining.cancel();
         self.connections.all().iter().for_each(|connection| connection.alert());
+    }
+
+    /// Resolves once no connection is left, and makes the last call on the way.
+    pub(crate) async fn drained(&self) {
+        if let Some(at) = self.drain().and_then(Drain::last_call)
+            && timeout_at(at, self.connections.emptied()).await.is_err()
+        {
+            self.last_call.cancel();
+        }
+        self.connections.emptied().await;
+    }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
     }
 
     pub(super) fn drain(&self) -> Option<&Drain> {
@@ -60,6 +82,14 @@ impl ServerState {
         let connections = self.connections.all();
         connections.iter().for_each(|connection| connection.sever());
         connections.len()
+    }
+
+    pub(crate) fn parked(&self) -> usize {
+        self.connections
+            .all()
+            .iter()
+            .filter(|connection| connection.lock().life.is_parked())
+            .count()
     }
 
     pub(crate) fn requests_cut(&self) -> usize {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 use super::ServerState;
+use crate::tls::Session;
 
 impl ServerState {
     /// Holds every connection to its time limits, for as long as this future is polled.
@@ -16,8 +17,17 @@ impl ServerState {
         loop {
             sleep(period).await;
             let (timing, now) = (self.timing(None), Instant::now());
+            let lacks_turns =
+                self.tls.as_ref().is_some_and(|tls| tls.turns().available_permits() == 0);
             for connection in self.connections.all() {
                 let mut inner = connection.lock();
+                // Handshakes that have stalled make way for those that wait.
+                if lacks_turns && inner.transport.tls().is_some_and(Session::is_handshaking) {
+                    inner.life.evict();
+                }
+                if inner.life.ask_to_park(now) {
+                    inner.task.wake_by_ref();
+                }
                 let stall = inner.sample(&self.settings, period);
                 let has_expired = inner.life.deadline(&timing).is_some_and(|due| due <= now);
                 let is_due = has_expired || inner.life.is_evicted();

@@ -1,11 +1,11 @@
-//! The bytes under HTTP. Nothing else touches a connection's socket.
+//! The bytes under HTTP: TCP, with or without TLS. Nothing else touches a connection's socket.
 
 use std::{
     io::{self, IoSlice},
     mem::MaybeUninit,
     net::Shutdown,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
     time::Duration,
 };
 
@@ -16,6 +16,7 @@ use tokio::{
 };
 
 use super::{kernel, life::Look};
+use crate::tls::Session;
 
 /// This much always fits the peer's first window, so it leaves no tail in the kernel.
 const ONE_SEGMENT: u64 = 1400;
@@ -23,12 +24,22 @@ const ONE_SEGMENT: u64 = 1400;
 pub(super) struct Transport {
     /// Taken when the connection closes, which a handler may outlive.
     stream: Option<TcpStream>,
-    written: u64,
+    tls: Option<Box<Session>>,
+    written_in_the_clear: u64,
 }
 
 impl Transport {
     pub(super) fn new(stream: TcpStream) -> Self {
-        Self { stream: Some(stream), written: 0 }
+        Self { stream: Some(stream), tls: None, written_in_the_clear: 0 }
+    }
+
+    /// From here on, every byte passes through `session`.
+    pub(super) fn secure(&mut self, session: Box<Session>) {
+        self.tls = Some(session);
+    }
+
+    pub(super) fn tls(&self) -> Option<&Session> {
+        self.tls.as_deref()
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -37,17 +48,19 @@ impl Transport {
 
     /// How many bytes have been handed to the kernel in all.
     pub(super) fn written(&self) -> u64 {
-        self.written
+        self.tls().map_or(self.written_in_the_clear, Session::written)
     }
 
     pub(super) fn may_have_tail(&self) -> bool {
-        self.written > ONE_SEGMENT
+        self.written() > ONE_SEGMENT
     }
 
     /// What has arrived and, with `tail`, whether written bytes have yet to leave.
     pub(super) fn look(&self, tail: bool) -> Look {
         let broken = Look { broken: true, ..Look::default() };
-        self.stream.as_ref().map_or(broken, |stream| kernel::look(stream, tail))
+        let look = self.stream.as_ref().map_or(broken, |stream| kernel::look(stream, tail));
+        let buffered = self.tls().filter(|_| !look.broken).map_or(0, Session::buffered);
+        Look { unread: look.unread + buffered, ..look }
     }
 
     /// How many written bytes the peer has yet to acknowledge.
@@ -55,22 +68,34 @@ impl Transport {
         self.stream.as_ref().map_or(0, kernel::undelivered)
     }
 
+    /// Also gives how many of the socket's bytes have now been dealt with, which under TLS is not
+    /// how many were put in `buffer`.
     #[inline(always)]
     pub(super) fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.stream()?.poll_read(cx, buffer)
+    ) -> (Poll<io::Result<()>>, u64) {
+        match self.parts() {
+            Ok((stream, None)) => {
+                let before = buffer.filled().len();
+                (Pin::new(stream).poll_read(cx, buffer), (buffer.filled().len() - before) as u64)
+            }
+            Ok((stream, Some(tls))) => (tls.poll_read(stream, cx, buffer), tls.take_received()),
+            Err(error) => (Poll::Ready(Err(error)), 0),
+        }
     }
 
     /// Waits for input without taking it, and gives `false` if the peer will send no more.
     #[inline(always)]
-    pub(super) fn poll_has_input(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let (Some(stream), mut byte) = (&self.stream, [MaybeUninit::uninit()]) else {
-            return Poll::Ready(false);
-        };
-        stream.poll_peek(cx, &mut ReadBuf::uninit(&mut byte)).map(|peeked| matches!(peeked, Ok(1)))
+    pub(super) fn poll_has_input(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        match self.parts()? {
+            (stream, Some(tls)) => tls.poll_has_input(stream, cx),
+            (stream, None) => {
+                let mut byte = [MaybeUninit::uninit()];
+                stream.poll_peek(cx, &mut ReadBuf::uninit(&mut byte)).map_ok(|length| length > 0)
+            }
+        }
     }
 
     #[inline]
@@ -79,14 +104,35 @@ impl Transport {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(self.stream()?.poll_write_vectored(cx, slices))?;
-        self.written += written as u64;
-        Poll::Ready(Ok(written))
+        match self.parts()? {
+            (stream, Some(tls)) => tls.poll_write(stream, cx, slices),
+            (stream, None) => {
+                let written = ready!(Pin::new(stream).poll_write_vectored(cx, slices))?;
+                self.written_in_the_clear += written as u64;
+                Poll::Ready(Ok(written))
+            }
+        }
+    }
+
+    /// Resolves once the kernel has all that was written.
+    #[inline]
+    pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match (&mut self.tls, &mut self.stream) {
+            (Some(tls), Some(stream)) => tls.poll_flush(stream, cx),
+            _ => Poll::Ready(Ok(())),
+        }
     }
 
     /// Tells the peer that nothing more will be sent.
     pub(super) fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.stream()?.poll_shutdown(cx)
+        self.tls.iter_mut().for_each(|tls| tls.queue_close_notify());
+        ready!(self.poll_flush(cx))?;
+        Pin::new(self.parts()?.0).poll_shutdown(cx)
+    }
+
+    /// Keeps the close from looking orderly to a peer that has had only part of a reply.
+    pub(super) fn withhold_close_notify(&mut self) {
+        self.tls.iter_mut().for_each(|tls| tls.withhold_close_notify());
     }
 
     /// Ends both directions at once, whoever is using the connection.
@@ -104,11 +150,16 @@ impl Transport {
     }
 
     pub(super) fn close(&mut self) {
+        if let Ok((stream, Some(tls))) = self.parts() {
+            tls.queue_close_notify();
+            let _sent_if_it_fits = tls.poll_flush(stream, &mut Context::from_waker(Waker::noop()));
+        }
         self.stream = None;
     }
 
-    #[inline]
-    fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        self.stream.as_mut().map(Pin::new).ok_or_else(|| io::ErrorKind::NotConnected.into())
+    #[inline(always)]
+    fn parts(&mut self) -> io::Result<(&mut TcpStream, Option<&mut Session>)> {
+        let stream = self.stream.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+        Ok((stream, self.tls.as_deref_mut()))
     }
 }

@@ -1,12 +1,13 @@
-//! What HTTP/2 needs beyond HTTP/1: refusing streams, and following a reply through flow control.
+//! What HTTP/2 needs beyond HTTP/1: refusing streams, ending gRPC calls, and following a reply
+//! through flow control.
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
+use axum::BoxError;
 use bytes::{Buf, Bytes};
-use futures_util::{TryFutureExt, future::MapOk};
 use hyper::{
     Method, Request, Response,
     body::{Body, Frame, Incoming, SizeHint},
@@ -15,38 +16,76 @@ use hyper::{
 };
 use pin_project_lite::pin_project;
 
-use super::{Dispatch, HttpService, body::ReplyBody, reply::Reply};
-use crate::connection::Queued;
+use super::{
+    Dispatch, HttpService,
+    body::{ReplyBody, Source},
+    call::Call,
+    reply::Reply,
+};
+use crate::{connection::Queued, grpc};
 
 /// What hyper calls for each stream of one connection.
 pub(crate) struct DispatchStreams<S>(pub(crate) Dispatch<S>);
 
-type Wrap<B> = fn(Response<ReplyBody<B>>) -> Response<StreamBody<B>>;
-
 impl<S: HttpService> Service<Request<Incoming>> for DispatchStreams<S> {
     type Response = Response<StreamBody<S::Body>>;
     type Error = h2::Error;
-    type Future = MapOk<Reply<S::Future, S::Body>, Wrap<S::Body>>;
+    type Future = StreamReply<S::Future, S::Body>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let wrap: Wrap<_> = if request.method() == Method::HEAD { without_body } else { with_body };
+        let is_head = request.method() == Method::HEAD;
+        let call = grpc::is_grpc(request.headers()).then(Call::default);
         let refuses = self.0.connection.refuses_streams();
-        if refuses { Reply::refused() } else { self.0.call(request) }.map_ok(wrap)
+        StreamReply {
+            reply: if refuses { Reply::refused() } else { self.0.call(request) },
+            is_head,
+            call,
+        }
     }
 }
 
-fn with_body<B>(response: Response<ReplyBody<B>>) -> Response<StreamBody<B>> {
-    response.map(|body| StreamBody { body, is_withheld: false })
+pin_project! {
+    pub(crate) struct StreamReply<F, B: 'static> {
+        #[pin]
+        reply: Reply<F, B>,
+        is_head: bool,
+        call: Option<Call>,
+    }
 }
 
-/// hyper leaves out the body of a reply to HEAD only in HTTP/1.
-fn without_body<B: Body<Data = Bytes>>(
-    mut response: Response<ReplyBody<B>>,
-) -> Response<StreamBody<B>> {
-    if let Some(length @ 1..) = response.body().size_hint().exact() {
-        response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
+impl<F, B, E> Future for StreamReply<F, B>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    B: Body<Data = Bytes> + Send + 'static,
+    E: Into<BoxError>,
+{
+    type Output = Result<Response<StreamBody<B>>, h2::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let mut response =
+            match (this.reply.as_mut().poll(cx), &mut *this.call, this.reply.exchange()) {
+                (Poll::Ready(response), ..) => response?,
+                (Poll::Pending, Some(call), Some(exchange)) => {
+                    ready!(call.poll_end(exchange, cx));
+                    grpc::unavailable(ReplyBody::new(
+                        Source::own(Bytes::new()),
+                        None,
+                        exchange.clone(),
+                    ))
+                }
+                (Poll::Pending, ..) => return Poll::Pending,
+            };
+        // hyper leaves out the body of a reply to HEAD only in HTTP/1.
+        if *this.is_head
+            && let Some(length @ 1..) = response.body().size_hint().exact()
+        {
+            response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
+        }
+        let mut call = this.call.take().filter(|_| grpc::is_grpc(response.headers()));
+        call.iter_mut().for_each(|call| call.on_drain = response.extensions().get().copied());
+        Poll::Ready(Ok(response.map(|body| StreamBody { body, is_withheld: *this.is_head, call })))
     }
-    response.map(|body| StreamBody { body, is_withheld: true })
 }
 
 pin_project! {
@@ -54,6 +93,7 @@ pin_project! {
         #[pin]
         body: ReplyBody<B>,
         is_withheld: bool,
+        call: Option<Call>,
     }
 }
 
@@ -61,13 +101,27 @@ impl<B: Body<Data = Bytes>> Body for StreamBody<B> {
     type Data = Chunk;
     type Error = B::Error;
 
+    /// hyper asks for nothing more after trailers.
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Chunk>, B::Error>>> {
-        let mut body = self.project().body;
+        let unavailable = || Poll::Ready(Some(Ok(Frame::trailers(grpc::unavailable_trailers()))));
+        let this = self.project();
+        let (mut body, mut call) = (this.body, this.call.as_mut());
+        if call.as_ref().is_some_and(|call| call.must_end(body.exchange())) {
+            return unavailable();
+        }
         let polled = body.as_mut().poll_frame(cx);
-        let chunk = |bytes| Chunk { bytes, queued: body.exchange().queue_chunk() };
+        let exchange = body.exchange();
+        if let (Poll::Pending, Some(call)) = (&polled, &mut call) {
+            ready!(call.poll_end(exchange, cx));
+            return unavailable();
+        }
+        let chunk = |bytes: Bytes| {
+            call.into_iter().for_each(|call| call.pass(&bytes, &exchange.connection.server));
+            Chunk { bytes, queued: exchange.queue_chunk() }
+        };
         polled.map_ok(|frame| frame.map_data(chunk))
     }
 

@@ -1,6 +1,7 @@
 //! One request and its reply, on their way between hyper and the user's service.
 
 mod body;
+mod call;
 mod detach;
 mod http2;
 mod observer;
@@ -95,12 +96,13 @@ impl<S: HttpService> Dispatch<S> {
         let observation = observer.begin(&mut request, &self.connection);
         let span = observation.span().clone();
         let reply = span.in_scope(|| self.dispatch(request));
+        let exchange = reply.exchange().cloned();
         let followed = async move {
             let mut response = reply.await?;
             observation.answered(&mut response);
             Ok(response)
         };
-        Reply::observed(Box::pin(followed.instrument(span)))
+        Reply::observed(Box::pin(followed.instrument(span)), exchange)
     }
 
     /// For a request that has to wait for the service, or whose handler may outlive its client.

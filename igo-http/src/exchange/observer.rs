@@ -120,7 +120,7 @@ fn span<B>(
                 http.route = Empty,
                 http.response.status_code = Empty,
                 url.path = path,
-                url.scheme = "http",
+                url.scheme = connection.server.scheme(),
                 network.peer.address = %connection.peer.ip().to_canonical(),
             )
         };

@@ -63,8 +63,15 @@ impl<F, B> Reply<F, B> {
         Self { handler, exchange: Some(exchange), kind }
     }
 
-    pub(super) fn observed(future: BoxFuture<'static, Answer<B>>) -> Self {
-        Self { handler: Handler::Observed { future }, exchange: None, kind: Kind::default() }
+    pub(super) fn observed(
+        future: BoxFuture<'static, Answer<B>>,
+        exchange: Option<Exchange>,
+    ) -> Self {
+        Self { handler: Handler::Observed { future }, exchange, kind: Kind::default() }
+    }
+
+    pub(super) fn exchange(&self) -> Option<&Exchange> {
+        self.exchange.as_ref()
     }
 
     /// Tells an HTTP/2 peer that the request was never run, and is safe to send elsewhere.
@@ -92,7 +99,11 @@ where
             },
             HandlerProjection::Boxed { future } => poll_boxed(future, cx, slot, kind),
             HandlerProjection::Own { future } => poll_own(future, cx, slot),
-            HandlerProjection::Observed { future } => future.as_mut().poll(cx),
+            HandlerProjection::Observed { future } => {
+                let answer = ready!(future.as_mut().poll(cx));
+                *slot = None;
+                Poll::Ready(answer)
+            }
             HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", slot)),
         };
         catch_unwind(AssertUnwindSafe(poll))

@@ -10,7 +10,7 @@ use hyper::{
 };
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::connection::ServerState;
+use crate::{connection::ServerState, grpc::is_grpc};
 
 /// What a drain does to a streamed reply. Return it beside the body to overrule the default, which
 /// is `End` for an event stream that answers a GET, and `Finish` for everything else.
@@ -28,9 +28,10 @@ use crate::connection::ServerState;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnDrain {
-    /// End it cleanly: an event stream between two events, any other body between two chunks.
+    /// End it cleanly: an event stream between two events, a gRPC stream between two messages and
+    /// with the status `UNAVAILABLE`, any other body between two chunks.
     End,
-    /// Wait for it, like any other reply.
+    /// Wait for it, like any other reply, also if it is a gRPC stream that has gone quiet.
     Finish,
 }
 
@@ -55,7 +56,9 @@ impl Ending {
         let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
         let is_events = kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
         let chosen = head.extensions.get::<OnDrain>();
-        chosen.map_or(is_events && answers_get, |chosen| *chosen == OnDrain::End).then(|| {
+        let ends = chosen.map_or(is_events && answers_get, |chosen| *chosen == OnDrain::End);
+        // A gRPC call has an ending of its own, with trailers.
+        (ends && !is_grpc(&head.headers)).then(|| {
             let legible = is_events && !head.headers.contains_key(CONTENT_ENCODING);
             let drain = Box::pin(server.draining.clone().cancelled_owned());
             Box::new(Self { drain, draining: false, events: legible.then(Position::default) })

@@ -1,34 +1,29 @@
-//! Taking connections in, and ceasing to without dropping one.
+//! Turning the listener's sockets into connections, within the limits on their number.
 
 use std::{
     future::poll_fn,
-    io::{self, ErrorKind, Read},
-    net::SocketAddr,
+    io::{self, Read},
+    net::{SocketAddr, TcpListener},
     os::fd::AsRawFd,
     sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
-use igo_core::{Listener, Stage};
+use igo_core::Listener;
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     runtime,
     time::{Instant, sleep},
 };
 
-use super::{Launch, kernel};
+use super::Launch;
 use crate::connection::{Connection, ServerState};
 
-/// How long handshakes that are under way get to complete, once new ones are dropped.
-const HANDSHAKE: Duration = Duration::from_millis(5);
-/// How long accepting rests when the process is short of descriptors.
-const PAUSE: Duration = Duration::from_millis(50);
-/// More than any accept queue holds. It ends the emptying of a queue that is being refilled.
-const QUEUE_LIMIT: usize = 1 << 17;
+const PAUSE: Duration = Listener::PAUSE;
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -38,7 +33,6 @@ const FULL: &[u8] =
 /// queue even while a handler blocks the app's runtime.
 pub(super) struct Acceptor {
     listener: Listener,
-    incoming: TcpListener,
     launch: Launch,
     /// The app's runtime, on which connections are served.
     runtime: runtime::Handle,
@@ -57,12 +51,6 @@ enum Pace {
 
 /// Accepts until the server's acceptor is taken away.
 pub(super) async fn run(server: Arc<ServerState>, acceptor: Arc<Mutex<Option<Acceptor>>>) {
-    server.app.reached(Stage::Ready).await;
-    // A start that failed must take nothing from a process that is well.
-    let is_shared = acceptor.lock().as_ref().is_some_and(|it| it.listener.is_shared());
-    if is_shared && !server.app.is_ready() {
-        return;
-    }
     let accept = |cx: &mut Context<'_>| match &mut *acceptor.lock() {
         Some(acceptor) => acceptor.poll_accept(&server, cx).map(Some),
         None => Poll::Ready(None),
@@ -82,53 +70,31 @@ impl Acceptor {
     ) -> io::Result<Self> {
         // Accepted sockets inherit these options, which saves system calls on each.
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
-        kernel::set_keepalive(listener.socket(), server.settings.keepalive)?;
-        let incoming = TcpListener::from_std(listener.socket().try_clone()?)?;
+        set_keepalive(listener.socket(), server.settings.keepalive)?;
         let (runtime, descriptors) = (runtime::Handle::current(), Descriptors::allowed());
-        Ok(Self {
-            listener,
-            incoming,
-            launch,
-            runtime,
-            descriptors,
-            searched: None,
-            complaints: Vec::new(),
-        })
+        Ok(Self { listener, launch, runtime, descriptors, searched: None, complaints: Vec::new() })
     }
 
-    /// Closing a listener resets what waits in its queue, so this empties the queue first.
+    /// Serves what is left in the listener's queue, and closes it.
     pub(super) async fn close(mut self, server: &Arc<ServerState>) {
-        if self.listener.is_shared() {
-            return;
-        }
-        if server.settings.syn_filter && kernel::drop_new_syns(self.listener.socket()).is_ok() {
-            sleep(HANDSHAKE).await;
-        }
-        for _ in 0..QUEUE_LIMIT {
-            match self.accept_queued(server) {
-                Ok(()) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(error) if self.recover(server, &error) == Pace::Pause => sleep(PAUSE).await,
-                Err(_) => {}
+        while let Some(attempt) = self.listener.accept_remaining(server.settings.syn_filter).await {
+            if let Ok((stream, peer)) = attempt {
+                let _entered = self.runtime.enter();
+                self.admit(server, stream, peer);
+            } else {
+                self.make_room(server);
+                sleep(PAUSE).await;
             }
         }
     }
 
-    fn accept_queued(&self, server: &Arc<ServerState>) -> io::Result<()> {
-        let (stream, peer) = self.listener.socket().accept()?;
-        stream.set_nonblocking(true)?;
-        let _entered = self.runtime.enter();
-        self.admit(server, TcpStream::from_std(stream)?, peer);
-        Ok(())
-    }
-
     fn poll_accept(&mut self, server: &Arc<ServerState>, cx: &mut Context<'_>) -> Poll<Pace> {
-        let (stream, peer) = match ready!(self.incoming.poll_accept(cx)) {
-            Ok(accepted) => accepted,
-            Err(error) => return Poll::Ready(self.recover(server, &error)),
+        let Ok((stream, peer)) = ready!(self.listener.poll_accept(cx)) else {
+            self.make_room(server);
+            return Poll::Ready(Pace::Pause);
         };
         if server.connections.len() >= server.settings.max_connections {
-            self.refuse(&stream);
+            self.refuse(server, &stream);
             return Poll::Ready(Pace::GoOn);
         }
         let (free, reserve) = (self.descriptors.free_after(&stream), self.descriptors.reserve);
@@ -142,21 +108,15 @@ impl Acceptor {
         (self.launch)(Connection::register(server, stream, peer));
     }
 
-    fn refuse(&mut self, stream: &TcpStream) {
-        let socket = SockRef::from(stream);
-        // Unread input would turn the close into a reset.
-        let _best_effort = ((&*socket).read(&mut [0; 4096]), socket.send(FULL));
-        self.complain("refusing connections", &"http.max_connections are open");
-    }
-
-    fn recover(&mut self, server: &ServerState, error: &io::Error) -> Pace {
-        use ErrorKind::{ConnectionAborted, ConnectionReset, Interrupted};
-        if matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) {
-            return Pace::GoOn;
+    fn refuse(&mut self, server: &ServerState, stream: &TcpStream) {
+        // Under TLS an answer would take the very handshake that there is no room for.
+        if server.tls.is_none() {
+            let socket = SockRef::from(stream);
+            // Unread input would turn the close into a reset.
+            let _best_effort = ((&*socket).read(&mut [0; 4096]), socket.send(FULL));
         }
-        self.complain("pausing, since no connection can be accepted", error);
-        self.make_room(server);
-        Pace::Pause
+        let reason = format_args!("{}.max_connections are open", server.settings.section);
+        self.complain("refusing connections", &reason);
     }
 
     /// Tells whether any connection was evicted. That visits them all, so it is tried only so often.
@@ -180,6 +140,19 @@ impl Acceptor {
             tracing::warn!(target: "igo", "{action}: {reason}");
         }
     }
+}
+
+/// Has the kernel probe a peer that has been silent for `idle`, and give up after as long again.
+/// Zero turns that off.
+fn set_keepalive(listener: &TcpListener, idle: Duration) -> io::Result<()> {
+    const PROBES: u32 = 4;
+    let socket = SockRef::from(listener);
+    if idle.is_zero() {
+        return socket.set_keepalive(false);
+    }
+    let in_range = |time: Duration| time.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
+    let keepalive = TcpKeepalive::new().with_time(in_range(idle)).with_retries(PROBES);
+    socket.set_tcp_keepalive(&keepalive.with_interval(in_range(idle / PROBES)))
 }
 
 /// The process's limit on descriptors, and how many of them idle connections must leave free.

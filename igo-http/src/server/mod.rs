@@ -1,12 +1,14 @@
 //! A listener, and the tasks that serve its connections.
 
 mod accept;
-mod kernel;
+mod http1;
+mod http2;
 mod task;
 
 use std::{any::Any, mem, net::SocketAddr, sync::Arc};
 
 use axum::Router;
+use futures_util::FutureExt;
 use igo_core::{Context, Handle, Result};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -17,6 +19,7 @@ use crate::{
     connection::{Connection, Drain, ServerState},
     exchange::Observer,
     settings::Settings,
+    tls::Tls,
 };
 
 /// Starts the task of one connection. It hides the service's type from everything else.
@@ -35,9 +38,10 @@ impl Server {
         settings: Settings,
         service: impl HttpService,
         observer: Option<Observer>,
+        tls: Option<Tls>,
     ) -> Self {
         Self {
-            state: ServerState::new(app, settings),
+            state: ServerState::new(app, settings, tls),
             prepare: Mutex::new(Some(Box::new(move || launcher(service, observer)))),
             acceptor: Arc::default(),
         }
@@ -48,8 +52,13 @@ impl Server {
         let listener = cx.listen(&state.settings.host, state.settings.port)?;
         let address = listener.socket().local_addr()?;
         let launch = self.prepare.lock().take().expect("a plugin starts once")();
+        let may_accept = listener.may_accept();
         *self.acceptor.lock() = Some(Acceptor::new(state, listener, launch)?);
         let accepting = accept::run(state.clone(), self.acceptor.clone());
+        let accepting = may_accept.then(|()| accepting);
+        if let Some(tls) = &state.tls {
+            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.clone().follow_files()));
+        }
         tokio::spawn(state.draining.clone().run_until_cancelled_owned(accepting));
         tokio::spawn(state.cut.clone().run_until_cancelled_owned(state.clone().enforce_limits()));
         Ok(address)

@@ -37,17 +37,17 @@ impl Reload {
     }
 
     fn attempt(&self) {
-        tracing::info!(target: "igo", "reloading: starting {}", self.location.program.display());
+        tracing::info!(target: "igo", reload = "started", "reloading: starting {}", self.location.program.display());
         if let Ok(now) = NotifyState::monotonic_usec_now() {
             self.systemd.notify(&[NotifyState::Reloading, now]);
         }
         let Err(error) = self.hand_over() else { return };
         let ending = self.retire().map(|status| format!(" ({status})")).unwrap_or_default();
         if self.is_serving() {
-            tracing::error!(target: "igo", "reload failed, still serving: {error:#}{ending}");
+            tracing::error!(target: "igo", reload = "failed", "reload failed, still serving: {error:#}{ending}");
             self.systemd.notify(&[NotifyState::Ready]);
         } else {
-            tracing::warn!(target: "igo", "reload called off: {error:#}{ending}");
+            tracing::warn!(target: "igo", reload = "called_off", "reload called off: {error:#}{ending}");
         }
     }
 

@@ -125,7 +125,9 @@ impl Reload {
             }
         };
         // This is the thread that handles signals, and the subscriber may block.
-        let warn = async move { tracing::warn!(target: "igo", "reload refused: {refusal}") };
+        let warn = async move {
+            tracing::warn!(target: "igo", reload = "refused", "reload refused: {refusal}")
+        };
         self.life.steps().run("reload", warn);
     }
 

@@ -17,7 +17,7 @@ use command_fds::CommandFdExt;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{HANDOVER, location::Location};
-use crate::{Result, listener::Listeners};
+use crate::{Result, listeners::Listeners};
 
 /// Starts its arguments as a child, and writes that child's id to the socket on its input.
 ///

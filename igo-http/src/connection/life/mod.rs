@@ -10,7 +10,9 @@
 //! ```
 //!
 //! Only `Quiet`, `Head` and `Lingering` can end by time. Every other state is work in flight.
-//! Before a connection ends by time, whatever has already arrived in the kernel is read.
+//! Before a connection ends by time, whatever has already arrived is read.
+//!
+//! Beside this, [`Parking`] says whether hyper's state can be freed while the connection is `Quiet`.
 
 use std::time::Duration;
 
@@ -22,6 +24,8 @@ pub(super) const LINGER: Duration = Duration::from_secs(2);
 pub(super) const TAIL_POLL: Duration = Duration::from_millis(25);
 /// What even a long-quiet HTTP/2 peer gets, to answer the ping between the two GOAWAYs.
 const ROUND_TRIP: Duration = Duration::from_millis(100);
+/// A connection whose requests are closer together than this is busy, and is not parked.
+const REST: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -71,6 +75,10 @@ impl Drain {
         Self { grace, linger, ..self }
     }
 
+    pub(super) fn last_call(&self) -> Option<Instant> {
+        self.last_call
+    }
+
     pub(super) fn bound(&self, until: Instant) -> Instant {
         self.last_call.map_or(until, |last_call| until.min(last_call))
     }
@@ -81,7 +89,7 @@ impl Drain {
     }
 }
 
-/// What the kernel says about the socket.
+/// What the kernel, and TLS above it, say about the socket.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Look {
     /// How many bytes have arrived and have not been read.
@@ -98,6 +106,22 @@ enum Admission {
     /// Only those that had arrived by the last look.
     Closing,
     Closed,
+}
+
+/// How far an HTTP/1 connection is from being parked.
+///
+/// A new hyper takes the next byte for the start of a request. So the old one must be known to be
+/// between requests, and its word is not enough: it is also idle when it has given up on a body that
+/// the handler did not read. That body would then run as a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Parking {
+    /// The last request had a body, or more has arrived since.
+    Forbidden,
+    /// The last request had no body.
+    Allowed,
+    /// Its reply has left, and hyper has asked for more and got nothing.
+    Possible,
+    Parked,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,6 +146,9 @@ pub(super) struct Life {
     had_last_look: bool,
     evicted: bool,
     admission: Admission,
+    parking: Parking,
+    /// It is new, or has rested. Freed memory stays resident, so such a one is parked at once.
+    parks_at_once: bool,
 }
 
 impl Life {
@@ -136,12 +163,17 @@ impl Life {
             had_last_look: false,
             evicted: false,
             admission: Admission::Open,
+            parking: Parking::Forbidden,
+            parks_at_once: true,
         }
     }
 
     #[inline]
-    pub(super) fn received(&mut self, bytes: usize, now: Instant) {
-        self.read += bytes as u64;
+    pub(super) fn received(&mut self, bytes: u64, now: Instant) {
+        self.read += bytes;
+        if std::mem::replace(&mut self.parking, Parking::Forbidden) == Parking::Parked {
+            self.parks_at_once = now >= self.replied + REST;
+        }
         match self.state {
             State::Lingering => return,
             // HTTP/2 peers send pings and window updates that begin no request.
@@ -151,12 +183,43 @@ impl Life {
         self.active = now;
     }
 
+    /// A read found nothing.
+    #[inline]
+    pub(super) fn found_no_input(&mut self) {
+        if self.parking == Parking::Allowed && self.state == State::Quiet {
+            self.parking = Parking::Possible;
+        }
+    }
+
+    /// Parks the connection if that is safe and worth it, and tells whether it did.
+    #[inline]
+    pub(super) fn park(&mut self) -> bool {
+        let parks = self.parks_at_once && self.parking == Parking::Possible;
+        if parks {
+            self.parking = Parking::Parked;
+        }
+        parks
+    }
+
+    /// Tells whether a connection that was busy has rested, so that its task should now park it.
+    pub(super) fn ask_to_park(&mut self, now: Instant) -> bool {
+        let has_rested = self.parking == Parking::Possible && now >= self.replied + REST;
+        self.parks_at_once |= has_rested;
+        has_rested
+    }
+
+    /// A client may well connect long before it has a request.
+    pub(super) fn shook_hands(&mut self, now: Instant) {
+        (self.state, self.active, self.evicted) = (State::Quiet, now, false);
+    }
+
     pub(super) fn speaks_http2(&mut self) {
         (self.state, self.http2) = (State::Quiet, true);
     }
 
     #[inline]
-    pub(super) fn request_began(&mut self) {
+    pub(super) fn request_began(&mut self, has_body: bool) {
+        self.parking = if has_body || self.http2 { Parking::Forbidden } else { Parking::Allowed };
         self.state = match self.state {
             State::Working { requests } => State::Working { requests: requests + 1 },
             State::Upgraded => State::Upgraded,
@@ -216,6 +279,10 @@ impl Life {
         self.http2
     }
 
+    pub(super) fn is_parked(&self) -> bool {
+        self.parking == Parking::Parked
+    }
+
     pub(super) fn is_evicted(&self) -> bool {
         self.evicted
     }
@@ -256,6 +323,9 @@ impl Life {
             (State::Tail, _) => return Some(self.active + TAIL_POLL),
             _ if self.owes_a_read() => return None,
             (State::Lingering, _) => self.active + LINGER,
+            (State::Head { since }, None) if self.evicted => {
+                (self.active + timing.idle_grace).min(since + timing.head_timeout)
+            }
             (_, None) if self.evicted => self.active + timing.idle_grace,
             // The answers to our pings must not keep an idle HTTP/2 connection open.
             (State::Quiet, None) => self.replied + timing.idle_timeout,

@@ -21,7 +21,7 @@ fn setting(cut: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
 #[test]
 fn a_request_has_no_deadline_until_its_reply_has_left_and_then_gets_a_fresh_grace() {
     let (mut life, at, timing) = setting(18_000);
-    life.request_began();
+    life.request_began(false);
     life.flushed(|| at(11_000));
     assert_eq!(life.deadline(&timing), None);
     life.request_ended();
@@ -118,4 +118,38 @@ fn a_request_saves_a_connection_from_eviction() {
     assert_eq!(life.deadline(&timing), Some(at(500)));
     life.reply_left(at(1000));
     assert_eq!(life.deadline(&timing), Some(at(76_000)));
+}
+
+/// Serves one request at `now`, up to the read that finds nothing more.
+fn serve(life: &mut Life, has_body: bool, now: Instant) {
+    life.received(1, now);
+    life.request_began(has_body);
+    life.found_no_input();
+    life.request_ended();
+    assert!(!life.park());
+    life.flushed(|| now);
+    assert!(!life.park(), "hyper may hold a pipelined request");
+    life.found_no_input();
+}
+
+#[test]
+fn a_connection_is_never_parked_after_a_body_or_within_a_head() {
+    let (mut life, at, _) = setting(18_000);
+    serve(&mut life, true, at(0));
+    assert!(!life.ask_to_park(at(5000)) && !life.park());
+    serve(&mut life, false, at(5000));
+    life.received(1, at(5001));
+    life.found_no_input();
+    assert!(!life.ask_to_park(at(9000)) && !life.park());
+}
+
+#[test]
+fn a_new_or_rested_connection_is_parked_at_once_and_a_busy_one_only_by_the_sweep() {
+    let (mut life, at, _) = setting(18_000);
+    for (now, parks) in [(0, true), (200, true), (399, false), (400, false)] {
+        serve(&mut life, false, at(now));
+        assert_eq!(life.park(), parks, "{now}");
+    }
+    assert!(!life.ask_to_park(at(599)) && !life.park());
+    assert!(life.ask_to_park(at(600)) && life.park());
 }

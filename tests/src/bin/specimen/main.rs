@@ -15,9 +15,12 @@
 //! | `SPECIMEN_LOGGER` | a logger of the `log` crate is installed before the app runs |
 //! | `SPECIMEN_BLOCKS` = `in_flight`, `subscriber` | a plugin's `in_flight`, or the app's own subscriber, blocks in a shutdown |
 //! | `SPECIMEN_LAYER` | a `tracing` layer, added last, marks the target of each warning and error |
+//! | `SPECIMEN_SERVER` | the same routes are also served by a server of this name |
+//! | `SPECIMEN_SERVER_FILE` | the same with the name in this file, if it exists; a reload reads it anew |
 //! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
 
 mod blocking;
+mod grpc;
 mod routes;
 
 use std::{env, fs::OpenOptions, future::pending, io::Write, process::ExitCode, time::Duration};
@@ -94,7 +97,13 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
         app.add(QueryAfterClose(specimen.clone()));
     }
-    Http::serve(app, routes::routes(app.tracker("guarded")).with_state(specimen.clone()))?;
+    let routes = routes::routes(app.tracker("guarded")).with_state(specimen.clone());
+    let routes = routes.merge(grpc::routes(app));
+    let in_file = || std::fs::read_to_string(env::var_os("SPECIMEN_SERVER_FILE")?).ok();
+    if let Some(name) = env::var("SPECIMEN_SERVER").ok().or_else(in_file) {
+        Http::serve_named(app, &name, routes.clone())?;
+    }
+    Http::serve(app, routes)?;
     app.on_shutdown(specimen.clone(), on_shutdown);
     if is_set("SPECIMEN_LAYER") {
         app.add_log_layer(MarkTargets.with_filter(LevelFilter::WARN));

@@ -1,27 +1,12 @@
-//! What the kernel can do to a listening socket.
+//! The filter that lets a listener close without resetting anybody.
 
-use std::{io, net::TcpListener, time::Duration};
-
-use socket2::{SockRef, TcpKeepalive};
-
-/// Has the kernel probe a peer that has been silent for `idle`, and give up after as long again.
-/// Zero turns that off.
-pub(super) fn set_keepalive(listener: &TcpListener, idle: Duration) -> io::Result<()> {
-    const PROBES: u32 = 4;
-    let socket = SockRef::from(listener);
-    if idle.is_zero() {
-        return socket.set_keepalive(false);
-    }
-    let in_range = |time: Duration| time.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
-    let keepalive = TcpKeepalive::new().with_time(in_range(idle)).with_retries(PROBES);
-    socket.set_tcp_keepalive(&keepalive.with_interval(in_range(idle / PROBES)))
-}
+use std::{io, net::TcpListener};
 
 /// Lets no new handshake begin, while those under way complete. A client whose SYN is dropped sends
 /// it again a second later and is refused, which beats being accepted and then reset.
 #[cfg(target_os = "linux")]
 pub(super) fn drop_new_syns(listener: &TcpListener) -> io::Result<()> {
-    use socket2::SockFilter;
+    use socket2::{SockFilter, SockRef};
 
     // Classic BPF. For a TCP socket the packet begins at the TCP header.
     const LOAD_BYTE: u16 = 0x30;

@@ -2,13 +2,10 @@
 
 use std::{iter, time::Duration};
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
-use hyper::{Request, client::conn::http2};
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use igo_tests::{Frames, Kind, assert_has};
 
-use crate::embedded::{BIG, LINGER, serve, settings};
+use super::settings;
+use crate::embedded::{BIG, LINGER, serve};
 
 #[test]
 fn goaway_comes_in_two_stages_and_a_stream_that_crosses_the_first_is_served() {
@@ -44,16 +41,19 @@ fn a_peer_that_ignores_the_ping_is_not_waited_for() {
 #[test]
 fn a_download_that_waits_for_flow_control_finishes() {
     let served = serve(settings().set("http.idle_grace", "20ms"));
-    let response = served.run(async {
-        let stream = TokioIo::new(tokio::net::TcpStream::connect(served.address()).await.unwrap());
-        let (mut sender, driver) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-        tokio::spawn(driver);
-        let request = Request::get("http://test/big").body(Empty::<Bytes>::new()).unwrap();
-        sender.send_request(request).await.unwrap()
-    });
+    let mut client = Frames::connect(served.address());
+    client.ask(1, "GET /big");
+    client.next(Kind::Headers);
     served.drain();
     assert_has(&served.still_waiting_after(LINGER), &["GET /big"]);
-    assert_eq!(served.run(response.collect()).unwrap().to_bytes().len(), BIG);
+    for stream in [0, 1] {
+        client.allow(stream, BIG as u32);
+    }
+    let mut received = 0;
+    while received < BIG {
+        received += client.next(Kind::Data).payload.len();
+    }
+    drop(client);
     served.expect_clean();
 }
 

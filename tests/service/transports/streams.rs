@@ -17,7 +17,8 @@ use igo_http::{OnDrain, WebSocketUpgrade};
 use igo_tests::Wire;
 use tokio::io::AsyncWriteExt;
 
-use crate::embedded::{BIG, Gate, serve_with, settings};
+use super::settings;
+use crate::embedded::{BIG, Gate, serve_with};
 
 /// Half an event, and once the gate opens its other half and a second one.
 async fn events(State(gate): State<Gate>) -> impl IntoResponse {

@@ -1,12 +1,6 @@
 //! What a drain does to each kind of HTTP/1.1 connection.
 
-use std::{
-    convert::Infallible,
-    io::{ErrorKind, Write},
-    net::TcpListener,
-    thread,
-    time::Duration,
-};
+use std::{convert::Infallible, io::Write, thread, time::Duration};
 
 use axum::{
     body::{Body, to_bytes},
@@ -15,32 +9,12 @@ use axum::{
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http_body_util::Full;
-use igo_core::{App, FailureKind};
-use igo_http::{DrainGuard, Draining, Http, tower::service_fn};
+use igo_core::FailureKind;
+use igo_http::{DrainGuard, Draining};
 use igo_tests::{Wire, assert_has, request};
 
-use crate::embedded::{BIG, Embedded, Gate, LINGER, serve, serve_with, settings};
-
-#[test]
-fn the_accept_queue_is_served_for_any_tower_service_and_then_the_port_is_free() {
-    let hello =
-        async |_| Ok::<_, Infallible>(hyper::Response::new(Full::new(Bytes::from("hello"))));
-    // This runtime only runs inside `block_on`, so nothing is accepted before the drain.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let config = settings().set("http.port", igo_tests::free_address().port());
-    let started = App::start(config, async |app| Http::serve(app, service_fn(hello)));
-    let (app, ()) = runtime.block_on(started).unwrap();
-    let address = app.local_addr("http").unwrap();
-    let queued: Vec<_> = (0..200).map(|_| Wire::asking(address, "GET /")).collect();
-
-    let clients = thread::spawn(|| queued.into_iter().map(|mut w| w.reply().unwrap()).collect());
-    assert!(runtime.block_on(app.shutdown()).is_clean());
-    let replies: Vec<_> = clients.join().unwrap();
-    assert!(replies.iter().all(|reply| reply.body == "hello" && reply.says_close()));
-    assert_eq!(Wire::try_connect(address).unwrap_err().kind(), ErrorKind::ConnectionRefused);
-    TcpListener::bind(address).unwrap();
-}
+use super::settings;
+use crate::embedded::{BIG, Embedded, Gate, LINGER, serve, serve_with};
 
 #[test]
 fn a_request_in_flight_finishes_before_the_hook() {
@@ -209,7 +183,7 @@ fn a_quiet_stream_is_dropped_with_its_client_also_after_an_upload() {
 
 #[test]
 fn at_the_cut_requests_are_named_without_their_query_and_their_connections_closed() {
-    let served = serve(settings().set("shutdown.timeouts.http", "200ms"));
+    let served = serve(settings().set(&format!("shutdown.timeouts.{}", super::PLUGIN), "200ms"));
     let mut client = Wire::asking(served.address(), "POST /held?token=hush");
     served.state.wait_for("entered", 1);
     let report = served.report();

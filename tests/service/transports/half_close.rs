@@ -10,7 +10,8 @@ use axum::{
 use futures_util::{FutureExt, StreamExt, stream};
 use igo_tests::{Wire, eventually};
 
-use crate::embedded::{BIG, Embedded, Gate, serve_with, settings};
+use super::settings;
+use crate::embedded::{BIG, Embedded, Gate, serve_with};
 
 /// `/stream` answers with one chunk at once, and with another each time that the gate opens.
 fn serve_streams() -> Embedded<Gate> {

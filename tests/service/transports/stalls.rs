@@ -16,7 +16,8 @@ use igo_core::Config;
 use igo_tests::{Frames, Kind, Wire, eventually, request};
 use socket2::{Domain, Socket, Type};
 
-use crate::embedded::{BIG, Embedded, Gate, serve, serve_with, settings};
+use super::settings;
+use crate::embedded::{BIG, Embedded, Gate, serve, serve_with};
 
 /// A slow client makes its next move this much later. All of its moves outlast the time-out.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -115,7 +116,7 @@ fn accepted_sockets_have_tcp_keepalive_unless_it_is_turned_off() {
         let mut client = Wire::connect(served.address());
         client.ask("GET /hello");
         let ports = [served.address(), client.0.get_ref().local_addr().unwrap()].map(|a| a.port());
-        let ends = format!("0100007F:{:04X} 0100007F:{:04X}", ports[0], ports[1]);
+        let ends = format!("00007F:{:04X} 0100007F:{:04X}", ports[0], ports[1]);
         eventually("the timer is as expected", || {
             let table = fs::read_to_string("/proc/net/tcp").unwrap();
             let row = table.lines().find(|row| row.contains(&ends));

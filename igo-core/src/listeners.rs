@@ -4,10 +4,7 @@ use std::{
     collections::BTreeMap,
     io,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Weak, atomic::AtomicBool},
 };
 
 use anyhow::Context;
@@ -18,24 +15,6 @@ use crate::Result;
 
 /// The kernel lowers this to its own limit, `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
-
-/// A listening TCP socket in non-blocking mode, from [`Context::listen`](crate::Context::listen).
-/// Dropping it closes this process's descriptor.
-#[derive(Debug)]
-pub struct Listener(Arc<Listening>);
-
-impl Listener {
-    /// The socket. To accept with tokio, give `try_clone()` of it to `TcpListener::from_std`.
-    pub fn socket(&self) -> &TcpListener {
-        &self.0.socket
-    }
-
-    /// Whether another process will go on accepting here: systemd, or the other side of a reload.
-    /// If so, leave the accept queue and the socket's options alone when stopping.
-    pub fn is_shared(&self) -> bool {
-        self.0.activated || self.0.shared.load(Ordering::Acquire)
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Listening {
@@ -58,7 +37,7 @@ impl Listeners {
         Self { inherited: Mutex::new(inherited), open: Mutex::default() }
     }
 
-    pub(crate) fn open(&self, name: &str, host: &str, port: u16) -> Result<Listener> {
+    pub(crate) fn open(&self, name: &str, host: &str, port: u16) -> Result<Arc<Listening>> {
         let wanted = resolve(host, port).with_context(|| format!("cannot resolve {host:?}"))?;
         let fits = |old: &Listening| {
             let same = |at: SocketAddr| at.ip() == wanted.ip() && (port == 0 || at.port() == port);
@@ -76,7 +55,7 @@ impl Listeners {
         let address = listening.socket.local_addr().context("not a TCP socket")?;
         let listening = Arc::new(listening);
         self.open.lock().insert(name.to_owned(), (address, Arc::downgrade(&listening)));
-        Ok(Listener(listening))
+        Ok(listening)
     }
 
     pub(crate) fn address(&self, name: &str) -> Option<SocketAddr> {

@@ -1,0 +1,79 @@
+//! Ending a gRPC call in a drain: between two messages, and always with a status.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use igo_core::Stage;
+use tokio::time::{Instant, timeout_at};
+
+use super::OnDrain;
+use crate::{
+    connection::{Exchange, ServerState},
+    grpc::Position,
+};
+
+/// A call that is never pending pays for no timer and no waker of this.
+#[derive(Default)]
+pub(super) struct Call {
+    pub(super) on_drain: Option<OnDrain>,
+    position: Position,
+    /// Kept only if `http.grpc_quiet` applies.
+    last_message: Option<Instant>,
+    /// Wakes the task when the call may have to end: first at the drain, and then at its limit.
+    alarm: Option<BoxFuture<'static, ()>>,
+}
+
+impl Call {
+    pub(super) fn pass(&mut self, chunk: &[u8], server: &ServerState) {
+        self.position.advance(chunk);
+        if self.on_drain.is_none() && !server.settings.grpc_quiet.is_zero() {
+            self.last_message = Some(Instant::now());
+        }
+    }
+
+    /// Whether to end here, though the handler may have more to send.
+    #[inline]
+    pub(super) fn must_end(&self, exchange: &Exchange) -> bool {
+        let server = &exchange.connection.server;
+        if server.app.stage() < Stage::Draining || !self.position.is_between_messages() {
+            return false;
+        } else if self.on_drain == Some(OnDrain::End) {
+            return server.draining.is_cancelled();
+        }
+        let is_out_of_time = server.last_call.is_cancelled();
+        if is_out_of_time {
+            exchange.hold_until_cut();
+        }
+        is_out_of_time
+    }
+
+    /// Resolves when a call whose handler is pending should end.
+    pub(super) fn poll_end(&mut self, exchange: &Exchange, cx: &mut Context<'_>) -> Poll<()> {
+        let server = &exchange.connection.server;
+        while self.position.is_between_messages() {
+            let quiet_at = self.last_message.map(|at| at + server.settings.grpc_quiet);
+            let is_draining = server.draining.is_cancelled();
+            let has_been_quiet = || quiet_at.is_some_and(|at| at <= Instant::now());
+            if self.must_end(exchange) || is_draining && has_been_quiet() {
+                return Poll::Ready(());
+            }
+            let alarm = self.alarm.get_or_insert_with(|| match is_draining {
+                true => limit(server.clone(), quiet_at).boxed(),
+                false => server.draining.clone().cancelled_owned().boxed(),
+            });
+            ready!(alarm.poll_unpin(cx));
+            self.alarm = None;
+        }
+        Poll::Pending
+    }
+}
+
+async fn limit(server: Arc<ServerState>, quiet_at: Option<Instant>) {
+    match quiet_at {
+        Some(at) => drop(timeout_at(at, server.last_call.cancelled()).await),
+        None => server.last_call.cancelled().await,
+    }
+}

@@ -1,0 +1,79 @@
+//! What igo knows of gRPC's wire format.
+
+use hyper::{
+    HeaderMap, Response,
+    header::{CONTENT_TYPE, HeaderValue},
+};
+
+/// Whether a request or a reply is gRPC. gRPC-Web is not, since it has no trailers.
+#[inline]
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    let kind = headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+    let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+/// The status `UNAVAILABLE`, at which a client tries another server.
+pub(crate) fn unavailable_trailers() -> HeaderMap {
+    let mut trailers = HeaderMap::new();
+    trailers.insert("grpc-status", HeaderValue::from_static("14"));
+    trailers.insert("grpc-message", HeaderValue::from_static("the server is shutting down"));
+    trailers
+}
+
+/// A reply that has nothing but that status. `body` must be empty.
+pub(crate) fn unavailable<B>(body: B) -> Response<B> {
+    let mut response = Response::new(body);
+    *response.headers_mut() = unavailable_trailers();
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}
+
+/// A place in a stream of messages. Each has a byte of flags and four of length before it.
+#[derive(Debug, Default)]
+pub(crate) struct Position {
+    prefix_bytes: u8,
+    /// The length as far as it has been read, and then what is left of the message.
+    left: u32,
+}
+
+impl Position {
+    pub(crate) fn advance(&mut self, mut bytes: &[u8]) {
+        while let [first, rest @ ..] = bytes {
+            if self.prefix_bytes < 5 {
+                // The flags are shifted out again by the length's four bytes.
+                (self.prefix_bytes, self.left) =
+                    (self.prefix_bytes + 1, self.left << 8 | u32::from(*first));
+                bytes = rest;
+            } else {
+                let taken = bytes.len().min(self.left as usize);
+                (self.left, bytes) = (self.left - taken as u32, &bytes[taken..]);
+            }
+            if self.prefix_bytes == 5 && self.left == 0 {
+                self.prefix_bytes = 0;
+            }
+        }
+    }
+
+    pub(crate) fn is_between_messages(&self) -> bool {
+        self.prefix_bytes == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Position;
+
+    #[test]
+    fn the_end_of_a_message_is_found_however_the_bytes_are_split() {
+        let bytes = [&[1, 0, 0, 1, 2][..], &[7; 258], &[0; 5], &[0, 0, 0, 0, 1, 9]].concat();
+        for size in [1, 2, 3, 263, 300] {
+            let (mut position, mut at) = (Position::default(), 0);
+            for chunk in bytes.chunks(size) {
+                position.advance(chunk);
+                at += chunk.len();
+                assert_eq!(position.is_between_messages(), [263, 268, 274].contains(&at), "{at}");
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What stands in for TLS in a build without it. No value of these types can exist.
+
+use std::{
+    io::{self, IoSlice},
+    task::{Context, Poll},
+};
+
+use igo_core::{Config, Result};
+use tokio::{io::ReadBuf, net::TcpStream, sync::Semaphore};
+
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub(crate) enum Tls {}
+
+pub(crate) enum Session {}
+
+impl Tls {
+    pub(crate) fn open(config: &Config, settings: &Settings) -> Result<Self> {
+        let reason = "this build has no TLS: turn on the Cargo feature `tls` of igo-http";
+        Err(config.invalid(&format!("{}.tls", settings.section), reason))
+    }
+
+    pub(crate) async fn follow_files(self) {}
+
+    pub(crate) fn turns(&self) -> &Semaphore {
+        match *self {}
+    }
+
+    pub(crate) fn session(&self) -> Option<Box<Session>> {
+        match *self {}
+    }
+}
+
+impl Session {
+    pub(crate) fn is_handshaking(&self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn buffered(&self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn take_received(&mut self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn written(&self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn poll_has_input(
+        &mut self,
+        _: &mut TcpStream,
+        _: &mut Context<'_>,
+    ) -> Poll<io::Result<bool>> {
+        match *self {}
+    }
+
+    pub(crate) fn poll_read(
+        &mut self,
+        _: &mut TcpStream,
+        _: &mut Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        match *self {}
+    }
+
+    pub(crate) fn poll_write(
+        &mut self,
+        _: &mut TcpStream,
+        _: &mut Context<'_>,
+        _: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        match *self {}
+    }
+
+    pub(crate) fn poll_flush(
+        &mut self,
+        _: &mut TcpStream,
+        _: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
+        match *self {}
+    }
+
+    pub(crate) fn withhold_close_notify(&mut self) {
+        match *self {}
+    }
+
+    pub(crate) fn queue_close_notify(&mut self) {
+        match *self {}
+    }
+}
