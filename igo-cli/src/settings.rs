@@ -1,6 +1,13 @@
 //! What the commands need to know of an app's settings.
 
-use std::{collections::BTreeMap, env, ffi::OsString, path::Path, sync::LazyLock, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsString,
+    path::Path,
+    sync::LazyLock,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
 use igo_core::{
@@ -71,6 +78,12 @@ impl Settings {
     /// How long a process manager must wait between the signal and SIGKILL.
     pub(crate) fn kill_time(&self) -> Duration {
         self.delay + self.timeout + MARGIN
+    }
+
+    /// The names under `http.servers`.
+    pub(crate) fn named_servers(&self) -> BTreeSet<&str> {
+        let keys = self.config.entries().keys();
+        keys.filter_map(|key| key.strip_prefix("http.servers.")?.split('.').next()).collect()
     }
 
     pub(crate) fn is_set(&self, key: &str) -> bool {

@@ -2,9 +2,11 @@
 
 use std::process::Command;
 
+use futures_util::future::join_all;
 use igo_tests::{Wire, request, succeed};
 
 use crate::{
+    http2::{Ask, Client, Fate},
     server::{CLIENTS, FRAMEWORKS, HELLO, PROGRAM, Server, number_after, word_after},
     table::{heading, medians, row},
 };
@@ -48,22 +50,56 @@ fn instructions(name: &str) -> f64 {
     instructions_with(name, &[])
 }
 
-/// The difference between a long run and a short one leaves out the start and the stop.
-fn instructions_with(name: &str, variables: &[(&str, &str)]) -> f64 {
-    let total = |batches: usize| {
-        let mut valgrind = Command::new("valgrind");
-        valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null", PROGRAM, name]);
-        valgrind.envs(variables.iter().copied());
-        let mut server = Server::start_as(valgrind.env("TOKIO_WORKER_THREADS", "1"));
-        let mut wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address)).collect();
-        for _ in 0..batches {
-            wires.iter_mut().for_each(|wire| wire.send(request(HELLO)));
-            wires.iter_mut().for_each(|wire| assert_eq!(wire.reply().unwrap().body, "hello"));
-        }
-        drop(wires);
-        number_after(&server.process.stop(), "Collected :")
+/// TLS beside axum-server, and gRPC beside tonic's own server.
+pub(crate) fn transports() {
+    let names = ["igo", "axum-server"];
+    heading(&names);
+    let secure = |name| {
+        per_request(|batches| ask_in_step(Server::start_with_tls(&mut callgrind(name)), batches))
     };
+    row("Instructions per request over TLS", 0, &names.map(secure));
+    let names = ["igo-tonic", "tonic"];
+    heading(&names);
+    let called =
+        |name| per_request(|batches| call_in_step(Server::start_as(&mut callgrind(name)), batches));
+    row("Instructions per unary gRPC call", 0, &names.map(called));
+}
+
+fn instructions_with(name: &str, variables: &[(&str, &str)]) -> f64 {
+    let start = || Server::start_as(callgrind(name).envs(variables.iter().copied()));
+    per_request(|batches| ask_in_step(start(), batches))
+}
+
+fn callgrind(name: &str) -> Command {
+    let mut valgrind = Command::new("valgrind");
+    valgrind.args(["--tool=callgrind", "--callgrind-out-file=/dev/null", PROGRAM, name]);
+    valgrind.env("TOKIO_WORKER_THREADS", "1");
+    valgrind
+}
+
+/// The difference between a long run and a short one leaves out the start and the stop.
+fn per_request(run: impl Fn(usize) -> Server) -> f64 {
+    let total = |batches| number_after(&run(batches).process.stop(), "Collected :");
     (total(1100) - total(100)) / (1000 * CLIENTS) as f64
+}
+
+fn ask_in_step(server: Server, batches: usize) -> Server {
+    let mut wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address)).collect();
+    for _ in 0..batches {
+        wires.iter_mut().for_each(|wire| wire.send(request(HELLO)));
+        wires.iter_mut().for_each(|wire| assert_eq!(wire.reply().unwrap().body, "hello"));
+    }
+    server
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn call_in_step(server: Server, batches: usize) -> Server {
+    let mut clients = join_all((0..CLIENTS).map(|_| Client::connect(server.address))).await;
+    for _ in 0..batches {
+        let calls = clients.iter_mut().map(|client| client.as_mut().unwrap().ask(Ask::HealthCheck));
+        assert!(join_all(calls).await.iter().all(|fate| *fate == Fate::Answered));
+    }
+    server
 }
 
 fn cpu_per_connection(server: &Server) -> f64 {

@@ -1,6 +1,7 @@
 //! igo beside its peers, in one run. `docs/performance.md` has the method of each figure.
 
 mod cost;
+mod http2;
 mod pools;
 mod server;
 mod stopping;
@@ -10,8 +11,9 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("cost", cost::measure),
+    ("transports", cost::transports),
     ("telemetry", cost::telemetry),
     ("idle", stopping::idle),
     ("losses", stopping::losses),

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use igo_tests::{Process, Signal, Wire, eventually, free_address, get};
+use igo_tests::{Certificates, Process, Signal, TLS_HOST, Wire, eventually, free_address, get};
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_contender");
 pub(crate) const FRAMEWORKS: [&str; 3] = ["igo", "axum", "actix"];
@@ -25,10 +25,26 @@ impl Server {
     }
 
     pub(crate) fn start_as(command: &mut Command) -> Self {
-        let address = free_address();
+        Self::start_at(command, free_address())
+    }
+
+    pub(crate) fn start_with_tls(command: &mut Command) -> Self {
+        let file = |name| Certificates::shared().join(name);
+        command
+            .env("IGO_HTTP__TLS__CERT", file("server.crt"))
+            .env("IGO_HTTP__TLS__KEY", file("server.key"));
+        Self::start_at(
+            command.env("IGO_HTTP__HOST", TLS_HOST.to_string()),
+            (TLS_HOST, free_address().port()).into(),
+        )
+    }
+
+    fn start_at(command: &mut Command, address: SocketAddr) -> Self {
         let process = Process::spawn(command.env("PORT", address.port().to_string()));
         eventually("it listens", || Wire::try_connect(address).is_ok());
-        assert_eq!(get(address, "/hello").body, "hello");
+        if !command.get_args().any(|name| name == "tonic" || name == "igo-tonic") {
+            assert_eq!(get(address, "/hello").body, "hello");
+        }
         Self { process, address }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use igo_tests::{Process, Signal, assert_has, eventually, succeed};
+use igo_tests::{Certificates, Process, Signal, assert_has, eventually, succeed};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
 
@@ -60,6 +60,68 @@ fn a_reload_refuses_nothing() {
     let options = "--json --reload --path /guarded";
     let found = report(&mut drill(&Workshop::enter(), options, &[SPECIMEN]), 0);
     assert_eq!([&found["lost"], &found["refused"], &found["rejected"]], [0, 0, 0]);
+}
+
+const EVERY_KIND: &str = "--json --rounds 1 --clients 8 --path /hello --path internal:/hello \
+                          --grpc /specimen.Specimen/Slow --events /events --websocket /ws";
+
+#[test]
+#[ignore = "installs igo: use tests/run"]
+fn every_kind_of_client_is_answered_over_every_transport() {
+    let workshop = Workshop::enter();
+    let file = |name| Certificates::shared().join(name);
+    let both = [file("server.crt"), file("server.key")].map(|it| fs::read_to_string(it).unwrap());
+    fs::write(workshop.root.join("client.pem"), both.concat()).unwrap();
+    for (options, has_tls) in [
+        ("", false),
+        ("--http2", false),
+        ("--client-cert client.pem", true),
+        ("--http2 --client-cert client.pem --reload", true),
+    ] {
+        let mut drill = drill(&workshop, &format!("{EVERY_KIND} --rest 1s {options}"), &[SPECIMEN]);
+        drill.envs([("SPECIMEN_SERVER", "internal"), ("IGO_SHUTDOWN__DELAY", "1500ms")]);
+        if has_tls {
+            drill
+                .env("IGO_HTTP__TLS__CERT", file("server.crt"))
+                .env("IGO_HTTP__TLS__KEY", file("server.key"));
+            drill.env("IGO_HTTP__TLS__CLIENT_CA", file("ca.crt"));
+        }
+        let found = report(&mut drill, 0);
+        let statuses = found["statuses"].as_object().unwrap();
+        assert!(statuses.keys().eq(["101", "200"]), "{options}: {found}");
+        assert!(!found["findings"].to_string().contains("never_answered"), "{options}: {found}");
+    }
+}
+
+#[test]
+#[ignore = "installs igo: use tests/run"]
+fn a_stream_that_is_dropped_without_its_ending_is_lost() {
+    let workshop = Workshop::enter();
+    let killer = ["sh", "-c", "\"$0\" & trap 'kill -KILL $!; wait; exit 0' TERM; wait", SPECIMEN];
+    for stream in ["--events /events", "--websocket /ws", "--grpc /specimen.Specimen/Ticks"] {
+        let options = format!("--json --rounds 1 --clients 1 --warm-up 2s {stream}");
+        assert_eq!(problems(&report(&mut drill(&workshop, &options, &killer), 1)), ["lost"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_path_that_mostly_fails_is_named_and_a_counter_cures_a_repeated_key() {
+    let (workshop, postgres) = (Workshop::enter(), igo_tests::Postgres::start());
+    postgres.sql("create table rows (id bigint primary key)");
+    for (id, proves_little) in [("0", true), ("{n}", false)] {
+        let options = format!("--json --rounds 2 -X POST --path /count --path /db/insert?id={id}");
+        let found =
+            report(drill(&workshop, &options, &[SPECIMEN]).env("DATABASE_URL", postgres.url()), 0);
+        let findings = found["findings"].to_string();
+        assert_eq!(
+            findings.contains("to POST /db/insert were a 4xx or 5xx"),
+            proves_little,
+            "{found}"
+        );
+        assert_eq!(found["statuses"].get("500").is_some(), proves_little, "{found}");
+        assert!(!findings.contains("/count"), "{found}");
+    }
 }
 
 #[test]

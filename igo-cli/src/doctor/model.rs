@@ -185,6 +185,10 @@ pub(super) struct Probe {
     pub(super) place: Place,
     /// `None` for a probe that is no HTTP request.
     pub(super) path: Option<Field<String>>,
+    /// `HTTP` or `HTTPS`, for a probe that is an HTTP request.
+    pub(super) scheme: Option<Field<String>>,
+    /// Kubernetes's gRPC probes speak no TLS.
+    pub(super) is_grpc: bool,
     /// The port's name or number as the probe has it, and the number that this stands for.
     pub(super) written: Value<String>,
     pub(super) port: Value<u16>,

@@ -5,10 +5,12 @@ use std::time::Duration;
 use super::{
     outcome::{Ending, Finding, Report, Round, Tally},
     plan::Plan,
+    request::Request,
 };
 
 /// No load balancer stops routing to an instance in less.
 const SHORTEST_USEFUL_DELAY: Duration = Duration::from_millis(500);
+const NEARLY_ALL_PERCENT: u64 = 90;
 
 pub(super) fn report(plan: &Plan, rounds: Vec<Round>) -> Report {
     let mut tally = Tally::default();
@@ -73,12 +75,21 @@ fn requests(plan: &Plan, tally: &Tally, cut: bool) -> Vec<Finding> {
             "If they only come in a shutdown, something closes while requests still need it.",
         ));
     }
-    if tally.answered > 0 && answers(400) == tally.answered {
-        found.push(hint(
-            "no_real_work",
-            "Every answer was a 4xx, so little was in flight.".into(),
-            "Give --path a route that does real work, with the --header that it needs.",
-        ));
+    for (request, (answers, errors)) in &tally.errors {
+        if errors * 100 >= answers * NEARLY_ALL_PERCENT {
+            found.push(hint(
+                "no_real_work",
+                format!("{errors} of {answers} answers to {request} were a 4xx or 5xx, so it proved little."),
+                "Ask for a route that does real work, with the --header that it needs. For a key that \
+                 must be unique, put {n} in the path or the body.",
+            ));
+        }
+    }
+    let unanswered =
+        plan.requests.iter().map(Request::name).filter(|it| !tally.errors.contains_key(it));
+    for request in unanswered.filter(|_| plan.clients > 0 && tally.lost == 0) {
+        let advice = "If it is for a named server, check that the app has one of that name.";
+        found.push(hint("never_answered", format!("{request} got no answer at all."), advice));
     }
     found
 }
@@ -121,7 +132,7 @@ fn process(plan: &Plan, round: &Round) -> Vec<Finding> {
     } else if round.port_closed.is_some() && round.readiness_failed.is_none() {
         found.push(hint(
             "readiness",
-            format!("{} never failed before the port closed.", plan.probe.uri().path()),
+            format!("{} never failed before the port closed.", plan.probe.path()),
             "Answer 503 there from the signal on, or name the real probe with --ready-path.",
         ));
     }

@@ -1,130 +1,114 @@
 //! A client that never sends a request twice.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     io::{self, ErrorKind},
-    net::SocketAddr,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::{
-    StatusCode,
-    client::conn::http1::{self, SendRequest},
-    header::{CONNECTION, HOST, HeaderValue},
-};
-use hyper_util::rt::TokioIo;
-use tokio::{net::TcpStream, time::sleep};
+use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{outcome::Tally, request::Request};
+use super::{
+    connection::{Connection, Port, is_refusal},
+    outcome::Tally,
+    plan::Plan,
+    reply::{self, Fate},
+    request::{Kind, Request},
+};
 
 /// How long a client that was turned away waits, so that it does not spin.
 const PAUSE: Duration = Duration::from_millis(10);
-/// What the drain guard's 503 has in its body.
-const GUARD: &str = "SERVICE_UNAVAILABLE";
-
-pub(super) struct Connection {
-    sender: SendRequest<Full<Bytes>>,
-    host: HeaderValue,
-}
-
-pub(super) enum Fate {
-    Answered(StatusCode),
-    Rejected,
-    /// Sent, and never answered in full.
-    Lost,
-    /// The connection was seen to be closed in time, so any client would use another.
-    Unsent,
-}
-
-impl Connection {
-    pub(super) async fn open(address: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect(address).await?;
-        // On loopback, a connection to a closed port can be given that very port, and reach itself.
-        if stream.local_addr()? == address {
-            return Err(ErrorKind::ConnectionRefused.into());
-        }
-        stream.set_nodelay(true)?;
-        let (sender, driver) =
-            http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-        tokio::spawn(driver);
-        Ok(Self { sender, host: address.to_string().parse().map_err(io::Error::other)? })
-    }
-
-    pub(super) async fn send(&mut self, mut request: Request, keep_alive: bool) -> Fate {
-        request.headers_mut().entry(HOST).or_insert(self.host.clone());
-        if !keep_alive {
-            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        if self.sender.ready().await.is_err() {
-            return Fate::Unsent;
-        }
-        let (head, mut body) = match self.sender.try_send_request(request).await {
-            Ok(response) => response.into_parts(),
-            Err(error) if error.message().is_some() => return Fate::Unsent,
-            Err(_) => return Fate::Lost,
-        };
-        let mut opening = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let Ok(frame) = frame else { return Fate::Lost };
-            if head.status == StatusCode::SERVICE_UNAVAILABLE && opening.len() < 1024 {
-                opening.extend(frame.into_data().unwrap_or_default());
-            }
-        }
-        let guarded = String::from_utf8_lossy(&opening).contains(GUARD);
-        if guarded { Fate::Rejected } else { Fate::Answered(head.status) }
-    }
-}
+/// How many clients listen to each event stream or WebSocket.
+const LISTENERS: usize = 4;
 
 /// What the clients of one round share.
 pub(super) struct Load {
-    pub(super) address: SocketAddr,
-    pub(super) requests: Vec<Request>,
+    pub(super) plan: Arc<Plan>,
+    /// By the server's name.
+    pub(super) ports: BTreeMap<String, Port>,
     pub(super) signalled: CancellationToken,
     /// Ask no more. A request that has been sent is still waited for.
     pub(super) over: CancellationToken,
-    /// In a shutdown a refused client goes elsewhere. In a reload there is nowhere else.
-    pub(super) leave_when_refused: bool,
+}
+
+struct Habits {
+    requests: Vec<Request>,
+    keeps_alive: bool,
+    /// The longest that it waits between two requests.
+    rest: Duration,
 }
 
 impl Load {
-    pub(super) async fn client(self: Arc<Self>, number: usize) -> io::Result<Tally> {
-        let (mut tally, mut open) = (Tally::default(), None);
-        let keep_alive = number % 4 != 3;
-        let mut requests = self.requests.iter().cycle().skip(number).peekable();
-        while !self.over.is_cancelled() {
-            let mut connection = match open.take() {
+    pub(super) fn start(self: &Arc<Self>) -> JoinSet<io::Result<Tally>> {
+        let Plan { requests, clients, rest, .. } = &*self.plan;
+        let (streams, mut requests): (Vec<_>, Vec<_>) =
+            requests.iter().cloned().partition(Request::is_stream);
+        let mut all = Vec::new();
+        for number in (0..*clients).filter(|_| self.plan.requests.len() > streams.len()) {
+            let rest = if number % 4 == 1 { *rest } else { Duration::ZERO };
+            all.push(Habits { requests: requests.clone(), keeps_alive: number % 4 != 3, rest });
+            requests.rotate_left(1);
+        }
+        for stream in streams.iter().cycle().take(streams.len() * LISTENERS.min((*clients).into()))
+        {
+            all.push(Habits { requests: vec![stream.clone()], keeps_alive: true, rest: PAUSE });
+        }
+        all.into_iter().map(|habits| self.clone().client(habits)).collect()
+    }
+
+    async fn client(self: Arc<Self>, habits: Habits) -> io::Result<Tally> {
+        let (mut tally, mut open) = (Tally::default(), HashMap::new());
+        let mut requests = habits.requests.iter().cycle().peekable();
+        while let Some(request) = requests.peek().filter(|_| !self.over.is_cancelled()) {
+            let is_http2 =
+                request.kind == Kind::Grpc || self.plan.http2 && request.kind != Kind::WebSocket;
+            let key = (request.server.as_str(), is_http2);
+            let mut connection = match open.remove(&key) {
                 Some(connection) => connection,
-                None => match self.connect(&mut tally).await? {
+                None => match self.connect(&self.ports[key.0], is_http2, &mut tally).await? {
                     Some(connection) => connection,
                     None => break,
                 },
             };
-            let request = *requests.peek().expect("a cycle has no end");
-            match connection.send(request.clone(), keep_alive).await {
+            let number = self.plan.counter.fetch_add(1, Ordering::Relaxed);
+            let fate = match connection.send(request, number, habits.keeps_alive).await {
+                Ok(response) => reply::read(request.kind, response, &self.over).await,
+                Err(fate) => fate,
+            };
+            match fate {
                 Fate::Unsent => continue,
                 Fate::Lost => tally.lose(self.signalled.is_cancelled()),
                 Fate::Rejected => tally.rejected += 1,
                 Fate::Answered(status) => {
-                    tally.answer(status);
-                    open = keep_alive.then_some(connection);
+                    tally.answer(request.name(), status);
+                    open.extend(habits.keeps_alive.then_some((key, connection)));
                 }
             }
             requests.next();
+            if !habits.rest.is_zero() {
+                self.over.run_until_cancelled(sleep(habits.rest.mul_f64(fastrand::f64()))).await;
+            }
         }
         Ok(tally)
     }
 
-    async fn connect(&self, tally: &mut Tally) -> io::Result<Option<Connection>> {
-        while let Some(opened) = self.over.run_until_cancelled(Connection::open(self.address)).await
+    async fn connect(
+        &self,
+        port: &Port,
+        is_http2: bool,
+        tally: &mut Tally,
+    ) -> io::Result<Option<Connection>> {
+        while let Some(opened) =
+            self.over.run_until_cancelled(Connection::open(port, is_http2)).await
         {
             match opened {
                 Ok(connection) => return Ok(Some(connection)),
                 Err(error) if is_refusal(&error) => {
                     tally.refused += 1;
-                    if self.leave_when_refused && self.signalled.is_cancelled() {
+                    // In a shutdown a refused client goes elsewhere. In a reload there is nowhere else.
+                    if !self.plan.is_reload() && self.signalled.is_cancelled() {
                         break;
                     }
                 }
@@ -136,8 +120,4 @@ impl Load {
         }
         Ok(None)
     }
-}
-
-pub(super) fn is_refusal(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset)
 }

@@ -45,6 +45,8 @@ struct Line {
     message: String,
     shutdown_id: Option<String>,
     phase: Option<String>,
+    /// How a reload stands.
+    reload: Option<String>,
     #[serde(flatten)]
     blocker: Option<Blocker>,
 }
@@ -109,6 +111,21 @@ impl Log {
     }
 }
 
+impl Line {
+    fn reload(&self) -> Option<&str> {
+        // An app that was built with the first release logs no such field.
+        let by_message = [
+            ("reloading: ", "started"),
+            ("reload failed, ", "failed"),
+            ("reload called off: ", "called_off"),
+            ("reload refused: ", "refused"),
+        ];
+        let guess =
+            || Some(by_message.iter().find(|(start, _)| self.message.starts_with(start))?.1);
+        self.reload.as_deref().or_else(guess)
+    }
+}
+
 impl Heard {
     fn hear(&mut self, text: &str) {
         let line = serde_json::from_str::<Line>(text).ok();
@@ -123,13 +140,14 @@ impl Heard {
         }
         match line.filter(|line| line.target == "igo") {
             Some(line) if line.shutdown_id.is_some() => self.steps.push(line),
-            Some(line) if line.message.starts_with("reloading") => {
-                self.reload = Some(Reload::UnderWay);
-            }
-            Some(line) if line.message.starts_with("reload ") => {
-                self.reload = Some(Reload::Failed(line.message));
-            }
-            _ => {}
+            Some(line) => match line.reload() {
+                Some("started") => self.reload = Some(Reload::UnderWay),
+                Some("failed" | "called_off" | "refused") => {
+                    self.reload = Some(Reload::Failed(line.message))
+                }
+                _ => {}
+            },
+            None => {}
         }
     }
 }

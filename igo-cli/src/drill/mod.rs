@@ -2,22 +2,29 @@
 
 mod advice;
 mod client;
+mod connection;
 mod log;
 mod outcome;
 mod plan;
 mod render;
+mod reply;
 mod request;
 mod round;
 mod subject;
+mod tls;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use humantime::parse_duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::{plan::Plan, request::Requests, subject::Subject};
+use self::{
+    plan::Plan,
+    request::{Kind, Request, Requests},
+    subject::Subject,
+};
 use crate::{build::Build, local::Servers, project::Project};
 
 #[derive(Args)]
@@ -27,6 +34,18 @@ pub(crate) struct Drill {
     /// How many clients at once. Every fourth opens a connection for each request
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=1000))]
     clients: u16,
+    /// Have a quarter of the clients rest on their connections for up to this long, as a proxy's pool does
+    #[arg(long, default_value = "0s", value_parser = span, value_name = "TIME")]
+    rest: Duration,
+    /// Speak HTTP/2
+    #[arg(long)]
+    http2: bool,
+    /// Speak TLS on every port [default: where the settings have a certificate]
+    #[arg(long)]
+    tls: bool,
+    /// A PEM file with a client's certificate and key
+    #[arg(long, value_name = "FILE")]
+    client_cert: Option<PathBuf>,
     /// How many times to start the server and stop it
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000))]
     rounds: u16,
@@ -88,8 +107,18 @@ impl Drill {
         };
         let ready_path =
             self.ready_path.as_deref().unwrap_or(subject.settings.get("http.ready_path"));
-        let plan = Plan {
-            probe: request::probe(ready_path)?,
+        let (probe, tls) =
+            (Request::new(Kind::Plain, ready_path)?, tls::connector(self.client_cert.as_deref())?);
+        let names =
+            requests.iter().chain([&probe]).map(|request| request.server.as_str()).chain([""]);
+        let servers = names
+            .map(|name| (name.into(), (self.tls || subject.has_tls(name)).then(|| tls.clone())));
+        let plan = Arc::new(Plan {
+            servers: servers.collect(),
+            counter: 1.into(),
+            rest: self.rest,
+            http2: self.http2,
+            probe,
             requests,
             clients: if subject.is_worker { 0 } else { self.clients },
             signal: match (self.reload, self.signal) {
@@ -100,7 +129,7 @@ impl Drill {
             kill_time: self.kill_time.unwrap_or(subject.settings.kill_time()),
             warm_up: self.warm_up,
             ready_timeout: self.ready_timeout,
-        };
+        });
 
         let style = ProgressStyle::with_template("{bar:30} round {pos}/{len}, {msg}")?;
         let progress = ProgressBar::new(self.rounds.into()).with_style(style);

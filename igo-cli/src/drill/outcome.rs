@@ -38,6 +38,9 @@ pub(super) struct Tally {
     pub(super) lost_before_signal: u64,
     /// The answers, by status.
     pub(super) statuses: BTreeMap<u16, u64>,
+    /// For each request: how many answers it got, and how many of those were a 4xx or a 5xx.
+    #[serde(skip)]
+    pub(super) errors: BTreeMap<String, (u64, u64)>,
 }
 
 /// Times count from the signal.
@@ -133,9 +136,15 @@ impl Ending {
 }
 
 impl Tally {
-    pub(super) fn answer(&mut self, status: StatusCode) {
+    pub(super) fn answer(&mut self, request: String, status: StatusCode) {
+        self.count_errors(request, (1, (status.as_u16() >= 400).into()));
         self.answered += 1;
         *self.statuses.entry(status.as_u16()).or_default() += 1;
+    }
+
+    fn count_errors(&mut self, request: String, (answers, errors): (u64, u64)) {
+        let counts = self.errors.entry(request).or_default();
+        *counts = (counts.0 + answers, counts.1 + errors);
     }
 
     pub(super) fn lose(&mut self, signalled: bool) {
@@ -151,6 +160,7 @@ impl AddAssign for Tally {
         self.refused += other.refused;
         self.lost += other.lost;
         self.lost_before_signal += other.lost_before_signal;
+        other.errors.into_iter().for_each(|(request, counts)| self.count_errors(request, counts));
         for (status, count) in other.statuses {
             *self.statuses.entry(status).or_default() += count;
         }

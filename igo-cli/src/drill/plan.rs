@@ -1,8 +1,9 @@
 //! What a drill is to do.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use rustix::process::Signal;
+use tokio_rustls::TlsConnector;
 
 use super::request::Request;
 
@@ -13,7 +14,13 @@ pub(super) const HANG_UP: (Signal, &str) = (Signal::HUP, "SIGHUP");
 pub(super) struct Plan {
     pub(super) probe: Request,
     pub(super) requests: Vec<Request>,
+    /// The next number for `{n}`. It goes on across rounds, since the data does too.
+    pub(super) counter: AtomicU64,
     pub(super) clients: u16,
+    pub(super) rest: Duration,
+    pub(super) http2: bool,
+    /// The servers to ask by name, each with the means of TLS if it speaks that.
+    pub(super) servers: BTreeMap<String, Option<TlsConnector>>,
     pub(super) signal: (Signal, &'static str),
     pub(super) kill_time: Duration,
     pub(super) warm_up: Duration,

@@ -1,7 +1,6 @@
 //! The requests that the clients send.
 
-use std::fs::File;
-use std::io::Read;
+use std::{fs::File, io::Read};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -9,19 +8,20 @@ use clap::Args;
 use http_body_util::Full;
 use hyper::{
     HeaderMap, Method,
-    header::{CONTENT_TYPE, HeaderName},
+    header::{self, CONTENT_TYPE, HeaderName, HeaderValue},
     http::uri::PathAndQuery,
 };
 use serde::de::IgnoredAny;
 
-pub(super) type Request = hyper::Request<Full<Bytes>>;
-
 const MAX_BODY: u64 = 16 << 20;
+/// In a path or a body, this stands for a number that no other request has.
+const COUNTER: &str = "{n}";
 
 #[derive(Args)]
 pub(super) struct Requests {
-    /// What to ask for. Repeat it, and each client takes them in turn
-    #[arg(long = "path", default_value = "/", value_name = "[METHOD] PATH [BODY]")]
+    /// What to ask for [default: /]. Repeat it, and each client takes them in turn. {n} counts up.
+    /// NAME:PATH asks the named server, here and below
+    #[arg(long = "path", value_name = "[METHOD] PATH [BODY]")]
     paths: Vec<String>,
     /// The method of a --path that names none [default: GET, or POST with a body]
     #[arg(long, short = 'X')]
@@ -32,6 +32,35 @@ pub(super) struct Requests {
     /// The body of a --path that has none. A body of @FILE is read from that file, 16 MiB at most
     #[arg(long, short = 'd')]
     body: Option<String>,
+    /// A gRPC method to call, with the encoded message in FILE or else an empty one
+    #[arg(long, value_name = "/SERVICE/METHOD [@FILE]")]
+    grpc: Vec<String>,
+    /// An event stream to listen to
+    #[arg(long, value_name = "PATH")]
+    events: Vec<String>,
+    /// A WebSocket to keep open
+    #[arg(long, value_name = "PATH")]
+    websocket: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Plain,
+    Grpc,
+    Events,
+    WebSocket,
+}
+
+#[derive(Clone)]
+pub(super) struct Request {
+    /// The name of the server to ask. The main one's is empty.
+    pub(super) server: String,
+    pub(super) kind: Kind,
+    method: Method,
+    path: String,
+    headers: HeaderMap,
+    body: Bytes,
+    counts_in_body: bool,
 }
 
 impl Requests {
@@ -46,40 +75,119 @@ impl Requests {
                 parsed.with_context(|| format!("--header number {number} is not NAME: VALUE"))?;
             headers.append(name, value);
         }
-        self.paths.iter().map(|path| self.one(path.trim(), headers.clone())).collect()
+        let plain = self.paths.iter().map(|text| self.plain(text.trim()));
+        let calls = self.grpc.iter().map(|text| grpc(text.trim()));
+        let events = self.events.iter().map(|path| Request::new(Kind::Events, path));
+        let sockets = self.websocket.iter().map(|path| Request::new(Kind::WebSocket, path));
+        let mut all: Vec<_> =
+            plain.chain(calls).chain(events).chain(sockets).collect::<Result<_>>()?;
+        if all.is_empty() {
+            all.push(self.plain("/")?);
+        }
+        all.iter_mut().for_each(|request| request.headers.extend(headers.clone()));
+        Ok(all)
     }
 
-    fn one(&self, text: &str, mut headers: HeaderMap) -> Result<Request> {
+    fn plain(&self, text: &str) -> Result<Request> {
         let (method, rest) = match text.split_once(' ') {
-            Some((method, rest)) if !method.starts_with('/') => (Some(method), rest.trim_start()),
+            Some((method, rest)) if !method.contains('/') => (Some(method), rest.trim_start()),
             _ => (self.method.as_deref(), text),
         };
         let (path, body) = rest.split_once(' ').unzip();
         let body = body.or(self.body.as_deref());
         let method = method.unwrap_or(if body.is_some() { "POST" } else { "GET" }).to_uppercase();
-        let body = body.map(read_body).transpose()?.unwrap_or_default();
-        if body.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(&body).is_ok() {
-            headers.entry(CONTENT_TYPE).or_insert("application/json".parse()?);
-        }
 
-        let mut request = probe(path.unwrap_or(rest))?;
-        let parsed = method.parse::<Method>();
-        *request.method_mut() = parsed.with_context(|| format!("{method:?} is no method"))?;
-        *request.headers_mut() = headers;
-        *request.body_mut() = Full::new(body);
+        let mut request = Request::new(Kind::Plain, path.unwrap_or(rest))?;
+        request.method = method.parse().with_context(|| format!("{method:?} is no method"))?;
+        request.body = body.map(read_body).transpose()?.unwrap_or_default();
+        request.counts_in_body = str::from_utf8(&request.body).is_ok_and(|it| it.contains(COUNTER));
+        let body = request.body(0);
+        if body.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(&body).is_ok() {
+            request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
         Ok(request)
     }
 }
 
-/// A plain GET.
-pub(super) fn probe(path: &str) -> Result<Request> {
-    let path = if path.is_empty() { "/" } else { path };
-    ensure!(
-        path.starts_with('/'),
-        "a path begins with /, as in /orders: the drill only talks to the server that it starts"
-    );
-    let path: PathAndQuery = path.parse().context("a path has a character that needs escaping")?;
-    Ok(hyper::Request::get(path).body(Full::default())?)
+fn grpc(text: &str) -> Result<Request> {
+    let (path, file) = text.split_once(' ').unzip();
+    ensure!(file.is_none_or(|it| it.starts_with('@')), "--grpc takes its message as @FILE");
+    let message = file.map(read_body).transpose()?.unwrap_or_default();
+    let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into();
+    Ok(Request { method: Method::POST, body, ..Request::new(Kind::Grpc, path.unwrap_or(text))? })
+}
+
+impl Request {
+    /// A GET, from `PATH` or `NAME:PATH`.
+    pub(super) fn new(kind: Kind, text: &str) -> Result<Self> {
+        let is_name = |it: &str| it.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+        let named =
+            text.split_once(':').filter(|(name, path)| is_name(name) && !path.starts_with("//"));
+        let (server, path) = named.unwrap_or(("", if text.is_empty() { "/" } else { text }));
+        ensure!(
+            path.starts_with('/'),
+            "a path begins with /, as in /orders: the drill only talks to the server that it starts"
+        );
+        let parsed = path.replace(COUNTER, "0").parse::<PathAndQuery>();
+        parsed.context("a path has a character that needs escaping")?;
+        let fields: &[_] = match kind {
+            Kind::Plain => &[],
+            Kind::Grpc => &[(CONTENT_TYPE, "application/grpc"), (header::TE, "trailers")],
+            Kind::Events => &[(header::ACCEPT, "text/event-stream")],
+            Kind::WebSocket => &[
+                (header::CONNECTION, "upgrade"),
+                (header::UPGRADE, "websocket"),
+                (header::SEC_WEBSOCKET_VERSION, "13"),
+                (header::SEC_WEBSOCKET_KEY, "dGhlIGRyaWxsIG9mIGlnbw=="),
+            ],
+        };
+        let headers =
+            fields.iter().map(|(name, value)| (name.clone(), HeaderValue::from_static(value)));
+        let (server, path, body) = (server.into(), path.into(), Bytes::new());
+        Ok(Self {
+            server,
+            kind,
+            method: Method::GET,
+            path,
+            headers: headers.collect(),
+            body,
+            counts_in_body: false,
+        })
+    }
+
+    /// Whether it stays open until the server ends it, and so needs clients of its own.
+    pub(super) fn is_stream(&self) -> bool {
+        matches!(self.kind, Kind::Events | Kind::WebSocket)
+    }
+
+    /// Without the query, which may hold a token.
+    pub(super) fn path(&self) -> &str {
+        self.path.split('?').next().unwrap_or_default()
+    }
+
+    pub(super) fn name(&self) -> String {
+        let colon = if self.server.is_empty() { "" } else { ":" };
+        format!("{} {}{colon}{}", self.method, self.server, self.path())
+    }
+
+    /// `origin` is what goes before the path, which is nothing in HTTP/1.
+    pub(super) fn build(&self, origin: &str, number: u64) -> hyper::Request<Full<Bytes>> {
+        let mut request = hyper::Request::new(Full::new(self.body(number)));
+        let uri = format!("{origin}{}", self.path.replace(COUNTER, &number.to_string()));
+        *request.uri_mut() = uri.parse().expect("it was checked with another number");
+        *request.method_mut() = self.method.clone();
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
+
+    fn body(&self, number: u64) -> Bytes {
+        match self.counts_in_body {
+            true => {
+                String::from_utf8_lossy(&self.body).replace(COUNTER, &number.to_string()).into()
+            }
+            false => self.body.clone(),
+        }
+    }
 }
 
 fn read_body(body: &str) -> Result<Bytes> {

@@ -1,6 +1,7 @@
 //! One round: start, load, signal, and watch it go.
 
 use std::{
+    collections::BTreeMap,
     future::pending,
     net::SocketAddr,
     os::unix::process::ExitStatusExt,
@@ -19,10 +20,13 @@ use tokio::{
 };
 
 use super::{
-    client::{Connection, Fate, Load, is_refusal},
+    client::Load,
+    connection::{Connection, Port, connect, is_refusal},
     log::{Account, Reload},
     outcome::{Ending, Round, Tally},
     plan::Plan,
+    reply::{self, Fate},
+    request::Kind,
     subject::{Running, Subject},
 };
 use crate::group::Group;
@@ -35,9 +39,13 @@ const AFTERMATH: Duration = Duration::from_millis(300);
 const RELOAD_IN_PLACE: Duration = Duration::from_secs(2);
 
 impl Plan {
-    pub(super) async fn play(&self, subject: &Subject, progress: &ProgressBar) -> Result<Round> {
+    pub(super) async fn play(
+        self: &Arc<Self>,
+        subject: &Subject,
+        progress: &ProgressBar,
+    ) -> Result<Round> {
         progress.set_message("starting");
-        let mut server = subject.start(self.is_reload())?;
+        let mut server = subject.start(self.servers.keys(), self.is_reload())?;
         let played = self.drive(&mut server, progress).await;
         let Running { group, log, .. } = server;
         drop(group);
@@ -58,24 +66,22 @@ impl Plan {
     }
 
     async fn drive(
-        &self,
+        self: &Arc<Self>,
         server: &mut Running,
         progress: &ProgressBar,
     ) -> Result<(Round, JoinSet<std::io::Result<Tally>>, SystemTime)> {
-        let address = server.address;
-        let has_probe = self.wait_until_ready(server).await?.is_success();
+        let port = |(name, tls): (&String, &Option<_>)| {
+            (name.clone(), Port { address: server.addresses[name], tls: tls.clone() })
+        };
+        let ports: BTreeMap<_, _> = self.servers.iter().map(port).collect();
+        let probed = ports[&self.probe.server].clone();
+        let has_probe = self.wait_until_ready(server, &probed).await?.is_success();
         let mut round = Round { has_probe, ..Round::default() };
 
         progress.set_message("under load");
-        let load = Arc::new(Load {
-            address,
-            requests: self.requests.clone(),
-            signalled: Default::default(),
-            over: Default::default(),
-            leave_when_refused: !self.is_reload(),
-        });
-        let clients: JoinSet<_> =
-            (0..self.clients).map(|n| load.clone().client(n.into())).collect();
+        let (plan, signalled, over) = (self.clone(), Default::default(), Default::default());
+        let load = Arc::new(Load { plan, ports, signalled, over });
+        let clients = load.start();
         if let Ok(status) = timeout(self.warm_up, exit_of(&mut server.group)).await {
             bail!("the server ended with {} before it was signalled", status?);
         }
@@ -87,11 +93,11 @@ impl Plan {
         let Round { ending, readiness_failed, port_closed, has_probe, .. } = &mut round;
         let watching = async {
             let unready = async {
-                self.until_unready(address, *has_probe).await;
+                self.until_unready(&probed, *has_probe).await;
                 *readiness_failed = Some(began.elapsed());
             };
             let closed = async {
-                until_closed(address).await;
+                until_closed(probed.address).await;
                 *port_closed = Some(began.elapsed());
             };
             tokio::join!(unready, closed);
@@ -125,11 +131,11 @@ impl Plan {
         Ok((round, clients, signalled))
     }
 
-    async fn wait_until_ready(&self, server: &mut Running) -> Result<StatusCode> {
-        let (address, mut last) = (server.address, None);
+    async fn wait_until_ready(&self, server: &mut Running, port: &Port) -> Result<StatusCode> {
+        let (address, mut last) = (port.address, None);
         let ready = async {
             loop {
-                last = self.ask(address).await.or(last);
+                last = self.ask(port).await.or(last);
                 match last {
                     Some(status) if !status.is_server_error() => return status,
                     _ => sleep(10 * POLL).await,
@@ -144,22 +150,24 @@ impl Plan {
             () = sleep(self.ready_timeout) => {}
         }
         let cause = match last {
-            Some(status) => format!("{} answers {status}", self.probe.uri().path()),
+            Some(status) => format!("{} answers {status}", self.probe.path()),
             None => format!("nothing answers on {address}, the PORT that it was given"),
         };
         bail!("the server was not ready after {:?} (--ready-timeout): {cause}", self.ready_timeout)
     }
 
-    async fn ask(&self, address: SocketAddr) -> Option<StatusCode> {
-        match Connection::open(address).await.ok()?.send(self.probe.clone(), false).await {
+    async fn ask(&self, port: &Port) -> Option<StatusCode> {
+        let mut connection = Connection::open(port, self.http2).await.ok()?;
+        let response = connection.send(&self.probe, 0, false).await.ok()?;
+        match reply::read(Kind::Plain, response, &Default::default()).await {
             Fate::Answered(status) => Some(status),
             Fate::Rejected => Some(StatusCode::SERVICE_UNAVAILABLE),
             Fate::Lost | Fate::Unsent => None,
         }
     }
 
-    async fn until_unready(&self, address: SocketAddr, has_probe: bool) {
-        while !has_probe || self.ask(address).await.is_none_or(|status| status.is_success()) {
+    async fn until_unready(&self, port: &Port, has_probe: bool) {
+        while !has_probe || self.ask(port).await.is_none_or(|status| status.is_success()) {
             sleep(5 * POLL).await;
         }
     }
@@ -199,7 +207,7 @@ async fn exit_of(group: &mut Group) -> Result<ExitStatus> {
 
 /// An attempt that gets no answer at all is given up, since the next may be refused at once.
 async fn until_closed(address: SocketAddr) {
-    let attempt = || timeout(5 * POLL, Connection::open(address));
+    let attempt = || timeout(5 * POLL, connect(address));
     while !matches!(attempt().await, Ok(Err(error)) if is_refusal(&error)) {
         sleep(5 * POLL).await;
     }

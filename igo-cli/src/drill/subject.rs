@@ -1,6 +1,7 @@
 //! The server under drill, and how it is started.
 
 use std::{
+    collections::BTreeMap,
     env,
     ffi::OsString,
     io,
@@ -34,7 +35,8 @@ pub(super) struct Subject {
 
 pub(super) struct Running {
     pub(super) group: Group,
-    pub(super) address: SocketAddr,
+    /// By the server's name, of which the main one's is empty.
+    pub(super) addresses: BTreeMap<String, SocketAddr>,
     pub(super) log: Log,
 }
 
@@ -67,8 +69,25 @@ impl Subject {
         Ok((Self { program, args: Vec::new(), folder, variables, settings, is_worker }, servers))
     }
 
-    pub(super) fn start(&self, reload: bool) -> Result<Running> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    /// Whether its settings turn TLS on for the server of this name.
+    pub(super) fn has_tls(&self, server: &str) -> bool {
+        let section =
+            if server.is_empty() { "http".into() } else { format!("http.servers.{server}") };
+        !self.is_worker && !self.settings.get(&format!("{section}.tls.cert")).is_empty()
+    }
+
+    /// Each of `servers` gets a free port.
+    pub(super) fn start<'a>(
+        &self,
+        servers: impl Iterator<Item = &'a String>,
+        reload: bool,
+    ) -> Result<Running> {
+        let held =
+            servers.map(|name| Ok((name.clone(), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)));
+        let held: Vec<_> = held.collect::<Result<_>>()?;
+        let addresses = held.into_iter().map(|(name, socket)| Ok((name, socket.local_addr()?)));
+        let addresses: BTreeMap<_, _> = addresses.collect::<Result<_>>()?;
+        let address = addresses[""];
         let (host, port) = (address.ip().to_string(), address.port().to_string());
         let mut command = Command::new(&self.program);
         command.args(&self.args).current_dir(&self.folder).envs(self.variables.clone());
@@ -80,6 +99,13 @@ impl Subject {
         } else if self.settings.is_set("admin.port") {
             command.env("IGO_ADMIN__PORT", "0");
         }
+        let asked = addresses.keys().map(String::as_str).filter(|name| !name.is_empty());
+        for name in self.settings.named_servers().into_iter().chain(asked) {
+            let port = addresses.get(name).map_or(0, SocketAddr::port).to_string();
+            command.env(variable(&format!("http.servers.{name}.host")), &host);
+            command.env(variable(&format!("http.servers.{name}.port")), &port);
+            command.env(format!("PORT_{}", name.to_uppercase()), port);
+        }
         if reload {
             command.env("IGO_RELOAD__ENABLED", "true");
         }
@@ -88,6 +114,6 @@ impl Subject {
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let group = Group::spawn_adopting(&mut command);
         let group = group.with_context(|| format!("cannot run {}", self.program.display()))?;
-        Ok(Running { group, address, log: Log::follow(reader)? })
+        Ok(Running { group, addresses, log: Log::follow(reader)? })
     }
 }

@@ -1,6 +1,7 @@
 //! One route, `/hello`, on igo or on a peer with its documented graceful shutdown.
 //!
-//! `contender igo|igo-plain|axum|axum-prometheus|hyper|actix` listens on `PORT`, and stops on SIGTERM.
+//! `contender NAME` listens on `PORT`, and stops on SIGTERM. `igo-tonic` and `tonic` serve tonic's
+//! health service instead, and `axum-server` takes the certificate that igo's variables name.
 
 use std::{convert::Infallible, env, net::Ipv4Addr, process::ExitCode};
 
@@ -28,6 +29,12 @@ fn main() -> ExitCode {
         Some("hyper") => on_hyper(),
         #[cfg(feature = "peers")]
         Some("actix") => on_actix(),
+        #[cfg(feature = "peers")]
+        Some("axum-server") => on_axum_server(),
+        #[cfg(feature = "peers")]
+        Some("igo-tonic") => return App::run(async |app| Http::serve(app, health())),
+        #[cfg(feature = "peers")]
+        Some("tonic") => on_tonic(),
         other => panic!("there is no contender {other:?}"),
     }
     ExitCode::SUCCESS
@@ -86,4 +93,28 @@ fn on_actix() {
         server = server.workers(threads.parse().unwrap());
     }
     System::new().block_on(async { server.bind(address()).unwrap().run().await }).unwrap();
+}
+
+#[cfg(feature = "peers")]
+#[tokio::main]
+async fn on_axum_server() {
+    rustls::crypto::aws_lc_rs::default_provider().install_default().unwrap();
+    let [cert, key] = ["CERT", "KEY"].map(|it| env::var(format!("IGO_HTTP__TLS__{it}")).unwrap());
+    let tls = axum_server::tls_rustls::RustlsConfig::from_pem_file(cert, key).await.unwrap();
+    let address = std::net::SocketAddr::from((igo_tests::TLS_HOST, address().1));
+    let terminated = terminated();
+    tokio::spawn(axum_server::bind_rustls(address, tls).serve(router().into_make_service()));
+    terminated.await;
+}
+
+#[cfg(feature = "peers")]
+fn health() -> tonic::service::Routes {
+    tonic::service::Routes::new(tonic_health::server::health_reporter().1)
+}
+
+#[cfg(feature = "peers")]
+#[tokio::main]
+async fn on_tonic() {
+    let server = tonic::transport::Server::builder().add_routes(health());
+    server.serve_with_shutdown(address().into(), terminated()).await.unwrap();
 }

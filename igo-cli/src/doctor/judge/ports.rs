@@ -34,8 +34,11 @@ impl Trial<'_> {
         let what = format!("whether {verb} {section}.port");
         let admin = settings.port("admin").ok().flatten().filter(|_| *section == "http");
         let is_admin = |target: &&Value<u16>| admin.is_some() && target.known() == admin.as_ref();
-        let targets: Vec<_> =
+        let mut targets: Vec<_> =
             route.targets.iter().filter(|it| !it.is_absent() && !is_admin(it)).collect();
+        if *section == "http" {
+            targets.retain(|target| !self.leads_to_a_named_server(route, target, settings));
+        }
         let Some(first) = targets.first() else { return false };
         let listening = match settings.port(section) {
             Ok(Some(port)) => port,
@@ -76,9 +79,27 @@ impl Trial<'_> {
         true
     }
 
+    fn leads_to_a_named_server(
+        &mut self,
+        route: &Route,
+        target: &Value<u16>,
+        settings: &Effective,
+    ) -> bool {
+        let Value::Known(port, origin) = target else { return false };
+        let mut named = settings.named_servers().into_iter();
+        let Some(section) = named.find(|it| settings.port(it).ok() == Some(Some(*port))) else {
+            return false;
+        };
+        self.sound(RULE, &origin.place, format!("{} {section}.port", route.verb));
+        if !matches!(self.deployment.manager, Manager::Image { .. }) {
+            self.reachable(&self.deployment.place, &section, settings);
+        }
+        true
+    }
+
     /// In a container, a loopback address cannot be reached from outside.
     pub(super) fn reachable(&mut self, place: &Place, section: &str, settings: &Effective) {
-        match settings.get(&format!("{section}.host")) {
+        match settings.of_server(section, "host") {
             Err(doubt) => {
                 self.not_checked("host", &format!("whether {section}.host can be reached"), &doubt)
             }

@@ -14,8 +14,12 @@ impl Trial<'_> {
     pub(super) fn probes(&mut self, settings: &Effective) {
         let deployment = self.deployment;
         for probe in &deployment.probes {
-            if let (Some(section), Some(path)) = (self.probe_port(probe, settings), &probe.path) {
-                self.probe_path(probe, path, section, settings);
+            let Some(section) = self.probe_port(probe, settings) else { continue };
+            if let Err(doubt) = self.probe_scheme(probe, &section, settings) {
+                self.not_checked(RULE, &format!("the scheme of {}", probe.kind.key()), &doubt);
+            }
+            if let Some(path) = &probe.path {
+                self.probe_path(probe, path, &section, settings);
             }
         }
         if !matches!(deployment.manager, Manager::Kubernetes) || !self.serves_http() {
@@ -29,10 +33,11 @@ impl Trial<'_> {
     }
 
     /// Gives the section whose port the probe asks on.
-    fn probe_port(&mut self, probe: &Probe, settings: &Effective) -> Option<&'static str> {
+    fn probe_port(&mut self, probe: &Probe, settings: &Effective) -> Option<String> {
         let name = probe.kind.key();
         let sections = ["http", "admin"].into_iter().skip(usize::from(!self.serves_http()));
-        let ports: Vec<_> = sections.map(|section| (section, settings.port(section))).collect();
+        let sections: Vec<_> = sections.map(String::from).chain(settings.named_servers()).collect();
+        let ports: Vec<_> = sections.iter().map(|it| (it.as_str(), settings.port(it))).collect();
         let (asked, origin) = match &probe.port {
             Value::Known(port, origin) => (*port, origin),
             Value::Absent => return None,
@@ -47,7 +52,7 @@ impl Trial<'_> {
         if let Some((section, _)) = listening.clone().find(|(_, port)| *port == asked) {
             self.sound(RULE, &origin.place, format!("{name} asks on {section}.port"));
             self.reachable(&self.deployment.place, section, settings);
-            return Some(section);
+            return Some(section.into());
         }
         // A port that is named after its section is held to that section's number as a route.
         let Value::Known(written, in_probe) = &probe.written else { return None };
@@ -79,6 +84,47 @@ impl Trial<'_> {
         None
     }
 
+    fn probe_scheme(
+        &mut self,
+        probe: &Probe,
+        section: &str,
+        settings: &Effective,
+    ) -> Result<(), Doubt> {
+        let (name, scheme) = (probe.kind.key(), probe.scheme.as_ref());
+        if scheme.is_none() && !probe.is_grpc {
+            return Ok(());
+        } else if let Some(Value::Unknown(doubt)) = scheme.map(|it| &it.value) {
+            return Err(doubt.clone());
+        }
+        let (has_tls, speaks_tls) =
+            (settings.has_tls(section, "cert")?, scheme.is_some_and(|it| it.value.is("HTTPS")));
+        let place = scheme.and_then(|it| it.value.place()).unwrap_or(&probe.place);
+        if settings.has_tls(section, "client_ca")? {
+            let what =
+                format!("{name} has no client certificate, and {section}.tls.client_ca is set");
+            self.say(
+                Verdict::Wrong,
+                RULE,
+                place,
+                what,
+                "The probe could never pass. Ask on the admin port.",
+            );
+        } else if has_tls != speaks_tls {
+            let (what, right) = match has_tls {
+                true => (format!("{name} speaks no TLS, and {section}.tls is set"), "HTTPS"),
+                false => (format!("{name} speaks TLS, and {section}.port does not"), "HTTP"),
+            };
+            let why = match probe.is_grpc {
+                true => "The probe could never pass. Ask by HTTP on the admin port.".to_owned(),
+                false => format!("The probe could never pass. It needs `scheme: {right}`."),
+            };
+            let fix = scheme.filter(|it| it.value.known().is_some()).and_then(|it| it.set(right));
+            self.findings
+                .push(Finding::new(Verdict::Wrong, RULE, place, what).because(&why).fixed_by(fix));
+        }
+        Ok(())
+    }
+
     fn probe_path(
         &mut self,
         probe: &Probe,
@@ -86,10 +132,10 @@ impl Trial<'_> {
         section: &str,
         settings: &Effective,
     ) {
-        let (ready, live) = ("http.ready_path", "http.live_path");
+        let (ready, live) = ("ready_path", "live_path");
         let (keys, why) = match probe.kind {
             ProbeKind::Startup => {
-                (&[ready, live, "http.health_path"][..], "The pod would never count as started.")
+                (&[ready, live, "health_path"][..], "The pod would never count as started.")
             }
             ProbeKind::Readiness => (
                 &[ready][..],
@@ -98,7 +144,8 @@ impl Trial<'_> {
             ProbeKind::Liveness => (&[live][..], "A pod that is well could be restarted."),
         };
         let (name, place) = (probe.kind.key(), path.value.place().unwrap_or(&probe.place));
-        let served = keys.iter().map(|key| settings.get(key)).collect::<Result<Vec<_>, _>>();
+        let served =
+            keys.iter().map(|key| settings.of_server(section, key)).collect::<Result<Vec<_>, _>>();
         let (asked, served) = match (&path.value, served) {
             (Value::Unknown(doubt), _) => {
                 return self.not_checked(RULE, &format!("the path of {name}"), doubt);
@@ -110,11 +157,11 @@ impl Trial<'_> {
                 (asked.known().and_then(|it| it.split('?').next()).unwrap_or("/"), served)
             }
         };
-        let is_igos = [ready, live, "http.health_path"]
+        let is_igos = [ready, live, "health_path"]
             .iter()
-            .any(|key| settings.get(key).is_ok_and(|it| it == asked));
+            .any(|key| settings.of_server(section, key).is_ok_and(|it| it == asked));
         let is_own_route =
-            !is_igos && section == "http" && (served[0].is_empty() || self.has_route(asked));
+            !is_igos && section != "admin" && (served[0].is_empty() || self.has_route(asked));
         if served.contains(&asked) {
             self.sound(RULE, place, format!("{name} asks for igo's own probe"));
             if probe.kind == ProbeKind::Liveness && section == "http" {
@@ -136,7 +183,7 @@ impl Trial<'_> {
         } else {
             let is_plain = !served[0].is_empty()
                 && served[0].chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c));
-            let what = format!("{name} asks for {asked}, and {} is {}", keys[0], served[0]);
+            let what = format!("{name} asks for {asked}, and http.{} is {}", keys[0], served[0]);
             let fix = path.set(served[0]).filter(|_| is_plain && !is_own_route);
             self.findings
                 .push(Finding::new(Verdict::Wrong, RULE, place, what).because(why).fixed_by(fix));

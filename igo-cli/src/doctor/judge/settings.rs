@@ -26,7 +26,9 @@ pub(super) struct Effective {
 impl Effective {
     /// The value of one of igo's keys. It is unknown if any source that could overrule it is.
     pub(super) fn get(&self, key: &str) -> Result<&str, Doubt> {
-        let conventional = declaration(key).and_then(|setting| setting.variable.clone());
+        let conventional = declaration(key)
+            .filter(|it| it.matches(key))
+            .and_then(|setting| setting.variable.clone());
         for name in [variable(key)].into_iter().chain(conventional) {
             match self.variables.set.get(&name) {
                 Some(Value::Unknown(doubt)) => return Err(doubt.clone()),
@@ -38,6 +40,25 @@ impl Effective {
         }
         let doubt = self.variables.unread.as_ref().or(self.unread_files.as_ref());
         doubt.map_or(Ok(self.settings.get(key)), |doubt| Err(doubt.clone()))
+    }
+
+    /// One key of a server's section. A named server inherits what it does not set, but for TLS.
+    pub(super) fn of_server(&self, section: &str, key: &str) -> Result<&str, Doubt> {
+        let own = format!("{section}.{key}");
+        let is_inherited = match section {
+            "admin" => key != "host",
+            _ => self.get(&own).map(|_| !self.settings.is_set(&own))? && !key.starts_with("tls."),
+        };
+        self.get(&if is_inherited { format!("http.{key}") } else { own })
+    }
+
+    pub(super) fn has_tls(&self, section: &str, key: &str) -> Result<bool, Doubt> {
+        Ok(section != "admin" && !self.of_server(section, &format!("tls.{key}"))?.is_empty())
+    }
+
+    /// The sections of the named servers.
+    pub(super) fn named_servers(&self) -> Vec<String> {
+        self.settings.named_servers().iter().map(|name| format!("http.servers.{name}")).collect()
     }
 
     pub(super) fn port(&self, section: &str) -> Result<Option<u16>, Doubt> {

@@ -272,9 +272,13 @@ impl Ports {
             return None;
         }
         let request = probe.child("httpGet");
-        let written = match request.clone().or_else(|| probe.child("tcpSocket")) {
+        let written = match request
+            .clone()
+            .or_else(|| probe.child("tcpSocket"))
+            .or_else(|| probe.child("grpc"))
+        {
             Some(asked) => asked.value("port"),
-            None => Value::unknown(&probe.place, "only probes by HTTP and TCP are checked"),
+            None => Value::unknown(&probe.place, "only probes by HTTP, gRPC and TCP are checked"),
         };
         let port = self.resolve(written.clone()).unwrap_or_default();
         let number = |key, default: u32| match probe.value(key) {
@@ -286,6 +290,8 @@ impl Ports {
         Some(Probe {
             kind,
             place: probe.place.clone(),
+            scheme: request.as_ref().map(|request| request.field("scheme", |scheme| scheme)),
+            is_grpc: probe.has("grpc"),
             path: request
                 .filter(|_| !port.is_absent())
                 .map(|request| request.field("path", |path| path)),

@@ -1,0 +1,121 @@
+//! One connection to the server, over whatever it speaks.
+
+use std::{
+    error::Error as _,
+    io::{self, ErrorKind},
+    net::SocketAddr,
+};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{
+    Response,
+    body::Incoming,
+    client::conn::{http1, http2},
+    header::{CONNECTION, HOST, HeaderValue},
+};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
+
+use super::{reply::Fate, request::Request};
+
+/// One port of the server.
+#[derive(Clone)]
+pub(super) struct Port {
+    pub(super) address: SocketAddr,
+    pub(super) tls: Option<TlsConnector>,
+}
+
+pub(super) enum Connection {
+    Http1 { sender: http1::SendRequest<Full<Bytes>>, host: HeaderValue },
+    Http2 { sender: http2::SendRequest<Full<Bytes>>, origin: String },
+}
+
+impl Connection {
+    pub(super) async fn open(port: &Port, is_http2: bool) -> io::Result<Self> {
+        let (address, stream) = (port.address, connect(port.address).await?);
+        let Some(tls) = &port.tls else {
+            return Self::over(stream, "http", address, is_http2).await;
+        };
+        let protocol = if is_http2 { "h2" } else { "http/1.1" };
+        let handshake = tls.with_alpn(vec![protocol.into()]).connect(address.ip().into(), stream);
+        // No request has been sent on a connection that is closed in its handshake.
+        let stream = handshake.await.map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => ErrorKind::ConnectionReset.into(),
+            _ => error,
+        })?;
+        Self::over(stream, "https", address, is_http2).await
+    }
+
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        scheme: &str,
+        address: SocketAddr,
+        is_http2: bool,
+    ) -> io::Result<Self> {
+        let (stream, reset) =
+            (TokioIo::new(stream), |it| io::Error::new(ErrorKind::ConnectionReset, it));
+        if is_http2 {
+            let (sender, driver) =
+                http2::handshake(TokioExecutor::new(), stream).await.map_err(reset)?;
+            tokio::spawn(driver);
+            return Ok(Self::Http2 { sender, origin: format!("{scheme}://{address}") });
+        }
+        let (sender, driver) = http1::handshake(stream).await.map_err(reset)?;
+        tokio::spawn(driver.with_upgrades());
+        Ok(Self::Http1 { sender, host: address.to_string().parse().map_err(io::Error::other)? })
+    }
+
+    /// Gives the reply's head, or the fate of a request that gets none.
+    pub(super) async fn send(
+        &mut self,
+        request: &Request,
+        number: u64,
+        keep_alive: bool,
+    ) -> Result<Response<Incoming>, Fate> {
+        let sent = match self {
+            Self::Http1 { sender, host } => {
+                let mut request = request.build("", number);
+                request.headers_mut().entry(HOST).or_insert(host.clone());
+                if !keep_alive {
+                    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                sender.ready().await.map_err(|_| Fate::Unsent)?;
+                sender.try_send_request(request).await
+            }
+            Self::Http2 { sender, origin } => {
+                sender.ready().await.map_err(|_| Fate::Unsent)?;
+                sender.try_send_request(request.build(origin, number)).await
+            }
+        };
+        sent.map_err(|error| match error.message().is_some() || was_never_run(error.error()) {
+            true => Fate::Unsent,
+            false => Fate::Lost,
+        })
+    }
+}
+
+/// HTTP/2 can promise that, by refusing the stream or by leaving it out of a GOAWAY.
+fn was_never_run(error: &hyper::Error) -> bool {
+    error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).is_some_and(|error| {
+        error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    })
+}
+
+pub(super) async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    // On loopback, a connection to a closed port can be given that very port, and reach itself.
+    if stream.local_addr()? == address {
+        return Err(ErrorKind::ConnectionRefused.into());
+    }
+    stream.set_nodelay(true).map(|()| stream)
+}
+
+pub(super) fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset)
+}

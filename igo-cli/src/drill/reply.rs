@@ -1,0 +1,111 @@
+//! Reading a reply to its end, and judging whether that end was a proper one.
+
+use std::{pin::pin, time::Duration};
+
+use futures_util::StreamExt;
+use http_body_util::BodyExt;
+use hyper::{HeaderMap, Response, StatusCode, body::Incoming};
+use hyper_util::rt::TokioIo;
+use tokio::time::sleep;
+use tokio_tungstenite::{WebSocketStream, tungstenite::protocol::Role};
+use tokio_util::sync::CancellationToken;
+
+use super::request::Kind;
+
+/// What the drain guard's 503 has in its body.
+const GUARD: &str = "SERVICE_UNAVAILABLE";
+/// A stream that is still open this long after the end of a round is being served, and is left.
+const STILL_OPEN: Duration = Duration::from_millis(100);
+
+pub(super) enum Fate {
+    Answered(StatusCode),
+    Rejected,
+    /// Sent, and never answered in full.
+    Lost,
+    /// It is known that the server never ran it, so any client would use another connection.
+    Unsent,
+}
+
+pub(super) async fn read(
+    kind: Kind,
+    response: Response<Incoming>,
+    over: &CancellationToken,
+) -> Fate {
+    let status = response.status();
+    let whole = async {
+        match kind {
+            Kind::WebSocket if status == StatusCode::SWITCHING_PROTOCOLS => {
+                websocket(response).await
+            }
+            _ => body(kind, response).await,
+        }
+    };
+    let still_open = async {
+        over.cancelled().await;
+        sleep(STILL_OPEN).await;
+    };
+    tokio::select! {
+        biased;
+        fate = whole => fate.unwrap_or(Fate::Lost),
+        () = still_open, if kind != Kind::Plain => Fate::Answered(status),
+    }
+}
+
+async fn body(kind: Kind, response: Response<Incoming>) -> Option<Fate> {
+    let (head, mut body) = response.into_parts();
+    let (mut opening, mut last_line_ends, mut trailers) = (Vec::new(), 2, head.headers);
+    while let Some(frame) = body.frame().await {
+        match frame.ok()?.into_data() {
+            Ok(data) if head.status == StatusCode::SERVICE_UNAVAILABLE && opening.len() < 1024 => {
+                opening.extend(data)
+            }
+            Ok(data) if kind == Kind::Events => {
+                last_line_ends = data.iter().fold(last_line_ends, count_line_ends)
+            }
+            Ok(_) => {}
+            Err(frame) => trailers.extend(frame.into_trailers().ok()?),
+        }
+    }
+    match kind {
+        _ if String::from_utf8_lossy(&opening).contains(GUARD) => Some(Fate::Rejected),
+        // An event that lacks its blank line never reaches the page.
+        Kind::Events if head.status.is_success() && last_line_ends < 2 => None,
+        Kind::Grpc if head.status.is_success() => grpc_status(&trailers).map(Fate::Answered),
+        _ => Some(Fate::Answered(head.status)),
+    }
+}
+
+fn count_line_ends(count: u8, byte: &u8) -> u8 {
+    match byte {
+        b'\n' => count.saturating_add(1),
+        b'\r' => count,
+        _ => 0,
+    }
+}
+
+/// A call counts under the HTTP status that gRPC's own documents give for its code.
+fn grpc_status(trailers: &HeaderMap) -> Option<StatusCode> {
+    Some(match trailers.get("grpc-status")?.to_str().ok()? {
+        "0" => StatusCode::OK,
+        "3" | "9" | "11" => StatusCode::BAD_REQUEST,
+        "4" => StatusCode::GATEWAY_TIMEOUT,
+        "5" => StatusCode::NOT_FOUND,
+        "6" | "10" => StatusCode::CONFLICT,
+        "7" => StatusCode::FORBIDDEN,
+        "8" => StatusCode::TOO_MANY_REQUESTS,
+        "12" => StatusCode::NOT_IMPLEMENTED,
+        "14" => StatusCode::SERVICE_UNAVAILABLE,
+        "16" => StatusCode::UNAUTHORIZED,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    })
+}
+
+/// A WebSocket has ended properly if the server sent a close frame.
+async fn websocket(response: Response<Incoming>) -> Option<Fate> {
+    let socket = TokioIo::new(hyper::upgrade::on(response).await.ok()?);
+    let mut socket = pin!(WebSocketStream::from_raw_socket(socket, Role::Client, None).await);
+    while !socket.next().await?.ok()?.is_close() {}
+    // Reading on sends the answer to the close.
+    socket.next().await;
+    Some(Fate::Answered(StatusCode::SWITCHING_PROTOCOLS))
+}
