@@ -13,7 +13,9 @@ use crate::Result;
 /// Reads every certificate in a file. It is an error, which names the file, if there is none.
 pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>> {
     read(file.as_ref(), |pem| {
-        let found: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
+        // The parser's error may quote a line of a key that is in the same file.
+        let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+        let found = found.ok().context("it is not whole, or not in PEM format")?;
         ensure!(!found.is_empty(), "it holds no certificate in PEM format");
         Ok(found)
     })

@@ -70,6 +70,10 @@ pub(crate) fn without_literals(sql: &str, limit: usize) -> String {
             shown += if is_joined || shown.is_empty() { "" } else { " " };
             shown += if in_number || is_text { "?" } else { token };
         }
+        // After an `E'…'` on the line before, the server takes this backslash for an escape.
+        if token.starts_with('\'') && token.ends_with("\\'") {
+            break;
+        }
         (before, previous) = (lexer.rest.len(), if in_parameter { "$" } else { token });
     }
     shown
@@ -224,6 +228,7 @@ mod tests {
                 "select a1, $12 from t where b = ?",
             ),
             (r"select E'\'hush', $x$ hush $x$, /* hush */ -1.5e3, 0xff", "select ?, ?, -?, ?"),
+            ("select E'a'\n'it\\'s hush'", "select ? ?"),
             ("select \"it's\", b'10', 'hush", "select \"it's\", b?,"),
         ] {
             assert_eq!(without_literals(sql, 100), shown);

@@ -42,7 +42,7 @@ fn take_pid(workshop: &Workshop) -> Pid {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn it_passes_the_specimen_and_catches_plain_axum() {
     let (workshop, options) = (Workshop::enter(), "--json --path /hello --rounds 5");
     let igo = report(&mut drill(&workshop, options, &[SPECIMEN]), 0);
@@ -55,7 +55,7 @@ fn it_passes_the_specimen_and_catches_plain_axum() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn a_reload_refuses_nothing() {
     let options = "--json --reload --path /guarded";
     let found = report(&mut drill(&Workshop::enter(), options, &[SPECIMEN]), 0);
@@ -66,7 +66,7 @@ const EVERY_KIND: &str = "--json --rounds 1 --clients 8 --path /hello --path int
                           --grpc /specimen.Specimen/Slow --events /events --websocket /ws";
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn every_kind_of_client_is_answered_over_every_transport() {
     let workshop = Workshop::enter();
     let file = |name| Certificates::shared().join(name);
@@ -94,7 +94,7 @@ fn every_kind_of_client_is_answered_over_every_transport() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn a_stream_that_is_dropped_without_its_ending_is_lost() {
     let workshop = Workshop::enter();
     let killer = ["sh", "-c", "\"$0\" & trap 'kill -KILL $!; wait; exit 0' TERM; wait", SPECIMEN];
@@ -105,7 +105,7 @@ fn a_stream_that_is_dropped_without_its_ending_is_lost() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
+#[ignore = "needs PostgreSQL: use tests/run --deploy"]
 fn a_path_that_mostly_fails_is_named_and_a_counter_cures_a_repeated_key() {
     let (workshop, postgres) = (Workshop::enter(), igo_tests::Postgres::start());
     postgres.sql("create table rows (id bigint primary key)");
@@ -125,7 +125,7 @@ fn a_path_that_mostly_fails_is_named_and_a_counter_cures_a_repeated_key() {
 }
 
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn a_project_is_drilled_with_its_production_delay_and_throwaway_servers() {
     let workshop = Workshop::enter();
     let mut drill = workshop.igo("drill --json --all-features --rounds 1 --signal INT --path");
@@ -136,7 +136,7 @@ fn a_project_is_drilled_with_its_production_delay_and_throwaway_servers() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn cut_work_is_drawn_named_and_advised_on() {
     let workshop = Workshop::enter();
     let mut drill = drill(&workshop, "--rounds 1 --clients 2 --path /slow?ms=600000", &[SPECIMEN]);
@@ -146,7 +146,7 @@ fn cut_work_is_drawn_named_and_advised_on() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn answers_that_are_errors_are_shown_with_what_the_app_logged() {
     let options = "--rounds 1 --clients 1 --path /panic";
     let shown = succeed(&mut drill(&Workshop::enter(), options, &[SPECIMEN]));
@@ -154,7 +154,7 @@ fn answers_that_are_errors_are_shown_with_what_the_app_logged() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn a_server_that_never_exits_is_killed_at_the_kill_time() {
     let workshop = Workshop::enter();
     let deaf = ["sh", "-c", "trap '' TERM; \"$0\" & echo $! >pid; wait", SPECIMEN];
@@ -164,7 +164,7 @@ fn a_server_that_never_exits_is_killed_at_the_kill_time() {
 }
 
 #[test]
-#[ignore = "installs igo: use tests/run"]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn a_server_that_never_gets_ready_is_ended_after_a_time_or_by_ctrl_c() {
     let workshop = Workshop::enter();
     let daemon = ["sh", "-c", "echo warming up; setsid sleep 60 & echo $! >pid; wait"];

@@ -5,7 +5,7 @@ use igo_tests::{Process, Signal, Wire, assert_has, eventually, get, succeed};
 use crate::workshop::Workshop;
 
 #[test]
-#[ignore = "compiles a project: use tests/run"]
+#[ignore = "compiles a project: use tests/run --deploy"]
 fn it_serves_and_ctrl_c_drains_it() {
     let workshop = Workshop::enter();
     workshop.build("");
@@ -25,14 +25,14 @@ fn it_serves_and_ctrl_c_drains_it() {
 }
 
 #[test]
-#[ignore = "compiles a project: use tests/run"]
+#[ignore = "compiles a project: use tests/run --deploy"]
 fn its_script_has_standard_output_to_itself() {
     let printed = succeed(&mut Workshop::enter().igo("exec stats"));
     assert!(printed.starts_with("Stats {") && printed.lines().count() == 1, "{printed}");
 }
 
 #[test]
-#[ignore = "compiles a project: use tests/run"]
+#[ignore = "compiles a project: use tests/run --deploy"]
 fn it_is_formatted_and_lint_free_with_any_features() {
     let workshop = Workshop::enter();
     // With the defaults, whatever the folders above say.
@@ -46,7 +46,7 @@ fn it_is_formatted_and_lint_free_with_any_features() {
 }
 
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn its_own_test_passes_on_throwaway_servers_that_leave_nothing() {
     let (workshop, scratch) = (Workshop::enter(), tempfile::tempdir().unwrap());
     let results = succeed(workshop.igo("test --all-features").env("TMPDIR", scratch.path()));
@@ -56,7 +56,7 @@ fn its_own_test_passes_on_throwaway_servers_that_leave_nothing() {
 
 /// `igo config` and `igo doctor` have a list of their own, which must not drift from the plugins.
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn the_app_accepts_every_default_that_igo_config_shows() {
     let workshop = Workshop::enter();
     let pools = [("IGO_DB__MAIN__MAX_SIZE", "2"), ("IGO_CACHE__MAIN__MAX_SIZE", "2")];

@@ -46,7 +46,7 @@ fn add_note(address: SocketAddr) {
 }
 
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn the_first_run_needs_no_set_up_and_a_script_shares_its_servers() {
     let workshop = fresh();
     let (mut app, address) = run(&workshop, &[("IGO_SHUTDOWN__DELAY", "2s")]);
@@ -72,7 +72,7 @@ fn the_first_run_needs_no_set_up_and_a_script_shares_its_servers() {
 }
 
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn the_servers_stop_after_a_killed_app_and_keep_its_data() {
     let workshop = fresh();
     let migrated = succeed(&mut workshop.igo("exec --all-features migrate"));
@@ -89,7 +89,7 @@ fn the_servers_stop_after_a_killed_app_and_keep_its_data() {
 }
 
 #[test]
-#[ignore = "compiles a project: use tests/run"]
+#[ignore = "compiles a project: use tests/run --deploy"]
 fn a_real_environment_or_a_lost_url_never_gets_a_scratch_database() {
     let workshop = fresh();
     for (name, value) in [("IGO_ENV", "staging"), ("DATABASE_URL", "")] {
@@ -101,7 +101,7 @@ fn a_real_environment_or_a_lost_url_never_gets_a_scratch_database() {
 }
 
 #[test]
-#[ignore = "compiles a project, and needs PostgreSQL: use tests/run"]
+#[ignore = "compiles a project, and needs PostgreSQL: use tests/run --deploy"]
 fn data_of_another_major_version_is_explained_and_kept() {
     let workshop = fresh();
     let version = workshop.project.join(".igo/postgres/data/PG_VERSION");

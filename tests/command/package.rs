@@ -9,7 +9,7 @@ use crate::workshop::Workshop;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[test]
-#[ignore = "compiles igo again: use tests/run"]
+#[ignore = "compiles igo again: use tests/run --deploy"]
 fn the_packaged_command_generates_the_same_project() {
     let workshop = Workshop::enter();
     let (sources, unpacked) = (workshop.snapshot("to-package"), workshop.root.join("unpacked"));

@@ -24,8 +24,13 @@ struct Client {
 
 impl Client {
     fn to(address: std::net::SocketAddr) -> Self {
+        Self::with_window(address, None)
+    }
+
+    fn with_window(address: std::net::SocketAddr, bytes: Option<u32>) -> Self {
         let runtime = Runtime::new().unwrap();
         let endpoint = Channel::from_shared(format!("http://{address}")).unwrap();
+        let endpoint = endpoint.initial_stream_window_size(bytes);
         Self { channel: runtime.block_on(endpoint.connect()).unwrap(), runtime }
     }
 
@@ -134,6 +139,19 @@ fn a_quiet_stream_and_one_that_chose_to_end_are_no_failure_and_one_can_choose_to
     assert!(matches!(client.rest(finishing), (ticks, Ok(())) if ticks == [1, 2]));
     assert_eq!(client.run(call).unwrap().unwrap(), 2000);
     specimen.expect_exit(0);
+}
+
+#[test]
+fn a_stream_that_waits_for_a_slow_reader_is_not_quiet() {
+    let specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "2s")]);
+    let client = Client::with_window(specimen.address(), Some(16));
+    let mut stream = client.stream("Ticks", 10);
+    specimen.signal(Signal::TERM);
+    // It is named once a second.
+    specimen.wait_for_nth("POST /specimen.Specimen/Ticks", 2);
+    for tick in 1..20 {
+        assert_eq!(client.run(stream.message()).unwrap(), Some(tick));
+    }
 }
 
 #[test]

@@ -81,3 +81,17 @@ fn an_added_layer_gets_what_its_filter_takes_and_the_log_still_gets_everything()
     assert!(!log.contains("request{"), "{log}");
     assert_eq!(specimen.marks(), ["specimen::routes", "specimen::routes", "hook"]);
 }
+
+#[test]
+fn a_long_chain_of_jobs_keeps_the_apps_span_and_the_id_and_overflows_no_stack() {
+    for layer in [&[][..], &[("SPECIMEN_LAYER", "1")]] {
+        let mut specimen = Specimen::start(&[&[REQUEST_ID], layer].concat());
+        let mut client = Wire::connect(specimen.address());
+        client.send("POST /chain?id=20000 HTTP/1.1\r\nx-request-id: abc\r\n\r\n");
+        client.reply().unwrap();
+        drop(client);
+        let line =
+            "import{file=\"a.csv\"}: specimen::routes: the chain has ended request_id=\"abc\"";
+        assert_has(&specimen.stop(), &[line]);
+    }
+}

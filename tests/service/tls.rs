@@ -17,6 +17,7 @@ use igo_tests::{
     Certificates, Frames, Kind, Load, Wire, assert_has, eventually, get, request, succeed,
 };
 use rustls::ClientConfig;
+use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
 use crate::{
@@ -122,11 +123,15 @@ fn pem_files_work_as_people_have_them() {
 #[test]
 fn a_bad_file_stops_the_start_and_is_named() {
     let folder = certificates();
+    let read = |file| fs::read_to_string(folder.path().join(file)).unwrap();
+    let flattened = read("server.crt") + &read("server.key").replace('\n', " ");
+    fs::write(folder.path().join("flat.pem"), flattened).unwrap();
     for (files, said) in [
         (&[("cert", "gone.crt"), ("key", "server.key")][..], "gone.crt"),
         (&[("cert", "server.key"), ("key", "server.key")], "server.key: it holds no certificate"),
         (&[("cert", "server.crt")], "server.crt: it holds no unencrypted private key"),
         (&[("cert", "server.crt"), ("key", "ca.key")], "ca.key does not suit"),
+        (&[("cert", "flat.pem")], "flat.pem: it is not whole, or not in PEM format"),
         (&[("key", "server.key")], "it needs `cert`"),
         (&[("client_ca", "ca.crt")], "it needs `cert`"),
     ] {
@@ -177,6 +182,12 @@ fn a_stalled_handshake_ends_by_the_head_timeout_and_fails_no_drain() {
 
     let served = serve(secure_settings());
     let _stalled = [&b""[..], HALF_A_HELLO].map(|bytes| in_the_clear(served.address(), bytes));
+    // This one sends a whole ClientHello, and has no room for the answer.
+    let deaf = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    deaf.set_recv_buffer_size(1).and_then(|()| deaf.connect(&served.address().into())).unwrap();
+    let config = Certificates::client(Certificates::shared(), None).into();
+    let mut hello = rustls::ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
+    hello.write_tls(&mut &deaf).unwrap();
     served.expect_clean();
 }
 

@@ -3,9 +3,8 @@
 use std::{panic::Location, time::Duration};
 
 use tokio::time::{MissedTickBehavior, interval};
-use tracing::Span;
 
-use super::span::{run_logged, span};
+use super::span::Origin;
 use crate::{App, Result, Stage, unless::unless};
 
 impl App {
@@ -33,8 +32,7 @@ impl App {
             {
                 let (tick, state) = (tick.clone(), state.clone());
                 let tick = life.run_until_cut(async move { tick(state).await });
-                run_logged(span(&name, &Span::none()), tick, || format!("a tick of '{name}'"))
-                    .await;
+                Origin::none().run(&name, tick, || format!("a tick of '{name}'")).await;
             }
         };
         self.when_ready(move || drop(runtime.spawn(ticking)));

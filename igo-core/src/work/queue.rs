@@ -4,15 +4,14 @@ use std::fmt;
 
 use futures_util::FutureExt;
 use tokio::sync::{Semaphore, mpsc};
-use tracing::Span;
 
-use super::span::{run_logged, span};
+use super::span::Origin;
 use crate::{App, Refused, Result, Tracker, Work, failure::contain};
 
 /// The sending end of a queue, from [`App::queue`]. Cheap to clone.
 pub struct Queue<T> {
     tracker: Tracker,
-    items: mpsc::Sender<(T, Work, Span)>,
+    items: mpsc::Sender<(T, Work, Origin)>,
 }
 
 impl App {
@@ -49,10 +48,10 @@ impl App {
         let (items, mut queued) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
         let (queue, label) = (Queue { tracker: self.tracker(name), items }, name.to_owned());
         self.consumer(name, async move |stop| {
-            while let Some((item, _work, pusher)) = stop.or(queued.recv()).await.flatten() {
+            while let Some((item, _work, origin)) = stop.or(queued.recv()).await.flatten() {
                 let (handle, state) = (handle.clone(), state.clone());
                 let job = contain(async move { handle(state, item).await }).map(Result::err);
-                run_logged(span(&label, &pusher), job, || format!("an item of '{label}'")).await;
+                origin.run(&label, job, || format!("an item of '{label}'")).await;
             }
             Ok(())
         });
@@ -68,9 +67,9 @@ impl<T: Send> Queue<T> {
     #[track_caller]
     pub fn push(&self, item: T) -> impl Future<Output = Result<(), Refused>> + Send + use<'_, T> {
         const WHAT: &str = "queued item";
-        let (work, pusher) = (self.tracker.track(WHAT), Span::current());
+        let (work, origin) = (self.tracker.track(WHAT), Origin::current());
         async move {
-            self.items.send((item, work?, pusher)).await.map_err(|_| self.tracker.refusal(WHAT))
+            self.items.send((item, work?, origin)).await.map_err(|_| self.tracker.refusal(WHAT))
         }
     }
 }

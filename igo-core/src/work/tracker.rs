@@ -3,9 +3,8 @@
 use std::{borrow::Cow, panic::Location, sync::Arc};
 
 use tokio::sync::watch;
-use tracing::Span;
 
-use super::span::{run_logged, span};
+use super::span::Origin;
 use crate::{App, Handle, Result, Stage, ledger::Ticket};
 
 /// Counts named work in flight, so that the drain waits for it. Made by
@@ -79,11 +78,11 @@ impl Tracker {
         let what = what.into();
         let work = self.track(what.clone())?;
         let (tracker, life) = (self.name.clone(), self.app.0.clone());
-        let span = span(&tracker, &Span::current());
+        let origin = Origin::current();
         self.app.0.runtime().spawn(async move {
             let _work = work;
             let describe = || format!("job '{what}' of '{tracker}'");
-            run_logged(span, life.run_until_cut(job), describe).await;
+            origin.run(&tracker, life.run_until_cut(job), describe).await;
         });
         Ok(())
     }

@@ -18,7 +18,12 @@ impl Connection {
         let has_input = |cx: &mut Context<'_>, _| self.lock().transport.poll_has_input(cx);
         poll_fn(|cx| watch.poll(cx, has_input)).await?.ok().filter(|has_input| *has_input)?;
         let mut turn = pin!(tls.turns().acquire());
-        let _turn = poll_fn(|cx| watch.poll(cx, |cx, _| turn.as_mut().poll(cx))).await?;
+        // In a drain nobody waits, or each batch of stalled handshakes would hold it anew.
+        let mut wait = |cx: &mut Context<'_>, leaving| match leaving {
+            true => Poll::Ready(None),
+            false => turn.as_mut().poll(cx).map(Some),
+        };
+        let _turn = poll_fn(|cx| watch.poll(cx, &mut wait)).await?;
         let session = tls.session()?;
         self.lock().transport.secure(session);
         poll_fn(|cx| watch.poll(cx, |cx, _| self.poll_handshake(cx))).await?

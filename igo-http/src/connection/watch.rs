@@ -97,7 +97,9 @@ impl Clock {
             return Poll::Ready(Fate::Stay);
         }
         if has_expired {
-            let look = inner.transport.look(inner.transport.may_have_tail());
+            // What a handshake has left in the kernel is no reply, and nothing to wait for.
+            let has_replied = !inner.slots.is_empty();
+            let look = inner.transport.look(has_replied && inner.transport.may_have_tail());
             return Poll::Ready(inner.life.expire(now, look, &timing));
         }
 

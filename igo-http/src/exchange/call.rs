@@ -20,18 +20,17 @@ use crate::{
 pub(super) struct Call {
     pub(super) on_drain: Option<OnDrain>,
     position: Position,
-    /// Kept only if `http.grpc_quiet` applies.
-    last_message: Option<Instant>,
+    has_sent: bool,
+    /// Since when the handler has had nothing to send. A wait for flow control does not count.
+    quiet_since: Option<Instant>,
     /// Wakes the task when the call may have to end: first at the drain, and then at its limit.
     alarm: Option<BoxFuture<'static, ()>>,
 }
 
 impl Call {
-    pub(super) fn pass(&mut self, chunk: &[u8], server: &ServerState) {
+    pub(super) fn pass(&mut self, chunk: &[u8]) {
         self.position.advance(chunk);
-        if self.on_drain.is_none() && !server.settings.grpc_quiet.is_zero() {
-            self.last_message = Some(Instant::now());
-        }
+        (self.has_sent, self.quiet_since) = (true, None);
     }
 
     /// Whether to end here, though the handler may have more to send.
@@ -53,8 +52,11 @@ impl Call {
     /// Resolves when a call whose handler is pending should end.
     pub(super) fn poll_end(&mut self, exchange: &Exchange, cx: &mut Context<'_>) -> Poll<()> {
         let server = &exchange.connection.server;
+        let quiet = server.settings.grpc_quiet;
+        let may_go_quiet = self.has_sent && self.on_drain.is_none() && !quiet.is_zero();
+        let quiet_at =
+            may_go_quiet.then(|| *self.quiet_since.get_or_insert_with(Instant::now) + quiet);
         while self.position.is_between_messages() {
-            let quiet_at = self.last_message.map(|at| at + server.settings.grpc_quiet);
             let is_draining = server.draining.is_cancelled();
             let has_been_quiet = || quiet_at.is_some_and(|at| at <= Instant::now());
             if self.must_end(exchange) || is_draining && has_been_quiet() {

@@ -119,7 +119,7 @@ impl<B: Body<Data = Bytes>> Body for StreamBody<B> {
             return unavailable();
         }
         let chunk = |bytes: Bytes| {
-            call.into_iter().for_each(|call| call.pass(&bytes, &exchange.connection.server));
+            call.into_iter().for_each(|call| call.pass(&bytes));
             Chunk { bytes, queued: exchange.queue_chunk() }
         };
         polled.map_ok(|frame| frame.map_data(chunk))

@@ -23,8 +23,8 @@ pub(crate) struct Tls(Arc<Shared>);
 struct Shared {
     files: TlsFiles,
     config: Mutex<Arc<ServerConfig>>,
-    /// What the files held when they were last tried.
-    seen: Mutex<Contents>,
+    /// What the files held when they were last tried, and whether that was loaded.
+    seen: Mutex<(Contents, bool)>,
     turns: Semaphore,
 }
 
@@ -33,7 +33,7 @@ type Contents = [Option<Vec<u8>>; 3];
 impl Tls {
     pub(crate) fn open(config: &Config, settings: &Settings) -> Result<Self> {
         let (files, key) = (settings.tls.clone(), format!("{}.tls", settings.section));
-        let seen = Mutex::new(contents(&files));
+        let seen = Mutex::new((contents(&files), true));
         let loaded =
             load(&files).map_err(|error| config.invalid(&key, format_args!("{error:#}")))?;
         let turns = Semaphore::new(HANDSHAKES);
@@ -63,17 +63,24 @@ impl Tls {
 impl Shared {
     fn refresh(&self) {
         // They are read before they are loaded, so that a change in between is seen next time.
-        let now = contents(&self.files);
-        if std::mem::replace(&mut *self.seen.lock(), now.clone()) == now {
+        let (now, mut seen) = (contents(&self.files), self.seen.lock());
+        let has_changed = seen.0 != now;
+        if !has_changed && seen.1 {
             return;
         }
-        match load(&self.files) {
+        // A failure may pass by itself, as a shortage of descriptors does, so it is tried again.
+        let loaded = load(&self.files);
+        *seen = (now, loaded.is_ok());
+        match loaded {
             Ok(config) => {
                 *self.config.lock() = config;
                 let file = self.files.cert.as_deref().unwrap_or(Path::new("")).display();
                 tracing::info!(target: "igo", "now using the new certificate in {file}");
             }
-            Err(error) => tracing::warn!(target: "igo", "keeping the old certificate: {error:#}"),
+            Err(error) if has_changed => {
+                tracing::warn!(target: "igo", "keeping the old certificate: {error:#}")
+            }
+            Err(_) => {}
         }
     }
 }

@@ -34,8 +34,9 @@ use crate::{App, Config, Error, Mode, Result, config::log_filter, journal::Style
 
 /// The target of igo's own spans: requests, queries, jobs. They are for traces, and not for the log.
 const SPANS: &str = "igo::span";
-/// At the level `debug`, this module logs the parameters of every query, secrets among them.
-const LOGS_PARAMETERS: &str = "tokio_postgres::query";
+/// At the level `debug`, these modules log every query's parameters and literals, secrets among them.
+const LOG_QUERIES: [&str; 3] =
+    ["tokio_postgres::query", "tokio_postgres::prepare", "tokio_postgres::simple_query"];
 pub(super) const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<Log> = OnceLock::new();
@@ -99,7 +100,7 @@ pub(super) fn install(config: &Config) -> Result {
         INSTALLED.get_or_init(|| Log { queue, format, layers, tags, enable_spans });
         // A logger that the program installed for the `log` crate keeps that crate's lines.
         let bridge = LogTracer::builder().with_max_level(LevelFilter::current().as_log());
-        let _has_a_logger = bridge.ignore_crate(LOGS_PARAMETERS).init();
+        let _has_a_logger = bridge.ignore_all(LOG_QUERIES).init();
         log_panics();
     }
     Ok(())

@@ -82,7 +82,9 @@ impl LogQueue {
             drop(backlog);
             write_patiently(&mut sink, &batch);
             if dropped > 0 {
-                tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
+                let warn = || tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
+                // An app's layer runs here too, and must not take the only writer with it.
+                let _logged_by_the_panic_hook = std::panic::catch_unwind(warn);
             }
         }
     }

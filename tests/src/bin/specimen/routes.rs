@@ -62,6 +62,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/subprocess", get(subprocess))
         .route("/child", get(variables_of_a_child))
         .route("/items/{name}", get(item))
+        .route("/chain", post(chain))
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
 }
@@ -92,6 +93,24 @@ async fn item(State(specimen): State<Specimen>, Path(name): Path<String>) -> Res
         Ok(())
     };
     answer(specimen.jobs.spawn("count", job).map_err(Into::into))
+}
+
+/// Starts a job that starts its successor, `id` times over, inside a span of the app's own.
+async fn chain(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+    fn link(jobs: Tracker, left: i64) -> Result {
+        let job = {
+            let jobs = jobs.clone();
+            async move {
+                if left == 0 {
+                    tracing::warn!("the chain has ended");
+                    return Ok(());
+                }
+                link(jobs, left - 1)
+            }
+        };
+        Ok(jobs.spawn("link", job)?)
+    }
+    answer(tracing::info_span!("import", file = "a.csv").in_scope(|| link(specimen.jobs, ask.id)))
 }
 
 async fn events() -> impl IntoResponse {
