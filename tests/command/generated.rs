@@ -26,6 +26,17 @@ fn it_serves_and_ctrl_c_drains_it() {
 
 #[test]
 #[ignore = "compiles a project: use tests/run --deploy"]
+fn a_build_without_tls_refuses_a_certificate_and_never_listens() {
+    let workshop = Workshop::enter();
+    workshop.build("");
+    let files = [("IGO_HTTP__TLS__CERT", "cert.pem"), ("IGO_HTTP__TLS__KEY", "key.pem")];
+    let log = Process::spawn(workshop.igo("run").envs(files)).expect_exit(1);
+    assert_has(&log, &["http.tls", "the Cargo feature `tls`"]);
+    assert!(!log.contains("listening on"), "{log}");
+}
+
+#[test]
+#[ignore = "compiles a project: use tests/run --deploy"]
 fn its_script_has_standard_output_to_itself() {
     let printed = succeed(&mut Workshop::enter().igo("exec stats"));
     assert!(printed.starts_with("Stats {") && printed.lines().count() == 1, "{printed}");
