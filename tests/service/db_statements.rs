@@ -157,6 +157,6 @@ fn the_most_detailed_log_shows_no_parameter() {
         200
     );
     let log = specimen.stop();
-    assert_has(&log, &["insert into rows"]);
+    assert_has(&log, &["TRACE tokio_postgres::connection"]);
     assert!(!log.contains("987654321987"), "{log}");
 }
