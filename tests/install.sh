@@ -110,6 +110,9 @@ install_deployment_tools() {
     unpack promtool promtool prometheus
     unpack prometheus-pushgateway prometheus-pushgateway
     has pm2 || npm install --prefix "$tools" --no-audit --no-fund --loglevel error pm2@7
+    export GRAPHILE_WORKER=$tools/graphile/node_modules
+    [[ -d $GRAPHILE_WORKER/graphile-worker ]] ||
+        npm install --prefix "$tools/graphile" --no-audit --no-fund --loglevel error graphile-worker@0.17
     from_conda_forge compose bin/docker-compose docker-compose
     export COMPOSE=$tools/compose/bin/docker-compose
     has kube-apiserver && has kubectl && has etcd && return

@@ -47,7 +47,7 @@ pub(crate) enum Igo {
     Migration(Migration),
 
     /// Turn plugins on in Cargo.toml
-    #[command(after_help = examples(&["igo enable db cache"]))]
+    #[command(after_help = examples(&["igo enable db cache", "igo enable jobs"]))]
     Enable(Features),
 
     /// Turn plugins off in Cargo.toml

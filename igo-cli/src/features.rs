@@ -1,9 +1,9 @@
 //! `igo enable` and `igo disable`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::{default_features, doctor, layout::Feature, new, project::Project, say};
+use crate::{adding_jobs, default_features, doctor, layout::Feature, new, project::Project, say};
 
 #[derive(Args)]
 pub(crate) struct Features {
@@ -15,7 +15,13 @@ pub(crate) struct Features {
 impl Features {
     pub(crate) fn switch(self, mut project: Project, on: bool) -> Result<()> {
         let had_db = project.has(Feature::Db);
-        for feature in &self.features {
+        if on && self.features.contains(&Feature::Jobs) && !project.declares(Feature::Jobs) {
+            bail!(adding_jobs::instructions(&project));
+        }
+        // `jobs` turns `db` on, so it has to go first and to come last.
+        let mut features = self.features.clone();
+        features.sort_by_key(|feature| (*feature == Feature::Jobs) == on);
+        for feature in &features {
             default_features::set(&mut project, *feature, on)?;
         }
         project.save()?;

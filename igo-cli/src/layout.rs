@@ -13,6 +13,8 @@ pub(crate) enum Feature {
     Db,
     /// Redis
     Cache,
+    /// Durable jobs and cron, in PostgreSQL
+    Jobs,
 }
 
 impl Feature {
@@ -26,6 +28,7 @@ impl Feature {
             Self::Http => "igo-http",
             Self::Db => "igo-db",
             Self::Cache => "igo-cache",
+            Self::Jobs => "igo-jobs",
         }
     }
 }

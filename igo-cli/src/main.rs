@@ -1,5 +1,6 @@
 //! The `igo` command.
 
+mod adding_jobs;
 mod build;
 mod cli;
 mod default_features;

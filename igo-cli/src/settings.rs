@@ -32,6 +32,7 @@ pub(crate) static DECLARED: LazyLock<Vec<Setting>> = LazyLock::new(|| {
         include_str!("../bundle/igo/igo-telemetry/src/settings.toml"),
         include_str!("../bundle/igo/igo-db/src/settings.toml"),
         include_str!("../bundle/igo/igo-cache/src/settings.toml"),
+        include_str!("../bundle/igo/igo-jobs/src/settings.toml"),
     ];
     files.into_iter().flat_map(declared::parse).collect()
 });
@@ -97,11 +98,9 @@ impl Settings {
 
     /// The keys and the values in igo's own sections that would stop the start of `project`.
     pub(crate) fn refusals(&self, project: &Project) -> Vec<anyhow::Error> {
-        let is_off = |pool: Feature, key| section(key) == pool.name() && !project.has(pool);
         let is_read = |key| {
             DECLARED.iter().any(|setting| section(&setting.key) == section(key))
-                && !is_off(Feature::Db, key)
-                && !is_off(Feature::Cache, key)
+                && !is_off(project, key)
         };
         let keys = self.config.entries().keys().filter(|key| is_read(key.as_str()));
         let refusal = |key: &String| match declaration(key) {
@@ -112,6 +111,12 @@ impl Settings {
         };
         keys.filter_map(refusal).collect()
     }
+}
+
+/// Whether `key` is in the section of a plugin that is off. The app may then use it for itself.
+pub(crate) fn is_off(project: &Project, key: &str) -> bool {
+    let plugins = [Feature::Db, Feature::Cache, Feature::Jobs];
+    plugins.into_iter().any(|plugin| section(key) == plugin.name() && !project.has(plugin))
 }
 
 fn value<'a>(config: &'a Config, key: &str) -> &'a str {

@@ -12,7 +12,7 @@ use crate::{
     layout::Feature,
     project::Project,
     say::{self, FAINT},
-    settings::{DECLARED, Settings, declaration},
+    settings::{DECLARED, Settings, declaration, is_off},
 };
 
 const MASK: &str = "***";
@@ -67,6 +67,7 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
     let mut rows = BTreeMap::new();
     for Setting { key: pattern, default, .. } in DECLARED.iter() {
         let keys = match pattern.split_once(".*") {
+            None if is_off(project, pattern) => continue,
             None => vec![pattern.to_string()],
             Some((kind, rest)) => {
                 let pools = named

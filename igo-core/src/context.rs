@@ -4,7 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::{Event, Handle, Listener, Phase, Result};
+use crate::{Event, Handle, InFlight, Listener, Phase, Result};
 
 /// What one step of one plugin is given.
 #[derive(Debug, Clone)]
@@ -37,6 +37,13 @@ impl Context {
     pub fn emit(&self, phase: Phase, message: impl Display) {
         let (plugin, message) = (self.plugin.clone(), message.to_string());
         self.app.0.journal().emit(Event::Note { phase, plugin, message });
+    }
+
+    /// Says that the drain has given up on `item`, which goes back to a queue for another replica.
+    /// The log and the report name it, and the shutdown stays clean.
+    pub fn hand_back(&self, item: InFlight) {
+        let item = InFlight { owner: self.plugin.clone(), ..item };
+        self.app.0.journal().emit(Event::HandedBack { item });
     }
 
     /// Opens this plugin's TCP listener, or takes the one that systemd or a reload handed down.

@@ -5,7 +5,7 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use igo_core::pool::Pooled;
+use igo_core::pool::{Pool, Pooled};
 use tokio::time::timeout;
 use tokio_postgres::{Client, error::SqlState};
 
@@ -78,8 +78,8 @@ impl Connection {
         })
     }
 
-    pub(crate) fn pool_label(&self) -> &str {
-        self.pooled.as_ref().expect("present until the drop").pool().label()
+    pub(crate) fn pool(&self) -> &Pool<Manager> {
+        self.pooled.as_ref().expect("present until the drop").pool()
     }
 
     /// Closes the connection, and cancels what still runs on it.

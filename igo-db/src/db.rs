@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use futures_util::{FutureExt, TryFutureExt};
-use igo_core::{App, pool::Pool};
+use igo_core::{App, Plugin, pool::Pool};
 use tokio_postgres::Row;
 
 use crate::{
@@ -39,6 +39,19 @@ impl Db {
     ) -> igo_core::Result<Self> {
         let manager = Manager::from_settings(app.config(), settings)?;
         Ok(Self(Pool::open(app, settings.pool_options(), manager).await?))
+    }
+
+    /// Adds a second pool with the same settings, for a plugin's own statements, which no trace
+    /// shows. `kind` stands for `Db` in its names. This is for igo-jobs, and may change in any release.
+    #[doc(hidden)]
+    pub fn side_pool(&self, app: &mut App, kind: &str, max_size: u32) -> igo_core::Result<Self> {
+        let name = self.0.name().strip_prefix("db_").unwrap_or_default();
+        let settings = Settings::read(app.config(), name)?;
+        let manager = Manager::from_settings(app.config(), &settings)?;
+        let options = settings.side_pool_options(kind, max_size);
+        let pool = Pool::new(app, options, |sockets| manager(sockets).untraced())?;
+        app.add(pool.clone());
+        Ok(Self(pool))
     }
 
     /// Runs one statement and gives its rows.
@@ -108,7 +121,7 @@ impl Db {
         let (connection, caller) = (self.connection(), Location::caller());
         async move {
             // It is never entered, since nothing below belongs in a trace. It ends at its drop.
-            let span = span::begin(self.label(), sql);
+            let span = span::begin(&self.0, sql);
             let outcome = match connection.await {
                 Ok(connection) => connection.run_alone(sql, params, caller).await,
                 Err(error) => Err(error),

@@ -38,6 +38,8 @@ pub use igo_core::pool::{Delivery, Subscription};
 pub use sqlx;
 pub use tokio_postgres::{self, Row};
 
+#[doc(hidden)]
+pub use crate::migrate::migrate_script_after;
 #[cfg(feature = "sqlx")]
 pub use crate::sqlx_pool::open_sqlx;
 pub use crate::{

@@ -39,6 +39,7 @@ pub(crate) struct Manager {
     target: Target,
     connect_timeout: Duration,
     pub(crate) query_timeout: Duration,
+    pub(crate) is_traced: bool,
     cache_size: Option<NonZeroUsize>,
     sockets: Sockets,
     silent: Mutex<Vec<(Address, Instant)>>,
@@ -68,11 +69,16 @@ impl Manager {
             target,
             connect_timeout,
             query_timeout,
+            is_traced: true,
             cache_size,
             sockets,
             silent,
             has_been_writable: AtomicBool::new(false),
         })
+    }
+
+    pub(crate) fn untraced(self) -> Self {
+        Self { is_traced: false, ..self }
     }
 
     /// Whether any server has taken this pool's writes, so that it is not meant for a replica.

@@ -57,6 +57,15 @@ impl Settings {
         options.connect_timeout = Duration::MAX;
         options
     }
+
+    pub(crate) fn side_pool_options(&self, kind: &str, max_size: u32) -> Options {
+        let (main, mut side) =
+            (self.pool_options(), Options::new(kind, &self.name, Layer::Database));
+        side.max_size = max_size;
+        (side.connect_timeout, side.acquire_timeout) = (main.connect_timeout, main.acquire_timeout);
+        (side.max_lifetime, side.idle_timeout) = (main.max_lifetime, main.idle_timeout);
+        side
+    }
 }
 
 #[cfg(test)]

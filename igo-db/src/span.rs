@@ -1,14 +1,18 @@
 //! A statement as a trace shows it: without parameters, literals or the server's words.
 
+use igo_core::pool::Pool;
 use tracing::{Span, field::Empty};
 
-use crate::{error::Error, sql::without_literals};
+use crate::{error::Error, manager::Manager, sql::without_literals};
 
 /// A statement's text is shown up to about this many bytes.
 const SHOWN: usize = 2000;
 
 #[inline]
-pub(crate) fn begin(pool: &str, sql: &str) -> Span {
+pub(crate) fn begin(pool: &Pool<Manager>, sql: &str) -> Span {
+    if !pool.manager().is_traced {
+        return Span::none();
+    }
     let span = tracing::debug_span!(
         target: "igo::span",
         "query",
@@ -18,7 +22,7 @@ pub(crate) fn begin(pool: &str, sql: &str) -> Span {
         db.system.name = "postgresql",
         db.query.text = Empty,
         db.response.status_code = Empty,
-        igo.pool = pool,
+        igo.pool = pool.label(),
     );
     if !span.is_disabled() {
         let text = without_literals(sql, SHOWN);

@@ -132,7 +132,7 @@ impl Transaction {
     ) -> Result<T, Error> {
         let outcome = match &mut self.state {
             State::Open(connection) => {
-                let span = span::begin(connection.pool_label(), shown);
+                let span = span::begin(connection.pool(), shown);
                 let outcome = connection.run(caller, !self.changed_session, work).await;
                 span::end(&span, &outcome);
                 outcome

@@ -32,7 +32,7 @@ pub use {opentelemetry, tracing_opentelemetry};
 pub use crate::prometheus::Metrics;
 #[cfg(feature = "metrics")]
 #[doc(hidden)]
-pub use crate::prometheus::RequestMetrics;
+pub use crate::prometheus::{JobMetrics, RequestMetrics};
 #[cfg(feature = "otel")]
 pub use crate::traces::continue_trace;
 #[cfg(feature = "otel")]

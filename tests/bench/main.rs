@@ -2,6 +2,7 @@
 
 mod cost;
 mod http2;
+mod jobs;
 mod pools;
 mod server;
 mod stopping;
@@ -11,13 +12,14 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("cost", cost::measure),
     ("transports", cost::transports),
     ("telemetry", cost::telemetry),
     ("idle", stopping::idle),
     ("losses", stopping::losses),
     ("pools", pools::measure),
+    ("jobs", jobs::measure),
 ];
 
 fn main() {

@@ -48,9 +48,18 @@ fn it_is_formatted_and_lint_free_with_any_features() {
     let workshop = Workshop::enter();
     // With the defaults, whatever the folders above say.
     succeed(&mut workshop.cargo("fmt --check -- --config-path /dev/null"));
-    for features in
-        ["", "http", "db", "cache", "http,db", "http,cache", "db,cache", "http,db,cache"]
-    {
+    for features in [
+        "",
+        "http",
+        "db",
+        "cache",
+        "http,db",
+        "http,cache",
+        "db,cache",
+        "http,db,cache",
+        "jobs",
+        "http,jobs",
+    ] {
         let mut clippy = workshop.cargo("clippy --all-targets --no-default-features --features");
         succeed(clippy.args([features, "--", "-D", "warnings"]));
     }

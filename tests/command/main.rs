@@ -3,6 +3,7 @@
 mod deploy;
 mod drill;
 mod generated;
+mod jobs;
 mod local;
 mod package;
 mod workshop;

@@ -12,6 +12,7 @@ fn all() -> Vec<Setting> {
         include_str!("../../igo-telemetry/src/settings.toml"),
         include_str!("../../igo-db/src/settings.toml"),
         include_str!("../../igo-cache/src/settings.toml"),
+        include_str!("../../igo-jobs/src/settings.toml"),
     ];
     files.into_iter().flat_map(declared::parse).collect()
 }

@@ -9,6 +9,7 @@ mod declarations;
 mod embedded;
 mod grpc;
 mod invariants;
+mod jobs;
 mod lateness;
 mod limits;
 mod log;

@@ -209,3 +209,23 @@ fn the_standard_variables_turn_traces_off_or_are_refused_by_name() {
         assert_has(&Specimen::spawn(&[(ENDPOINT, &collector.url), bad]).expect_exit(1), &[bad.0]);
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_durable_job_links_to_its_request_and_the_queues_own_statements_are_in_no_trace() {
+    let (collector, postgres) = (Collector::start(), Postgres::start());
+    let variables = [("DATABASE_URL", &*postgres.url()), ("SPECIMEN_JOBS", "1")];
+    let mut specimen = Specimen::start(&[&variables[..], &[(ENDPOINT, &collector.url)]].concat());
+    let mut client = ask_in_trace(specimen.address(), "POST /jobs?id=1&fail=1&secret=hush", "01");
+    assert_eq!(client.reply().unwrap().status, 200);
+    specimen.wait_for("job 1 'work' failed");
+    specimen.stop();
+
+    let (job, request) = (collector.span("work"), collector.span("POST /jobs"));
+    assert!(job.kind() == SpanKind::Consumer && has_failed(&job) && job.parent_span_id.is_empty());
+    assert_eq!(attribute(&job.attributes, "igo.job.attempt").unwrap(), "1");
+    let links: Vec<_> = job.links.iter().map(|link| (&link.trace_id, &link.span_id)).collect();
+    assert_eq!(links, [(&request.trace_id, &request.span_id)]);
+    let all = format!("{:?}", collector.spans());
+    assert!(!all.contains("hush") && !all.contains("Jobs 'main'"), "{all}");
+}

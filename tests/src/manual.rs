@@ -12,6 +12,7 @@ pages! {
     data = "docs/data.md",
     existing_app = "docs/existing-app.md",
     http = "docs/http.md",
+    jobs = "docs/jobs.md",
     migrations = "docs/migrations.md",
     observing = "docs/observing.md",
     other_pools = "docs/other-pools.md",

@@ -1,28 +1,33 @@
 //! An order service. `assemble` puts it together for the server, the scripts and the tests alike.
 
-mod dispatcher;
 pub mod order;
 mod problem;
 mod routes;
 pub mod store;
 pub mod views;
-
-use std::time::Duration;
+pub mod webhook;
 
 use igo_cache::Cache;
-use igo_core::{App, Queue, Result};
+use igo_core::{App, Result};
 use igo_db::Db;
 use igo_http::{DrainGuard, Http};
+use igo_jobs::Jobs;
 
-use crate::{order::Order, store::Store, views::Views};
+use crate::{
+    store::Store,
+    views::Views,
+    webhook::{Deliver, Webhook},
+};
 
 /// What handlers, jobs and scripts share. Every field is a cheap handle.
 #[derive(Clone)]
 pub struct AppState {
     /// The orders.
     pub store: Store,
+    /// The database, for a transaction.
+    pub db: Db,
     /// Orders that the webhook has yet to hear of.
-    pub webhooks: Queue<Order>,
+    pub jobs: Jobs,
     /// How often each order is read.
     pub views: Views,
 }
@@ -31,22 +36,11 @@ pub struct AppState {
 pub async fn assemble(app: &mut App) -> Result<AppState> {
     let db = Db::open(app, "main").await?;
     let store = Store::new(db.clone(), Cache::open(app, "main").await?);
-    let state = AppState {
-        webhooks: dispatcher::open(app, store.clone())?,
-        views: Views::open(app, db),
-        store,
-    };
+    let (jobs, webhook) = (Jobs::open(app, &db).await?, Webhook::new(app, store.clone())?);
+    jobs.work(app, webhook).job::<Deliver>().start()?;
+    let state = AppState { views: Views::open(app, db.clone()), store, db, jobs };
 
     let guard = DrainGuard::new(app.tracker("checkouts"));
     Http::serve(app, routes::routes(guard).with_state(state.clone()))?;
-    app.every("sweeper", Duration::from_secs(60), state.clone(), sweep);
     Ok(state)
-}
-
-/// Queues again the orders whose webhook failed, or was lost with a killed process.
-async fn sweep(state: AppState) -> Result {
-    for order in state.store.claim_overdue().await? {
-        state.webhooks.push(order).await?;
-    }
-    Ok(())
 }

@@ -1,6 +1,5 @@
 //! The HTTP routes. igo adds `/health`, `/health/ready` and `/health/live`.
 
-use anyhow::Context;
 use axum::{
     Json, Router,
     extract::{
@@ -16,6 +15,8 @@ use crate::{
     AppState,
     order::{NewOrder, Order},
     problem::Problem,
+    store::Store,
+    webhook::Deliver,
 };
 
 /// Once the drain has begun, `guard` turns new orders away with a 503 that is safe to retry.
@@ -33,9 +34,16 @@ async fn create(
         let message = problems.join("; ");
         return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, message));
     }
-    let order = state.store.create(&new).await?;
-    state.webhooks.push(order.clone()).await.context("the webhook is left to the sweeper")?;
-    Ok((StatusCode::CREATED, Json(order)))
+    Ok((StatusCode::CREATED, Json(place(&state, &new).await?)))
+}
+
+/// One transaction, so that there is never an order without its delivery.
+async fn place(state: &AppState, new: &NewOrder) -> igo_core::Result<Order> {
+    let mut tx = state.db.transaction().await?;
+    let order = Store::create(&mut tx, new).await?;
+    state.jobs.enqueue(&mut tx, Deliver { order: order.clone() }).await?;
+    tx.commit().await?;
+    Ok(order)
 }
 
 async fn read(

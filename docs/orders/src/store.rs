@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use igo_cache::Cache;
 use igo_core::Result;
-use igo_db::{Db, Row};
+use igo_db::{Db, Row, Transaction};
 
 use crate::order::{NewOrder, Order};
 
@@ -24,10 +24,10 @@ impl Store {
     }
 
     /// Saves an order that has been validated.
-    pub async fn create(&self, new: &NewOrder) -> Result<Order> {
+    pub async fn create(tx: &mut Transaction, new: &NewOrder) -> Result<Order> {
         let sql = "insert into orders (item, quantity, unit_cents, total_cents)
                    values ($1, $2, $3, $2::integer * $3::integer::bigint) returning *";
-        let row = self.db.query_one(sql, &[&new.item, &new.quantity, &new.unit_cents]).await?;
+        let row = tx.query_one(sql, &[&new.item, &new.quantity, &new.unit_cents]).await?;
         Ok(order(row))
     }
 
@@ -49,17 +49,6 @@ impl Store {
         let sql = "update orders set delivered_at = now() where id = $1";
         self.db.execute(sql, &[&id]).await?;
         Ok(())
-    }
-
-    /// Claims orders that are undelivered after five minutes. No two instances get the same one.
-    pub async fn claim_overdue(&self) -> Result<Vec<Order>> {
-        let sql = "update orders set queued_at = now() where id in (
-                       select id from orders
-                       where delivered_at is null and queued_at < now() - interval '5 minutes'
-                       order by queued_at limit 100 for update skip locked
-                   ) returning *";
-        let rows = self.db.query(sql, &[]).await?;
-        Ok(rows.into_iter().map(order).collect())
     }
 
     /// Gives old orders their total, in batches that keep locks short. Returns how many.

@@ -19,7 +19,7 @@ async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
         .set("dispatch.url", format!("http://{}/", listener.local_addr()?))
         .set("dispatch.timeout", "1m")
         .set("shutdown.timeout", "1m");
-    let (app, state) = App::start(config, assemble).await?;
+    let (app, state) = App::start(config.clone(), assemble).await?;
     let mut received = receive_once_draining(listener, app.clone());
     let url = format!("http://{}/orders", app.local_addr("http").unwrap());
 
@@ -38,7 +38,12 @@ async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
     let report = app.shutdown().await;
     assert!(report.is_clean(), "{:?}", report.failures);
 
-    let delivered: Vec<_> = std::iter::from_fn(|| received.try_recv().ok()).collect();
+    // The next replica delivers what this one had not begun.
+    let (next, state) = App::start(config.set("jobs.concurrency", 0), assemble).await?;
+    assert!(state.jobs.run_due().await? >= 10);
+    assert!(next.shutdown().await.is_clean());
+    let mut delivered: Vec<_> = std::iter::from_fn(|| received.try_recv().ok()).collect();
+    delivered.sort_by_key(|order| order.id);
     assert_eq!(delivered, acknowledged);
     assert_eq!(postgres.sql(&format!("select views from orders where id = {id}")), "3");
     Ok(())

@@ -33,6 +33,8 @@ impl Template<'_> {
         let production = Settings::production(&source)?;
         let mut values = toml_edit::DocumentMut::new();
         for (key, value) in [
+            // A script cannot have the name of the service.
+            ("jobs_script", if self.name == "jobs" { "job-queue" } else { "jobs" }.into()),
             ("kube_name", kube_name(self.name).into()),
             ("kill_ms", production.kill_time().as_millis().to_string().into()),
             ("kill_seconds", seconds_up(production.kill_time()).to_string().into()),

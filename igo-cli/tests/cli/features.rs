@@ -38,3 +38,27 @@ fn a_service_that_becomes_a_worker_is_probed_on_the_admin_port() {
         assert_eq!(project.read(file), born_a_worker.read(file));
     }
 }
+
+#[test]
+fn jobs_bring_the_database_and_their_settings_with_them() {
+    let project = Folder::project("");
+    let before = project.read("Cargo.toml");
+    project.write("igo.production.toml", "jobs.of_my_own = 1");
+    assert!(!project.succeed("config --env production").contains("jobs.concurrency"));
+
+    project.succeed("enable jobs db");
+    assert!(project.has("deploy/migrate.yaml"));
+    assert_has(&project.succeed("config"), "jobs.concurrency");
+    assert_has(&project.fail("config --env production"), "jobs.of_my_own");
+    assert_has(&project.fail("disable db"), "another default feature");
+    project.succeed("disable db jobs");
+    assert_eq!(project.read("Cargo.toml"), before);
+}
+
+#[test]
+fn a_project_may_be_named_jobs() {
+    let folder = Folder::empty();
+    folder.succeed("new jobs");
+    assert!(folder.has("jobs/src/bin/job-queue.rs"));
+    assert_has(&folder.read("jobs/Cargo.toml"), "name = \"job-queue\"");
+}

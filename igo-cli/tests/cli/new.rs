@@ -91,7 +91,7 @@ fn a_workspace_and_a_repository_around_it_are_left_untouched() {
 fn igo_can_come_from_a_repository_or_a_checkout() {
     let folder = Folder::project("--git file:///srv/i\"go --rev v1");
     let manifest: toml_edit::DocumentMut = folder.read("Cargo.toml").parse().unwrap();
-    for package in ["igo-core", "igo-http", "igo-db", "igo-cache"] {
+    for package in ["igo-core", "igo-http", "igo-db", "igo-cache", "igo-jobs"] {
         let source = ["git", "rev"].map(|key| manifest["dependencies"][package][key].as_str());
         assert_eq!(source, [Some("file:///srv/i\"go"), Some("v1")]);
     }

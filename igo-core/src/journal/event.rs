@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Serialize, Serializer};
 
-use crate::{Blockers, Failure, FailureKind, Layer};
+use crate::{Blockers, Failure, FailureKind, InFlight, Layer};
 
 /// Why an app is shutting down.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,6 +77,9 @@ pub enum Event {
     /// A plugin has finished its work.
     #[non_exhaustive]
     Drained { plugin: String },
+    /// An item would not have finished in time, and goes back to its queue for another replica.
+    #[non_exhaustive]
+    HandedBack { item: InFlight },
     /// Another second has passed, or the exit is being forced, and this is unfinished.
     #[non_exhaustive]
     Waiting { phase: Phase, blockers: Blockers },
@@ -121,7 +124,9 @@ impl Event {
             Self::Began { .. } => Phase::Requested,
             Self::Delaying { .. } => Phase::Delaying,
             Self::Stopping { .. } | Self::Stopped { .. } => Phase::SubsystemsStopping,
-            Self::Draining { .. } | Self::Drained { .. } => Phase::SubsystemsDraining,
+            Self::Draining { .. } | Self::Drained { .. } | Self::HandedBack { .. } => {
+                Phase::SubsystemsDraining
+            }
             Self::TimedOut { .. } => Phase::TimeoutReached,
             Self::Hook { .. } => Phase::Hook,
             Self::Closing { layer } | Self::Closed { layer, .. } => Phase::Closing(*layer),
@@ -156,6 +161,7 @@ impl fmt::Display for Event {
             Self::Stopped { plugin } => write!(f, "{plugin} has begun to drain"),
             Self::Draining { allowed } => write!(f, "work in flight has {allowed:.1?} to finish"),
             Self::Drained { plugin } => write!(f, "{plugin} is idle"),
+            Self::HandedBack { item } => write!(f, "handing back {item}"),
             Self::Waiting { blockers, .. } => write!(f, "{} unfinished", blockers.total),
             Self::TimedOut { failure, blockers } => {
                 write!(f, "{failure}, with {} unfinished", blockers.total)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Blockers, Cause, Event, Failure, Phase, config::millis, policy::Policy};
+use crate::{Blockers, Cause, Event, Failure, InFlight, Phase, config::millis, policy::Policy};
 
 /// How a shutdown went, worked out from its events. It serializes as the webhook sends it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,6 +26,9 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// What was unfinished when time first ran out.
     pub cut: Blockers,
+    /// What went back to its queue unfinished, which is no failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handed_back: Vec<InFlight>,
     /// Every event, with the time since the cause.
     #[serde(skip)]
     pub events: Vec<(Duration, Event)>,
@@ -41,7 +44,7 @@ impl Report {
         let Some((_, Event::Began { cause, shutdown_id })) = events.first().cloned() else {
             unreachable!("a journal takes no event before `Began`");
         };
-        let mut failures = Vec::new();
+        let (mut failures, mut handed_back) = (Vec::new(), Vec::new());
         let mut cut = None;
         for (_, event) in &events {
             if let Event::Failed { failure } | Event::TimedOut { failure, .. } = event {
@@ -50,6 +53,9 @@ impl Report {
             if let Event::TimedOut { blockers, .. } = event {
                 cut.get_or_insert_with(|| blockers.clone());
             }
+            if let Event::HandedBack { item } = event {
+                handed_back.push(item.clone());
+            }
         }
         let starts = events.iter().filter(|(_, event)| event.opens_phase());
         let ends = starts.clone().skip(1).map(|(at, _)| *at).chain([duration]);
@@ -57,7 +63,7 @@ impl Report {
             starts.zip(ends).map(|((at, event), end)| (event.phase(), end - *at)).collect();
         let exit_code = failures.first().map_or(0, |failure| policy.exit_code(failure.kind));
         let cut = cut.unwrap_or_default();
-        Self { shutdown_id, cause, exit_code, duration, phases, failures, cut, events }
+        Self { shutdown_id, cause, exit_code, duration, phases, failures, cut, handed_back, events }
     }
 }
 

@@ -22,6 +22,13 @@ enum Role {
 }
 
 impl Stop {
+    /// One that is requested when the drain begins. This is for igo-jobs, and may change in any
+    /// release.
+    #[doc(hidden)]
+    pub fn at_drain(app: Handle) -> Self {
+        Self { app, role: Role::Producer }
+    }
+
     /// Whether it is time to stop.
     pub fn is_requested(&self) -> bool {
         match self.role {

@@ -28,6 +28,17 @@ Options:
 /// ```
 #[track_caller]
 pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
+    migrate_script_after(async |_| Ok(()), name, folder.as_ref())
+}
+
+/// The same script, which calls `prepare` before it applies the files. This is for igo-jobs, and may
+/// change in any release.
+#[track_caller]
+pub fn migrate_script_after(
+    prepare: impl AsyncFnOnce(&Db) -> Result,
+    name: &str,
+    folder: &Path,
+) -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let only_lists = match arguments.as_slice() {
         [] => false,
@@ -46,10 +57,10 @@ pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
         Db::open_unmigrated(app, &settings).await
     };
     App::exec(open, async |db| {
-        let folder = folder.as_ref();
         if only_lists {
             return print_status(&db, folder).await.with_context(|| folder.display().to_string());
         }
+        prepare(&db).await?;
         println!("The database is up to date ({} applied).", db.migrate(folder).await?.len());
         Ok(())
     })

@@ -14,7 +14,7 @@ use igo_core::{
 use tokio::time::sleep;
 use tokio_postgres::Client;
 
-pub use self::command::migrate_script;
+pub use self::command::{migrate_script, migrate_script_after};
 use self::{folder::File, history::History, script::Script};
 use crate::{Connection, Db, error::explain};
 

@@ -1,6 +1,7 @@
 //! Figures for Prometheus: scraped while the app lives, pushed when it ends.
 
 mod figures;
+mod jobs;
 mod push;
 mod requests;
 mod text;
@@ -8,12 +9,14 @@ mod text;
 use std::{fmt, sync::Arc, time::Duration};
 
 use igo_core::{App, Handle, Mode, Report, Result, Stage, config::declared::Bounds};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
+use metrics_exporter_prometheus::{
+    Matcher, PrometheusBuilder, PrometheusHandle, PrometheusRecorder,
+};
 use serde::Deserialize;
 use tokio::{runtime, time::timeout};
 
 pub(crate) use self::push::add as add_push;
-pub use self::requests::RequestMetrics;
+pub use self::{jobs::JobMetrics, requests::RequestMetrics};
 use crate::process;
 
 const SECTION: &str = "metrics";
@@ -22,6 +25,9 @@ const UPKEEP: Duration = Duration::from_secs(5);
 /// The bounds that OpenTelemetry advises for a request's duration, in seconds.
 const REQUEST_BUCKETS: [f64; 14] =
     [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
+const JOB_DURATION: &str = "igo_job_duration_seconds";
+const JOB_BUCKETS: [f64; 13] =
+    [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,7 +54,8 @@ pub struct Metrics {
     runtime: runtime::Handle,
     /// What the app records through the `metrics` crate.
     recorded: PrometheusHandle,
-    requests: Arc<PrometheusRecorder>,
+    /// Those of igo's own, for requests and jobs.
+    histograms: Arc<PrometheusRecorder>,
 }
 
 impl Metrics {
@@ -64,12 +71,14 @@ impl Metrics {
                 None => PrometheusBuilder::new(),
             };
             let recorder = recorder.build_recorder();
-            let requests = PrometheusBuilder::new().set_buckets(&REQUEST_BUCKETS)?.build_recorder();
+            let histograms = PrometheusBuilder::new()
+                .set_buckets(&REQUEST_BUCKETS)?
+                .set_buckets_for_metric(Matcher::Full(JOB_DURATION.into()), &JOB_BUCKETS)?;
             let metrics = Self {
                 app: app.handle(),
                 runtime: runtime::Handle::current(),
                 recorded: recorder.handle(),
-                requests: Arc::new(requests),
+                histograms: Arc::new(histograms.build_recorder()),
             };
             if app.mode() == Mode::Run {
                 process::install_recorder(recorder);
@@ -86,13 +95,13 @@ impl Metrics {
 
     fn render_with(&self, report: Option<&Report>) -> String {
         let own = figures::render(&self.app, &self.runtime.metrics(), report);
-        text::merge(&(own + &self.requests.handle().render()), &self.recorded.render())
+        text::merge(&(own + &self.histograms.handle().render()), &self.recorded.render())
     }
 
     async fn keep_tidy(self) {
         while timeout(UPKEEP, self.app.reached(Stage::Stopped)).await.is_err() {
             self.recorded.run_upkeep();
-            self.requests.handle().run_upkeep();
+            self.histograms.handle().run_upkeep();
         }
     }
 }

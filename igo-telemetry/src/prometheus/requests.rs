@@ -30,7 +30,7 @@ impl RequestMetrics {
             return Ok(None);
         }
         let metrics = Metrics::of(app)?;
-        metrics.requests.describe_histogram(NAME.into(), None, HELP.into());
+        metrics.histograms.describe_histogram(NAME.into(), None, HELP.into());
         let plugin = plugin.map(|plugin| Label::new("plugin", plugin.to_owned()));
         Ok(Some(Self { metrics, plugin, by_route: RwLock::default() }))
     }
@@ -52,7 +52,7 @@ impl RequestMetrics {
         let key =
             Key::from_parts(NAME, Vec::from_iter(labels.into_iter().chain(self.plugin.clone())));
         let metadata = Metadata::new("igo", Level::INFO, None);
-        let series = self.metrics.requests.register_histogram(&key, &metadata);
+        let series = self.metrics.histograms.register_histogram(&key, &metadata);
         series.record(duration);
         self.by_route.write().entry(route.into()).or_default().push(((method, status), series));
     }

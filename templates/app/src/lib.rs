@@ -1,5 +1,7 @@
 //! The app. `assemble` puts it together for the service, the scripts and the tests alike.
 
+#[cfg(feature = "jobs")]
+pub mod jobs;
 #[cfg(feature = "db")]
 pub mod notes;
 #[cfg(feature = "http")]
@@ -19,22 +21,31 @@ pub struct AppState {
     pub db: igo_db::Db,
     #[cfg(feature = "cache")]
     pub cache: igo_cache::Cache,
+    /// Durable jobs, which are kept in the database.
+    #[cfg(feature = "jobs")]
+    pub job_queue: igo_jobs::Jobs,
 }
 
 pub async fn assemble(app: &mut App) -> Result<AppState> {
     app.on_crash(on_crash);
     igo_http::observe(app)?;
 
+    #[cfg(feature = "db")]
+    let db = igo_db::Db::open(app, "main").await?;
     let state = AppState {
         jobs: app.tracker("jobs"),
+        #[cfg(feature = "jobs")]
+        job_queue: igo_jobs::Jobs::open(app, &db).await?,
         #[cfg(feature = "db")]
-        db: igo_db::Db::open(app, "main").await?,
+        db,
         #[cfg(feature = "cache")]
         cache: igo_cache::Cache::open(app, "main").await?,
     };
 
     #[cfg(feature = "http")]
     igo_http::Http::serve(app, routes::routes().with_state(state.clone()))?;
+    #[cfg(feature = "jobs")]
+    jobs::work(app, &state)?;
 
     let hourly = Duration::from_secs(3600);
     app.every("stats", hourly, state.clone(), stats::log);

@@ -1,7 +1,7 @@
 //! Notes, kept in PostgreSQL. Their table is made in `migrations/`.
 
 use igo_core::Result;
-use igo_db::{Db, Row};
+use igo_db::{Db, Executor, Row};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize)]
@@ -32,7 +32,7 @@ impl From<Row> for Note {
     }
 }
 
-pub async fn create(db: &Db, note: NewNote) -> Result<Note> {
+pub async fn create(mut db: impl Executor, note: NewNote) -> Result<Note> {
     let sql = "insert into notes (text) values ($1) returning id, text";
     Ok(db.query_one(sql, &[&note.text]).await?.into())
 }

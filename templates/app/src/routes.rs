@@ -51,7 +51,15 @@ async fn create_note(
     if let Some(problem) = note.problem() {
         return Ok((StatusCode::UNPROCESSABLE_ENTITY, problem).into_response());
     }
-    let note = notes::create(&state.db, note).await?;
+    let mut tx = state.db.transaction().await?;
+    let note = notes::create(&mut tx, note).await?;
+    // In one transaction, so that there is never a note without its job.
+    #[cfg(feature = "jobs")]
+    {
+        let job = crate::jobs::Announce { note: note.id };
+        state.job_queue.enqueue(&mut tx, job).await?;
+    }
+    tx.commit().await?;
     Ok((StatusCode::CREATED, Json(note)).into_response())
 }
 

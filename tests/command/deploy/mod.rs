@@ -1,6 +1,7 @@
 //! Real process managers, proxies and validators, on loopback. `tests/run --deploy` installs them.
 
 mod compose;
+mod graphile;
 mod grpcio;
 mod haproxy;
 mod image;

@@ -2,7 +2,9 @@
 
 use std::fs::{self, File};
 
-use igo_tests::{Process, Signal, Wire, assert_has, eventually, free_address, get, succeed};
+use igo_tests::{
+    Postgres, Process, Signal, Wire, assert_has, eventually, free_address, get, succeed,
+};
 
 use crate::workshop::Workshop;
 
@@ -17,6 +19,8 @@ fn promtool_accepts_the_metrics_and_a_pushgateway_holds_the_final_ones() {
     let mut specimen = workshop.command(env!("CARGO_BIN_EXE_specimen"), "");
     specimen.env("IGO_METRICS__PUSH_URL", format!("http://{gateway}/metrics?key=k"));
     specimen.env("IGO_METRICS__REQUESTS", "true");
+    let postgres = Postgres::start();
+    specimen.env("DATABASE_URL", postgres.url()).env("SPECIMEN_JOBS", "1");
     let mut app = Process::spawn(specimen.env("IGO_ADMIN__PORT", "0"));
     let admin = app.address_after("admin port on http://");
     let address = app.address_after("listening on http://");
@@ -31,6 +35,7 @@ fn promtool_accepts_the_metrics_and_a_pushgateway_holds_the_final_ones() {
         succeed(workshop.command("promtool", "check metrics").stdin(File::open(file).unwrap()));
     };
     eventually("the handler runs", || get(admin, "/metrics").body.contains("specimen_slow_total"));
+    eventually("the jobs are counted", || get(admin, "/metrics").body.contains("igo_jobs_due"));
     lint();
     app.signal(Signal::TERM);
     app.wait_for("[shutdown:subsystems_draining]");

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    igo_db::migrate_script("main", "migrations")
+    igo_jobs::migrate_script("main", "migrations")
 }

@@ -2,6 +2,11 @@
 
 use std::process::ExitCode;
 
+#[cfg(not(feature = "jobs"))]
+use igo_db::migrate_script;
+#[cfg(feature = "jobs")]
+use igo_jobs::migrate_script;
+
 fn main() -> ExitCode {
-    igo_db::migrate_script("main", "migrations")
+    migrate_script("main", "migrations")
 }

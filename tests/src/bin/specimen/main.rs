@@ -17,10 +17,13 @@
 //! | `SPECIMEN_LAYER` | a `tracing` layer, added last, marks the target of each warning and error |
 //! | `SPECIMEN_SERVER` | the same routes are also served by a server of this name |
 //! | `SPECIMEN_SERVER_FILE` | the same with the name in this file, if it exists; a reload reads it anew |
+//! | `SPECIMEN_JOBS` | durable jobs are opened on the database |
+//! | `SPECIMEN_CRON` | on this schedule, a job marks `cron` and its time |
 //! | `SPECIMEN_QUERY_AFTER_CLOSE` | a plugin in the last layer uses both pools, and marks each error |
 
 mod blocking;
 mod grpc;
+mod jobs;
 mod routes;
 
 use std::{env, fs::OpenOptions, future::pending, io::Write, process::ExitCode, time::Duration};
@@ -31,6 +34,7 @@ use igo_core::{
 };
 use igo_db::Db;
 use igo_http::Http;
+use igo_jobs::Jobs;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::{sync::mpsc, time::sleep};
 use tracing_subscriber::{Layer as _, filter::LevelFilter};
@@ -42,6 +46,7 @@ struct Specimen {
     queue: mpsc::UnboundedSender<Work>,
     db: Option<Db>,
     cache: Option<Cache>,
+    job_queue: Option<Jobs>,
 }
 
 fn main() -> ExitCode {
@@ -71,6 +76,7 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     }
     let db = if is_set("DATABASE_URL") { Some(Db::open(app, "main").await?) } else { None };
     let cache = if is_set("REDIS_URL") { Some(Cache::open(app, "main").await?) } else { None };
+    let job_queue = jobs::open(app, db.as_ref()).await?;
 
     let (queue, mut items) = mpsc::unbounded_channel();
     app.consumer("dequeuer", async move |stop| {
@@ -93,7 +99,8 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
         });
     }
 
-    let specimen = Specimen { app: app.handle(), jobs: app.tracker("jobs"), queue, db, cache };
+    let specimen =
+        Specimen { app: app.handle(), jobs: app.tracker("jobs"), queue, db, cache, job_queue };
     if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
         app.add(QueryAfterClose(specimen.clone()));
     }

@@ -19,7 +19,7 @@ use igo_http::{
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use crate::{Specimen, mark};
+use crate::{Specimen, jobs, mark};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -65,6 +65,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/chain", post(chain))
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
+        .route("/jobs", post(durable_job))
 }
 
 fn answer(outcome: Result) -> Response {
@@ -183,4 +184,12 @@ async fn insert(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Res
         Ok(())
     };
     answer(insert.await)
+}
+
+async fn durable_job(State(specimen): State<Specimen>, Query(work): Query<jobs::Work>) -> Response {
+    let enqueue = async {
+        let (queue, db) = specimen.job_queue.zip(specimen.db).context("no SPECIMEN_JOBS")?;
+        jobs::enqueue(&queue, &db, work).await
+    };
+    answer(enqueue.await)
 }

@@ -1,0 +1,68 @@
+//! What `igo enable jobs` tells a project that was generated before igo had durable jobs.
+//!
+//! Such a project's source is its owner's by now, so igo does not edit it.
+
+use toml_edit::{InlineTable, Item};
+
+use crate::{layout::VENDOR_FOLDER, project::Project};
+
+const MODULE: &str = include_str!("../bundle/template/src/jobs.rs");
+const SCRIPT: &str = include_str!("../bundle/template/src/bin/{{jobs_script}}.rs");
+const MIGRATE: &str = include_str!("../bundle/template/src/bin/migrate.rs");
+
+/// Each step is a heading and, indented, the exact text to add.
+pub(crate) fn instructions(project: &Project) -> String {
+    let feature = "#[cfg(feature = \"jobs\")]";
+    let steps = [
+        ("In Cargo.toml, under [features]", r#"jobs = ["db", "dep:igo-jobs"]"#.into()),
+        ("In Cargo.toml, under [dependencies]", format!("igo-jobs = {}", dependency(project))),
+        (
+            "At the end of Cargo.toml",
+            "[[bin]]\nname = \"jobs\"\nrequired-features = [\"jobs\"]".into(),
+        ),
+        ("As src/jobs.rs", MODULE.into()),
+        ("As src/bin/jobs.rs", SCRIPT.into()),
+        ("As src/bin/migrate.rs", MIGRATE.into()),
+        ("In src/lib.rs, beside the other modules", format!("{feature}\npub mod jobs;")),
+        (
+            "In src/lib.rs, as a field of AppState",
+            format!("{feature}\npub job_queue: igo_jobs::Jobs,"),
+        ),
+        (
+            "In assemble, before the state is made",
+            "#[cfg(feature = \"db\")]\nlet db = igo_db::Db::open(app, \"main\").await?;".into(),
+        ),
+        (
+            "In assemble, in place of the state's field db",
+            format!(
+                "{feature}\njob_queue: igo_jobs::Jobs::open(app, &db).await?,\n\
+                 #[cfg(feature = \"db\")]\ndb,"
+            ),
+        ),
+        ("In assemble, after the state is made", format!("{feature}\njobs::work(app, &state)?;")),
+    ];
+    let mut text = String::from(
+        "this project has no feature named jobs, so nothing was changed. Run `igo upgrade`, add \
+         what follows, and run `igo enable jobs` again.\n",
+    );
+    for (place, lines) in steps {
+        text += &format!("\n{place}:\n");
+        text.extend(lines.lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n"));
+    }
+    text
+}
+
+/// igo-jobs comes from wherever igo-core does.
+fn dependency(project: &Project) -> InlineTable {
+    let core = project.manifest["dependencies"]["igo-core"].as_table_like();
+    let source =
+        |key| Some((key, core?.get(key).and_then(Item::as_str)?.replace("igo-core", "igo-jobs")));
+    let mut table: InlineTable =
+        ["path", "git", "rev", "tag", "branch"].into_iter().filter_map(source).collect();
+    if table.is_empty() {
+        table.insert("path", format!("{VENDOR_FOLDER}/igo-jobs").into());
+    }
+    table.insert("features", toml_edit::Array::from_iter(["metrics"]).into());
+    table.insert("optional", true.into());
+    table
+}

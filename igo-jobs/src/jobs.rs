@@ -1,0 +1,154 @@
+//! The handle through which jobs are enqueued.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
+
+use igo_core::{
+    App, Result,
+    anyhow::{Context, bail, ensure},
+};
+use igo_db::{Db, Executor, Params};
+
+use crate::{
+    Job, Options,
+    options::{Due, KeyMode, validate_text},
+    payload::{self, Metadata},
+    runner::Runner,
+    settings::Settings,
+    store::{self, Outcome, Store, title},
+    telemetry,
+};
+
+/// `clock_timestamp`, unlike `now`, keeps the jobs of one transaction in their order.
+const ADD: &str = "\
+    select id from graphile_worker.add_job(
+        identifier => $1, payload => $2::text::json, queue_name => $3, max_attempts => $4,
+        priority => $5, job_key => $6, job_key_mode => $7,
+        run_at => coalesce($8, clock_timestamp() + make_interval(secs => $9))
+    )";
+/// A job that has failed for good must not keep out its successors.
+const FREE_KEY: &str = "update graphile_worker._private_jobs set key = null \
+                        where key = $1 and locked_at is null and attempts >= max_attempts";
+const PAYLOADS: &str = "\
+    select payload::text from graphile_worker._private_jobs as jobs
+    join graphile_worker._private_tasks as tasks on tasks.id = task_id
+    where identifier = $1 order by jobs.id";
+
+/// The queue of durable jobs in one database. Cheap to clone.
+#[derive(Clone)]
+pub struct Jobs {
+    pub(crate) db: Db,
+    pub(crate) settings: Settings,
+    /// Weak, since the handlers' state usually holds this handle.
+    pub(crate) runner: Arc<OnceLock<Weak<Runner>>>,
+}
+
+/// Why a job was not enqueued.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
+pub enum EnqueueError {
+    /// The payload or an option of the job `name` cannot be stored, for this `reason`. Nothing was
+    /// sent to the database, so a transaction can go on.
+    #[error("the job '{name}' was refused: {reason}")]
+    #[non_exhaustive]
+    Refused { name: &'static str, reason: String },
+    /// The statement failed.
+    #[error(transparent)]
+    Db(#[from] igo_db::Error),
+}
+
+impl Jobs {
+    /// Reads the section `jobs` of the settings, and installs the queue's schema in `db` unless it is
+    /// there. No job runs here until [`work`](Self::work) is called.
+    pub async fn open(app: &mut App, db: &Db) -> Result<Self> {
+        let settings = Settings::read(app.config())?;
+        Box::pin(store::install(db)).await?;
+        Ok(Self { db: db.clone(), settings, runner: Arc::default() })
+    }
+
+    /// Stores `job`, and gives its id. With a `&mut Transaction`, the job exists if and only if that
+    /// commits. A `&Db` works too.
+    ///
+    /// # Errors
+    ///
+    /// A payload is refused if it has over 1 MiB as JSON, has a NUL, or could not be read again.
+    pub async fn enqueue<J: Job>(&self, db: impl Executor, job: J) -> Result<i64, EnqueueError> {
+        self.enqueue_with(db, job, Options::new()).await
+    }
+
+    /// Like [`enqueue`](Self::enqueue), with `options` that overrule the job's own. If its key finds
+    /// a job to replace or to stand for this one, the id is that job's.
+    pub async fn enqueue_with<J: Job>(
+        &self,
+        mut db: impl Executor,
+        job: J,
+        options: Options,
+    ) -> Result<i64, EnqueueError> {
+        let options = options.or(job.options());
+        let metadata = Metadata::new(options.timeout, telemetry::current_trace());
+        let payload = validate_name::<J>()
+            .and_then(|()| options.validate())
+            .and_then(|()| payload::write(&job, metadata))
+            .map_err(|why| EnqueueError::Refused { name: J::NAME, reason: format!("{why:#}") })?;
+
+        let (key, mode) = options.key.unzip();
+        if mode == Some(KeyMode::Deduplicate) {
+            db.execute(FREE_KEY, &[&key]).await?;
+        }
+        let mode = if mode == Some(KeyMode::Deduplicate) { "unsafe_dedupe" } else { "replace" };
+        let (time, delay) = match options.due.unwrap_or(Due::After(Duration::ZERO)) {
+            Due::At(time) => (Some(time), 0.0),
+            Due::After(delay) => (None, delay.as_secs_f64()),
+        };
+        let attempts = options.attempts.map_or(self.settings.max_attempts.into(), i32::from);
+        let (queue, priority) = (options.queue, options.priority.map(i32::from));
+        let params: Params<'_> =
+            &[&J::NAME, &payload, &queue, &attempts, &priority, &key, &mode, &time, &delay];
+        Ok(db.query_one(ADD, params).await?.get(0))
+    }
+
+    /// For tests: every stored job of this kind, in the order in which they were enqueued. That
+    /// includes those that are running or have failed.
+    pub async fn enqueued<J: Job>(&self) -> Result<Vec<J>> {
+        let rows = self.db.query(PAYLOADS, &[&J::NAME]).await?;
+        rows.iter().map(|row| payload::decode(payload::read(row.get(0))?.0)).collect()
+    }
+
+    /// For tests: runs the jobs that are due, one after another, and those that they enqueue, until
+    /// none is due. Gives how many attempts that took.
+    ///
+    /// # Errors
+    ///
+    /// It stops at the first job that fails, and gives that job's error. It also fails unless
+    /// `jobs.concurrency` is 0, which keeps the app from running the same jobs in the background.
+    pub async fn run_due(&self) -> Result<usize> {
+        ensure!(self.settings.concurrency == 0, "run_due needs the setting jobs.concurrency = 0");
+        let runner = self.runner.get().and_then(Weak::upgrade);
+        let runner = runner.context("run_due needs a live app that has called Jobs::work")?;
+        let store = Store::new(self.db.clone());
+        let (kinds, mut attempts) = (store.look_up(runner.names()).await?, 0);
+        while let Some(job) = store.claim(&kinds, 1).await?.pop() {
+            let ended = [(job.clone(), runner.run(&job).await)];
+            store.record(&ended).await?;
+            if let [(_, Outcome::Failed { error, .. })] = ended {
+                bail!("{} failed: {error}", title(&job));
+            }
+            attempts += 1;
+        }
+        Ok(attempts)
+    }
+}
+
+pub(crate) fn validate_name<J: Job>() -> Result {
+    validate_text("its name", J::NAME, 128)
+}
+
+impl fmt::Debug for Jobs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jobs").field("db", &self.db).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! Durable jobs and cron for igo, in the app's own PostgreSQL.
+//!
+//! A job exists if and only if the transaction that enqueued it commits. It then runs at least
+//! once, whatever deploys, crashes and outages come between. The queue is Graphile Worker's, so its
+//! SQL functions and its Node.js package work on the same jobs.
+//!
+//! ```no_run
+//! use igo_core::{App, Result};
+//! use igo_db::Db;
+//! use igo_jobs::{Job, JobContext, Jobs};
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct Welcome {
+//!     user: i64,
+//! }
+//!
+//! impl Job for Welcome {
+//!     const NAME: &str = "welcome";
+//!     type State = Db;
+//!
+//!     async fn run(self, db: Db, _: JobContext) -> Result {
+//!         db.execute("update users set welcomed = true where id = $1", &[&self.user]).await?;
+//!         Ok(())
+//!     }
+//! }
+//!
+//! async fn assemble(app: &mut App) -> Result {
+//!     let db = Db::open(app, "main").await?;
+//!     let jobs = Jobs::open(app, &db).await?;
+//!     jobs.work(app, db.clone()).job::<Welcome>().start()?;
+//!     jobs.enqueue(&db, Welcome { user: 1 }).await?;
+//!     Ok(())
+//! }
+//! ```
+
+mod backlog;
+mod board;
+mod cron;
+mod dispatcher;
+mod driver;
+mod job;
+mod jobs;
+mod options;
+mod payload;
+mod plugin;
+mod recovery;
+mod runner;
+mod script;
+mod settings;
+mod store;
+mod telemetry;
+mod worker;
+
+pub use crate::{
+    job::{DoNotRetry, Job, JobContext},
+    jobs::{EnqueueError, Jobs},
+    options::Options,
+    script::{jobs_script, migrate_script},
+    worker::Worker,
+};

@@ -1,0 +1,130 @@
+//! When and how one job runs.
+
+use std::time::{Duration, SystemTime};
+
+use igo_core::{Result, anyhow::ensure};
+
+/// Far enough for any job, and near enough for PostgreSQL's timestamps.
+const LATEST: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+
+/// When and how a job runs. By default it is due at once, and has no key, queue or time-out.
+///
+/// A kind of job has its own in [`Job::options`](crate::Job::options), and
+/// [`Jobs::enqueue_with`](crate::Jobs::enqueue_with) overrules them one by one.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let later = igo_jobs::Options::new().delay(Duration::from_secs(60)).replace("reindex:7");
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) due: Option<Due>,
+    pub(crate) priority: Option<i16>,
+    pub(crate) key: Option<(String, KeyMode)>,
+    pub(crate) queue: Option<String>,
+    pub(crate) attempts: Option<u16>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Due {
+    At(SystemTime),
+    After(Duration),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyMode {
+    Replace,
+    Deduplicate,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs the job no sooner than `time`.
+    pub fn run_at(self, time: impl Into<SystemTime>) -> Self {
+        Self { due: Some(Due::At(time.into())), ..self }
+    }
+
+    /// Runs the job no sooner than `delay` from now, by the database's clock.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { due: Some(Due::After(delay)), ..self }
+    }
+
+    /// Among the jobs that are due, lower numbers run first. The default is 0.
+    pub fn priority(self, priority: i16) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// Takes the place of a waiting job that has this key. One that is running goes on, but is
+    /// not run again.
+    ///
+    /// All kinds of job share the keys, which have 512 characters at most.
+    pub fn replace(self, key: impl Into<String>) -> Self {
+        Self { key: Some((key.into(), KeyMode::Replace)), ..self }
+    }
+
+    /// Adds nothing while a job that has this key is waiting or running.
+    ///
+    /// The running one may have read its data already. If it must see a later change, use
+    /// [`replace`](Self::replace).
+    pub fn deduplicate(self, key: impl Into<String>) -> Self {
+        Self { key: Some((key.into(), KeyMode::Deduplicate)), ..self }
+    }
+
+    /// Puts the job in a serial queue, whose jobs run one at a time across all replicas, in the
+    /// order in which they are due. A job that waits for a retry lets the next ones pass.
+    ///
+    /// A name has 128 characters at most, and keeps a row in the database for good.
+    pub fn queue(self, name: impl Into<String>) -> Self {
+        Self { queue: Some(name.into()), ..self }
+    }
+
+    /// How often to try, from 1 to 32,767. The default is `jobs.max_attempts`.
+    pub fn attempts(self, attempts: u16) -> Self {
+        Self { attempts: Some(attempts), ..self }
+    }
+
+    /// Drops an attempt that takes longer than `limit`, and counts it as failed.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
+    }
+
+    pub(crate) fn or(self, defaults: Self) -> Self {
+        Self {
+            due: self.due.or(defaults.due),
+            priority: self.priority.or(defaults.priority),
+            key: self.key.or(defaults.key),
+            queue: self.queue.or(defaults.queue),
+            attempts: self.attempts.or(defaults.attempts),
+            timeout: self.timeout.or(defaults.timeout),
+        }
+    }
+
+    /// Refuses what the database would, since its refusal would also end the caller's transaction.
+    pub(crate) fn validate(&self) -> Result {
+        self.key.iter().try_for_each(|(key, _)| validate_text("its key", key, 512))?;
+        self.queue.iter().try_for_each(|queue| validate_text("its queue's name", queue, 128))?;
+        let attempts = self.attempts.unwrap_or(1);
+        ensure!((1..=32_767).contains(&attempts), "its attempts must be from 1 to 32767");
+        ensure!(self.timeout != Some(Duration::ZERO), "its time-out must be above zero");
+        let distance = match self.due {
+            Some(Due::At(time)) => time.elapsed().unwrap_or_else(|ahead| ahead.duration()),
+            Some(Due::After(delay)) => delay,
+            None => Duration::ZERO,
+        };
+        ensure!(distance <= LATEST, "its time to run must be within 1000 years of now");
+        Ok(())
+    }
+}
+
+pub(crate) fn validate_text(what: &str, text: &str, longest: usize) -> Result {
+    let fits = !text.is_empty() && text.chars().nth(longest).is_none();
+    ensure!(fits && !text.contains('\0'), "{what} must have 1 to {longest} characters, and no NUL");
+    Ok(())
+}

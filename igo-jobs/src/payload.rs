@@ -1,0 +1,210 @@
+//! A job as it is stored. Every later release must read this format.
+//!
+//! A payload is the JSON object of the job's fields, so that SQL and Node.js can write and read it.
+//! Beside them it may have these keys, which the job never sees:
+//!
+//! | Key | Holds |
+//! |---|---|
+//! | `_cron` | `ts`, the cron time in RFC 3339, as Graphile Worker writes it |
+//! | `_trace` | `trace_id`, `span_id` and `flags` of the span that enqueued, likewise |
+//! | `_timeout_ms` | the time-out |
+//! | `_value` | the whole job, if it is no object or has one of these four keys itself |
+
+use std::time::{Duration, SystemTime};
+
+use chrono::DateTime;
+use igo_core::{
+    Result,
+    anyhow::{Context, anyhow, ensure},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
+
+const LARGEST: usize = 1 << 20;
+
+const CRON: &str = "_cron";
+const TRACE: &str = "_trace";
+const TIMEOUT: &str = "_timeout_ms";
+const VALUE: &str = "_value";
+
+/// What a payload says about its job.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Metadata(Map<String, Value>);
+
+impl Metadata {
+    pub(crate) fn new(timeout: Option<Duration>, trace: Option<Value>) -> Self {
+        let millis = |limit: Duration| u64::try_from(limit.as_millis()).unwrap_or(u64::MAX).max(1);
+        let entries = [(TIMEOUT, timeout.map(millis).map(Value::from)), (TRACE, trace)];
+        Self(entries.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        self.0.get(TIMEOUT)?.as_u64().map(Duration::from_millis)
+    }
+
+    pub(crate) fn trace(&self) -> Option<&Value> {
+        self.0.get(TRACE)
+    }
+
+    pub(crate) fn cron_time(&self) -> Option<SystemTime> {
+        DateTime::parse_from_rfc3339(self.0.get(CRON)?["ts"].as_str()?).ok().map(Into::into)
+    }
+}
+
+/// Gives the text to store, or the reason why `job` could not be stored and read again.
+pub(crate) fn write<J: Serialize + DeserializeOwned>(
+    job: &J,
+    metadata: Metadata,
+) -> Result<String> {
+    let is_reserved = |key: &String| [CRON, TRACE, TIMEOUT, VALUE].contains(&key.as_str());
+    let mut fields = match serde_json::to_value(job).context("its payload is not JSON")? {
+        Value::Object(fields) if !fields.keys().any(is_reserved) => fields,
+        // The engine would also join two arrays that have the same key.
+        other => Map::from_iter([(VALUE.into(), other)]),
+    };
+    fields.extend(metadata.0);
+    let payload = Value::Object(fields);
+    let text = payload.to_string();
+    let size = text.len();
+    ensure!(size <= LARGEST, "its payload has {size} bytes, and the limit is {LARGEST}");
+    ensure!(!has_nul(&payload), "its payload has a NUL, which PostgreSQL cannot store as text");
+    // A NaN, for one, is written as `null`.
+    decode::<J>(read(&text)?.0)?;
+    Ok(text)
+}
+
+fn has_nul(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains('\0'),
+        Value::Array(items) => items.iter().any(has_nul),
+        Value::Object(fields) => fields.iter().any(|(key, it)| key.contains('\0') || has_nul(it)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+/// Parts the job's own value from what is stored beside it.
+pub(crate) fn read(text: &str) -> Result<(Value, Metadata)> {
+    let mut fields = match serde_json::from_str(text).context("its payload cannot be read")? {
+        Value::Object(fields) => fields,
+        other => return Ok((other, Metadata::default())),
+    };
+    let metadata = [CRON, TRACE, TIMEOUT].into_iter().filter_map(|key| fields.remove_entry(key));
+    let metadata = Metadata(metadata.collect());
+    Ok((fields.remove(VALUE).unwrap_or(Value::Object(fields)), metadata))
+}
+
+/// Its error says what is wrong, and quotes no value.
+pub(crate) fn decode<J: DeserializeOwned>(value: Value) -> Result<J> {
+    // SQL and Node.js enqueue `{}` for a job that has no fields.
+    let is_empty = value.as_object().is_some_and(Map::is_empty);
+    serde_path_to_error::deserialize(value).or_else(|error| {
+        let unit = is_empty.then(|| J::deserialize(Value::Null).ok()).flatten();
+        unit.ok_or_else(|| anyhow!("its payload does not fit its type: {}", describe(&error)))
+    })
+}
+
+/// Serde's messages quote the value that they refuse, so only their fixed parts are kept.
+fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let message = error.inner().to_string();
+    let begins_with =
+        |kinds: &[&'static str]| kinds.iter().copied().find(|it| message.starts_with(it));
+    let cause = if message.starts_with("missing field") {
+        message.clone()
+    } else if message.starts_with("unknown field") {
+        return "unknown field".into();
+    } else if let Some(kind) = begins_with(&["invalid type", "invalid value", "invalid length"])
+        && let Some((_, expected)) = message.rsplit_once(", expected ")
+    {
+        format!("{kind}, expected {expected}")
+    } else {
+        begins_with(&["unknown variant"]).unwrap_or("invalid value").into()
+    };
+    // Deeper keys may be a map's, and so be data.
+    let is_name = |key: &str| key.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    match error.path().iter().next() {
+        Some(Segment::Map { key }) if is_name(key) => format!("{cause}, in `{key}`"),
+        _ => cause,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Mail {
+        user: u8,
+        kind: Option<Kind>,
+        host: Option<std::net::Ipv4Addr>,
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Kind {
+        Welcome,
+    }
+
+    fn open<J: DeserializeOwned>(text: &str) -> Result<J> {
+        decode(read(text)?.0)
+    }
+
+    #[test]
+    fn the_stored_format_is_the_documented_one() {
+        let metadata = Metadata::new(Some(Duration::from_secs(2)), Some(json!({ "flags": 1 })));
+        let stored: Value = write(&json!({ "user": 7 }), metadata).unwrap().parse().unwrap();
+        assert_eq!(stored, json!({ "user": 7, "_timeout_ms": 2000, "_trace": { "flags": 1 } }));
+        assert_eq!(write(&(1, 2), Metadata::default()).unwrap(), r#"{"_value":[1,2]}"#);
+
+        let text = r#"{"user":7,"_timeout_ms":5,"_cron":{"ts":"1970-01-01T01:01:00+01:00"}}"#;
+        assert_eq!(open::<Mail>(text).unwrap().user, 7);
+        let metadata = read(text).unwrap().1;
+        assert_eq!(metadata.timeout(), Some(Duration::from_millis(5)));
+        assert_eq!(metadata.cron_time(), Some(SystemTime::UNIX_EPOCH + Duration::from_secs(60)));
+    }
+
+    #[test]
+    fn any_value_comes_back_as_it_was() {
+        let values =
+            json!([null, {}, [], "text", 0.1e-300, { "_value": 1 }, { "_cron": 2, "a": 3 }]);
+        for value in values.as_array().unwrap() {
+            let text = write(value, Metadata::new(Some(Duration::MAX), None)).unwrap();
+            assert_eq!(&open::<Value>(&text).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn an_empty_object_is_a_job_without_fields() {
+        open::<()>("{}").unwrap();
+        open::<()>(r#"{"user":1}"#).unwrap_err();
+    }
+
+    #[test]
+    fn what_could_not_be_stored_or_read_again_is_refused() {
+        let refusal =
+            |value: Value| format!("{:#}", write(&value, Metadata::default()).unwrap_err());
+        assert!(refusal(json!("x".repeat(LARGEST))).contains("the limit is 1048576"));
+        assert!(refusal(json!({ "a": [{ "b\0": 1 }] })).contains("NUL"));
+        assert!(refusal((0..200).fold(json!(1), |inner, _| json!([inner]))).contains("recursion"));
+        write(&f64::NAN, Metadata::default()).unwrap_err();
+        write(&r"a backslash and u0000: \u0000".to_owned(), Metadata::default()).unwrap();
+    }
+
+    #[test]
+    fn an_error_names_the_cause_and_quotes_nothing() {
+        for (text, cause) in [
+            (r#"{}"#, "missing field `user`"),
+            (r#"{"user":"secret, expected secret"}"#, "invalid type, expected u8, in `user`"),
+            (r#"{"user":4711}"#, "invalid value, expected u8, in `user`"),
+            (r#"{"user":1,"kind":"secret"}"#, "unknown variant, in `kind`"),
+            (r#"{"user":1,"host":"secret"}"#, "invalid value, in `host`"),
+            (r#"{"user":1,"secret":1}"#, "unknown field"),
+        ] {
+            let error = open::<Mail>(text).unwrap_err().to_string();
+            assert_eq!(error, format!("its payload does not fit its type: {cause}"));
+        }
+    }
+}

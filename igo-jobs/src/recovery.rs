@@ -1,0 +1,41 @@
+//! Showing that this replica is alive, and freeing the jobs of those that are not.
+
+use std::{sync::Arc, time::Duration};
+
+use igo_core::Result;
+use tokio::time::{Instant, sleep};
+
+use crate::store::{Store, title};
+
+const LONGEST_PERIOD: Duration = Duration::from_secs(5);
+
+/// Sends heartbeats and looks for dead replicas, for as long as it is polled.
+pub(crate) async fn run(store: Arc<Store>, recover_after: Duration) {
+    let period = LONGEST_PERIOD.min(recover_after / 6);
+    let (mut unbroken_since, mut last) = (Instant::now(), Instant::now());
+    loop {
+        let is_heard = store.noting_outage(store.send_heartbeat().await).is_some();
+        // After an outage every replica looks dead, so the others get time to be heard again.
+        if !is_heard || last.elapsed() > recover_after / 2 {
+            unbroken_since = Instant::now();
+        }
+        last = Instant::now();
+        if unbroken_since.elapsed() >= recover_after / 2 {
+            store.noting_outage(sweep(&store, recover_after).await);
+        }
+        sleep(period.saturating_sub(last.elapsed())).await;
+    }
+}
+
+async fn sweep(store: &Store, recover_after: Duration) -> Result {
+    for replica in store.silent_replicas(recover_after).await? {
+        for job in store.recover(&replica).await? {
+            let (title, attempt, most) = (title(&job), job.attempts(), job.max_attempts());
+            tracing::warn!(
+                target: "igo",
+                "{title} failed in attempt {attempt} of {most}: its replica has gone silent"
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! Running one attempt at a job.
+
+use std::{
+    any::Any,
+    collections::HashMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use igo_core::{App, Error, Result, Stop, anyhow::anyhow};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use tracing::{Instrument, Span};
+
+use crate::{
+    job::{DoNotRetry, Job, JobContext, Resume},
+    payload,
+    store::{Claim, Outcome, title},
+    telemetry::{self, Durations},
+};
+
+/// An error is stored up to this many bytes.
+const STORED_ERROR: usize = 4000;
+
+/// One kind of job, with its type and its state hidden.
+pub(crate) struct Handler {
+    name: &'static str,
+    run: Box<dyn Fn(Value, JobContext) -> BoxFuture<'static, Result> + Send + Sync>,
+    durations: Durations,
+}
+
+impl Handler {
+    pub(crate) fn new<J: Job>(app: &mut App, state: J::State) -> Result<Self> {
+        let run = Box::new(move |value, cx| run_in_time::<J>(value, state.clone(), cx).boxed());
+        Ok(Self { name: J::NAME, run, durations: Durations::of(app, J::NAME)? })
+    }
+}
+
+async fn run_in_time<J: Job>(value: Value, state: J::State, mut cx: JobContext) -> Result {
+    let job: J = payload::decode(value)?;
+    let Some(limit) = cx.metadata.timeout().or_else(|| job.options().timeout) else {
+        return job.run(state, cx).await;
+    };
+    cx.times_out = Instant::now().checked_add(limit);
+    timeout(limit, job.run(state, cx)).await.map_err(|_| anyhow!("it took over {limit:?}"))?
+}
+
+/// Every kind of job that this release knows.
+pub(crate) struct Runner {
+    handlers: HashMap<&'static str, Handler>,
+    pub(crate) stop: Stop,
+    /// Set in the drain, to the time at which whatever still runs is handed back.
+    pub(crate) last_call: Arc<OnceLock<Instant>>,
+}
+
+impl Runner {
+    pub(crate) fn new(handlers: Vec<Handler>, stop: Stop) -> Self {
+        let handlers = handlers.into_iter().map(|handler| (handler.name, handler)).collect();
+        Self { handlers, stop, last_call: Arc::default() }
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.handlers.keys().map(|name| (*name).to_owned()).collect()
+    }
+
+    /// Runs a job that has one of these [`names`](Self::names), and logs how it went wrong.
+    pub(crate) async fn run(&self, job: &Claim) -> Outcome {
+        let (handler, began) = (&self.handlers[job.task_identifier().as_str()], Instant::now());
+        let span = telemetry::span(handler.name, *job.id(), job.attempts().unsigned_abs());
+        let attempt = AssertUnwindSafe(self.attempt(handler, job, &span)).catch_unwind();
+        let outcome = match attempt.await.unwrap_or_else(|panic| Err(panicked(&*panic))) {
+            Ok(()) => Outcome::Done,
+            Err(error) => span.in_scope(|| judge(job, error)),
+        };
+        let has_failed = matches!(outcome, Outcome::Failed { .. });
+        if has_failed {
+            span.record("otel.status_code", "error");
+        }
+        handler.durations.record(has_failed, began.elapsed());
+        outcome
+    }
+
+    async fn attempt(&self, handler: &Handler, job: &Claim, span: &Span) -> Result {
+        // The driver has left the payload as text.
+        let (value, metadata) = payload::read(job.payload().as_str().unwrap_or_default())?;
+        metadata.trace().into_iter().for_each(|trace| telemetry::link(span, trace));
+        let cx = JobContext {
+            id: *job.id(),
+            name: handler.name,
+            attempt: job.attempts().unsigned_abs(),
+            metadata,
+            stop: self.stop.clone(),
+            times_out: None,
+            last_call: self.last_call.clone(),
+        };
+        (handler.run)(value, cx).instrument(span.clone()).await
+    }
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
+    let message = panic.downcast_ref::<&str>().copied().or_else(formatted);
+    anyhow!("it panicked: {}", message.unwrap_or("no message"))
+}
+
+fn judge(job: &Claim, error: Error) -> Outcome {
+    let title = title(job);
+    let error = match error.downcast() {
+        Ok(Resume(payload)) => {
+            tracing::info!(target: "igo", "{title} has saved its progress, and is due again");
+            return Outcome::Returned { payload: Some(payload) };
+        }
+        Err(error) => error,
+    };
+    let is_final = error.is::<DoNotRetry>();
+    let mut error = format!("{error:#}").replace('\0', "\u{fffd}");
+    error.truncate(error.floor_char_boundary(STORED_ERROR));
+    let (attempt, most) = (job.attempts(), job.max_attempts());
+    if is_final || attempt >= most {
+        tracing::error!(target: "igo", "{title} has failed for good, in attempt {attempt}: {error}");
+    } else {
+        tracing::warn!(target: "igo", "{title} failed in attempt {attempt} of {most}: {error}");
+    }
+    Outcome::Failed { error, is_final }
+}

@@ -1,0 +1,219 @@
+//! What one replica does to the queue's tables.
+//!
+//! The statements are Graphile Worker's, except where it has none for the purpose. Each may be
+//! repeated, since after an error nobody knows whether it took effect.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use graphile_worker::{
+    Database, Schema, WorkerUtils,
+    sql::{
+        batch_get_jobs::batch_get_jobs,
+        fail_job::batch::{FailedJob, fail_jobs},
+        recover_workers::get_locked_jobs_for_recovery,
+        return_jobs::batch::return_jobs,
+        task_identifiers::{TaskDetails, get_tasks_details},
+        worker_heartbeat::{registration::worker_heartbeat, stale},
+    },
+};
+use igo_core::{
+    Result,
+    anyhow::{Context, ensure},
+};
+use igo_db::Db;
+
+use crate::driver;
+
+/// The channel on which the engine announces new jobs.
+pub(crate) const CHANNEL: &str = "jobs:insert";
+/// Other workers on the same queue have other names, and their own way to recover jobs.
+const REPLICA_PREFIX: &str = "igo_";
+
+/// A job that this replica has locked.
+pub(crate) type Claim = Arc<graphile_worker::Job>;
+
+/// What became of a claim.
+pub(crate) enum Outcome {
+    Done,
+    Failed {
+        error: String,
+        is_final: bool,
+    },
+    /// It goes back with no attempt spent, and with a new payload if it has saved its progress.
+    Returned {
+        payload: Option<String>,
+    },
+}
+
+pub(crate) struct Store {
+    pub(crate) db: Db,
+    engine: Database,
+    schema: Schema,
+    /// The name under which this process locks jobs.
+    replica: String,
+    is_failing: AtomicBool,
+}
+
+/// Makes the engine's schema, or brings it up to date. Replicas may do this at the same time.
+pub(crate) async fn install(db: &Db) -> Result {
+    let install = async {
+        // In any other, the message of one failed job could keep all outcomes from being stored.
+        let row = db.query_one("select current_setting('server_encoding')", &[]).await?;
+        let encoding: &str = row.get(0);
+        ensure!(["UTF8", "SQL_ASCII"].contains(&encoding), "it needs UTF8, and not {encoding}");
+        Ok(WorkerUtils::new(driver::database(db), Schema::default()).migrate().await?)
+    };
+    install.await.context("the job queue cannot be installed in the database")
+}
+
+/// Tells idle replicas that jobs are due, which the engine does only for new ones.
+pub(crate) async fn announce(db: &Db, count: usize) -> Result {
+    db.execute("select pg_notify($1, $2)", &[&CHANNEL, &format!(r#"{{"count":{count}}}"#)]).await?;
+    Ok(())
+}
+
+impl Store {
+    pub(crate) fn new(db: Db) -> Self {
+        let replica = format!("{REPLICA_PREFIX}{:016x}", fastrand::u64(..));
+        let (engine, schema) = (driver::database(&db), Schema::default());
+        Self { db, engine, schema, replica, is_failing: AtomicBool::new(false) }
+    }
+
+    /// Logs the first error of an outage and its end, and nothing between.
+    pub(crate) fn noting_outage<T>(&self, outcome: Result<T>) -> Option<T> {
+        match (&outcome, self.is_failing.swap(outcome.is_err(), Relaxed)) {
+            (Err(error), false) => {
+                tracing::warn!(target: "igo", "the job queue is waiting for the database: {error}");
+            }
+            (Ok(_), true) => tracing::info!(target: "igo", "the job queue is working again"),
+            _ => {}
+        }
+        outcome.ok()
+    }
+
+    /// The engine's numbers for the kinds of job that have these names.
+    pub(crate) async fn look_up(&self, names: Vec<String>) -> Result<TaskDetails> {
+        Ok(get_tasks_details(&self.engine, &self.schema, names).await?)
+    }
+
+    /// Locks up to `count` due jobs, which spends an attempt of each, and gives them in turn.
+    pub(crate) async fn claim(&self, kinds: &TaskDetails, count: usize) -> Result<Vec<Claim>> {
+        let (engine, count) = (&self.engine, count.try_into()?);
+        let jobs = batch_get_jobs(engine, kinds, &self.schema, &self.replica, &[], count, None);
+        let mut claims: Vec<_> = jobs.await?.into_iter().map(Arc::new).collect();
+        claims.sort_unstable_by_key(|job| (*job.priority(), *job.run_at(), *job.id()));
+        Ok(claims)
+    }
+
+    /// Deletes jobs that are done, and frees their serial queues.
+    ///
+    /// If this replica was taken for dead, another may hold one by now. That one is left to it,
+    /// or it could never free the job's queue.
+    pub(crate) async fn complete(&self, ids: &[i64]) -> Result {
+        const COMPLETE: &str = "\
+            with done as (
+                delete from graphile_worker._private_jobs
+                where id = any($1) and (locked_by = $2 or locked_by is null)
+                returning job_queue_id, locked_by
+            )
+            update graphile_worker._private_job_queues as queues
+            set locked_by = null, locked_at = null from done
+            where queues.id = done.job_queue_id and queues.locked_by = done.locked_by";
+        self.db.execute(COMPLETE, &[&ids, &self.replica]).await?;
+        Ok(())
+    }
+
+    /// Stores what became of each claim.
+    pub(crate) async fn record(&self, outcomes: &[(Claim, Outcome)]) -> Result {
+        const GIVE_UP: &str = "update graphile_worker._private_jobs set attempts = max_attempts \
+                               where id = $1 and locked_by = $2";
+        const SAVE: &str = "update graphile_worker._private_jobs set payload = $3::text::json \
+                            where id = $1 and locked_by = $2";
+        let (mut done, mut failed, mut returned) = (Vec::new(), Vec::new(), Vec::new());
+        for (job, outcome) in outcomes {
+            match outcome {
+                Outcome::Done => done.push(*job.id()),
+                Outcome::Failed { error, is_final } => {
+                    if *is_final {
+                        self.db.execute(GIVE_UP, &[job.id(), &self.replica]).await?;
+                    }
+                    failed.push(FailedJob { job, error });
+                }
+                Outcome::Returned { payload } => {
+                    if let Some(payload) = payload {
+                        self.db.execute(SAVE, &[job.id(), &self.replica, payload]).await?;
+                    }
+                    returned.push(job.clone());
+                }
+            }
+        }
+        self.give_back(&returned).await?;
+        if !failed.is_empty() {
+            fail_jobs(&self.engine, &failed, &self.schema, &self.replica).await?;
+        }
+        if done.is_empty() { Ok(()) } else { self.complete(&done).await }
+    }
+
+    /// Gives back whatever is locked in this replica's name and is not `held`. That is how a claim
+    /// ends whose answer was lost, or a completion that a fail-over has undone.
+    pub(crate) async fn give_back_all_but(&self, held: &[i64]) -> Result {
+        let mut locked = self.locked_by(&self.replica).await?;
+        locked.retain(|job| !held.contains(job.id()));
+        self.give_back(&locked).await
+    }
+
+    async fn give_back(&self, claims: &[Claim]) -> Result {
+        const REPLACED: &str = "select array(select id from \
+                                graphile_worker._private_job_retirements where id = any($1))";
+        if claims.is_empty() {
+            return Ok(());
+        }
+        // A job that was replaced while it was held would stay behind as a failure with no error.
+        let ids: Vec<i64> = claims.iter().map(|job| *job.id()).collect();
+        let replaced: Vec<i64> = self.db.query_one(REPLACED, &[&ids]).await?.get(0);
+        if !replaced.is_empty() {
+            self.complete(&replaced).await?;
+        }
+        let jobs: Vec<_> = claims.iter().map(|job| (**job).clone()).collect();
+        return_jobs(&self.engine, &jobs, &self.schema, &self.replica).await?;
+        announce(&self.db, jobs.len()).await
+    }
+
+    pub(crate) async fn send_heartbeat(&self) -> Result {
+        Ok(worker_heartbeat(&self.engine, &self.schema, &self.replica, None).await?)
+    }
+
+    /// The other replicas of igo's that have not been heard from for `silence`.
+    pub(crate) async fn silent_replicas(&self, silence: Duration) -> Result<Vec<String>> {
+        let mut silent = stale::list_stale_workers(&self.engine, &self.schema, silence).await?;
+        silent
+            .extend(stale::list_orphan_locked_workers(&self.engine, &self.schema, silence).await?);
+        silent.retain(|name| name.starts_with(REPLICA_PREFIX) && *name != self.replica);
+        Ok(silent)
+    }
+
+    /// Fails the jobs that a dead replica holds, forgets it, and gives those jobs.
+    pub(crate) async fn recover(&self, replica: &str) -> Result<Vec<Claim>> {
+        let jobs = self.locked_by(replica).await?;
+        let error = "its replica was killed, or could not reach the database";
+        let failed: Vec<_> = jobs.iter().map(|job| FailedJob { job, error }).collect();
+        fail_jobs(&self.engine, &failed, &self.schema, replica).await?;
+        stale::delete_stale_workers(&self.engine, &self.schema, &[replica.into()]).await?;
+        Ok(jobs)
+    }
+
+    async fn locked_by(&self, replica: &str) -> Result<Vec<Claim>> {
+        Ok(get_locked_jobs_for_recovery(&self.engine, &self.schema, &[replica.into()]).await?)
+    }
+}
+
+/// How the log names a job.
+pub(crate) fn title(job: &Claim) -> String {
+    format!("job {} '{}'", job.id(), job.task_identifier().escape_debug())
+}

@@ -1,0 +1,88 @@
+//! A job's span and its place in the histogram.
+
+use std::time::Duration;
+
+use igo_core::{App, Result};
+use serde_json::Value;
+use tracing::{Span, field::Empty};
+
+/// The histogram of how long jobs take, in a build that has one.
+pub(crate) struct Durations(#[cfg(feature = "metrics")] igo_telemetry::JobMetrics);
+
+#[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
+impl Durations {
+    pub(crate) fn of(app: &mut App, name: &'static str) -> Result<Self> {
+        Ok(Self(
+            #[cfg(feature = "metrics")]
+            igo_telemetry::JobMetrics::of(app, name)?,
+        ))
+    }
+
+    pub(crate) fn record(&self, has_failed: bool, duration: Duration) {
+        #[cfg(feature = "metrics")]
+        self.0.record(has_failed, duration);
+    }
+}
+
+/// The root of a trace of its own, since a job may run long after the request that enqueued it.
+pub(crate) fn span(name: &str, id: i64, attempt: u16) -> Span {
+    tracing::debug_span!(
+        target: "igo::span",
+        parent: None,
+        "job",
+        otel.name = name,
+        otel.kind = "consumer",
+        otel.status_code = Empty,
+        igo.job.id = id,
+        igo.job.attempt = i64::from(attempt),
+    )
+}
+
+/// The current span, as a payload keeps it.
+pub(crate) fn current_trace() -> Option<Value> {
+    #[cfg(feature = "otel")]
+    return otel::current_trace();
+    #[cfg(not(feature = "otel"))]
+    None
+}
+
+/// Links a job's span to the one that [`current_trace`] found when it was enqueued.
+#[cfg_attr(not(feature = "otel"), allow(unused_variables))]
+pub(crate) fn link(span: &Span, trace: &Value) {
+    #[cfg(feature = "otel")]
+    otel::link(span, trace);
+}
+
+#[cfg(feature = "otel")]
+mod otel {
+    use igo_telemetry::{
+        opentelemetry::{
+            SpanId, TraceFlags, TraceId,
+            trace::{SpanContext, TraceContextExt, TraceState},
+        },
+        tracing_opentelemetry::OpenTelemetrySpanExt,
+    };
+    use serde_json::{Value, json};
+    use tracing::Span;
+
+    pub(super) fn current_trace() -> Option<Value> {
+        let current = Span::current().context().span().span_context().clone();
+        current.is_valid().then(|| {
+            json!({
+                "trace_id": current.trace_id().to_string(),
+                "span_id": current.span_id().to_string(),
+                "flags": current.trace_flags().to_u8(),
+            })
+        })
+    }
+
+    pub(super) fn link(span: &Span, trace: &Value) {
+        let read = || {
+            let trace_id = TraceId::from_hex(trace["trace_id"].as_str()?).ok()?;
+            let span_id = SpanId::from_hex(trace["span_id"].as_str()?).ok()?;
+            let flags = TraceFlags::new(trace["flags"].as_u64()?.try_into().ok()?);
+            Some(SpanContext::new(trace_id, span_id, flags, true, TraceState::NONE))
+        };
+        read().into_iter().for_each(|origin| span.add_link(origin));
+    }
+}

@@ -1,0 +1,34 @@
+//! The histogram of durable jobs.
+
+use std::time::Duration;
+
+use igo_core::{App, Result};
+use metrics::{Histogram, Key, Label, Level, Metadata, Recorder};
+
+use super::{JOB_DURATION, Metrics};
+
+/// One kind of job. This is for igo-jobs, and may change in any release.
+#[derive(Debug)]
+pub struct JobMetrics {
+    succeeded: Histogram,
+    failed: Histogram,
+}
+
+impl JobMetrics {
+    /// The label is `name`, since Prometheus keeps `job` for itself.
+    pub fn of(app: &mut App, name: &'static str) -> Result<Self> {
+        let recorder = Metrics::of(app)?.histograms;
+        recorder.describe_histogram(JOB_DURATION.into(), None, "Time that an attempt took.".into());
+        let [succeeded, failed] = ["ok", "error"].map(|outcome| {
+            let labels = vec![Label::new("name", name), Label::new("outcome", outcome)];
+            let metadata = Metadata::new("igo", Level::INFO, None);
+            recorder.register_histogram(&Key::from_parts(JOB_DURATION, labels), &metadata)
+        });
+        Ok(Self { succeeded, failed })
+    }
+
+    /// Counts one attempt.
+    pub fn record(&self, has_failed: bool, duration: Duration) {
+        if has_failed { &self.failed } else { &self.succeeded }.record(duration);
+    }
+}

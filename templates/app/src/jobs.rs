@@ -1,0 +1,43 @@
+//! Durable jobs. They are kept in PostgreSQL, so they survive deploys and crashes, and are retried.
+//!
+//! A job can run more than once, so write each to be repeated. `igo exec jobs` lists them.
+
+use igo_core::{App, Result};
+use igo_jobs::{Job, JobContext};
+use serde::{Deserialize, Serialize};
+
+use crate::AppState;
+
+/// Names every job that this app runs. Cron times are in UTC.
+pub fn work(app: &mut App, state: &AppState) -> Result {
+    let worker = state.job_queue.work(app, state.clone());
+    worker.job::<Announce>().cron("0 3 * * *", Nightly).start()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Announce {
+    pub note: i64,
+}
+
+impl Job for Announce {
+    const NAME: &str = "announce";
+    type State = AppState;
+
+    async fn run(self, _state: AppState, cx: JobContext) -> Result {
+        tracing::info!(self.note, attempt = cx.attempt(), "there is a new note");
+        Ok(())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Nightly;
+
+impl Job for Nightly {
+    const NAME: &str = "nightly";
+    type State = AppState;
+
+    async fn run(self, _state: AppState, _cx: JobContext) -> Result {
+        tracing::info!("this runs once a night, however many replicas there are");
+        Ok(())
+    }
+}

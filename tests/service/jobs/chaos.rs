@@ -1,0 +1,130 @@
+//! Three replicas, through stops, kills, reloads and restarts of the database in a seeded order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use igo_tests::{Signal, eventually, serving_process};
+use rustix::process::kill_process;
+
+use super::{
+    fleet::{Fleet, enqueue},
+    rows,
+};
+use crate::specimen::Specimen;
+
+const VARIABLES: [(&str, &str); 5] = [
+    ("IGO_JOBS__RECOVER_AFTER", "6s"),
+    ("IGO_RELOAD__ENABLED", "true"),
+    ("IGO_RELOAD__SETTLE", "50ms"),
+    // A drain of 2 s.
+    ("IGO_SHUTDOWN__TIMEOUT", "12s"),
+    ("IGO_SHUTDOWN__RESERVE", "10s"),
+];
+
+#[derive(Debug, Clone, Copy)]
+enum Blow {
+    Stop,
+    Kill,
+    Reload,
+    RestartDatabase,
+}
+
+struct Run {
+    fleet: Fleet,
+    replicas: Vec<Specimen>,
+    committed: BTreeSet<String>,
+    /// For each job, how many more beginnings than one have an explanation.
+    excuses: BTreeMap<String, usize>,
+    /// The `id` of the payload, by the job's own.
+    ids: BTreeMap<String, String>,
+}
+
+impl Run {
+    fn enqueue_some(&mut self, round: usize, random: &mut fastrand::Rng) {
+        for number in 0..25 {
+            let (id, rollback) = (format!("{round}-{number}"), random.u8(..5) == 0);
+            let ms = if random.u8(..25) == 0 { 2500 } else { random.u64(..300) };
+            let replica = &self.replicas[random.usize(..3)];
+            let query = format!("id={id}&ms={ms}&rollback={rollback}");
+            assert_eq!(enqueue(replica, &query), 200);
+            self.committed.extend((!rollback).then_some(id));
+        }
+        let stored = rows(&self.fleet.postgres, "id, payload->>'id'");
+        let pairs = stored.lines().filter_map(|row| row.split_once('|'));
+        self.ids.extend(pairs.map(|(job, id)| (job.to_owned(), id.to_owned())));
+    }
+
+    fn strike(&mut self, blow: Blow, index: usize) {
+        let replica = &mut self.replicas[index];
+        let serving = serving_process(replica.address());
+        let (before, ended) = (replica.log(), "[shutdown:complete]");
+        match blow {
+            Blow::Stop | Blow::Reload => {
+                let signal = if matches!(blow, Blow::Stop) { Signal::TERM } else { Signal::HUP };
+                kill_process(serving, signal).unwrap();
+                let last_line = replica.wait_for_nth(ended, before.matches(ended).count());
+                assert!(last_line.contains("exit_code=0"), "{}", replica.log());
+                let log = replica.log();
+                for rest in log[before.len()..].split("handing back job_queue: job ").skip(1) {
+                    let job = rest.split(' ').next().unwrap();
+                    *self.excuses.entry(self.ids[job].clone()).or_default() += 1;
+                }
+            }
+            Blow::Kill => replica.signal_group(Signal::KILL),
+            // A restart that is shorter than `recover_after` excuses nothing.
+            Blow::RestartDatabase => {
+                self.fleet.postgres.crash(|| {});
+                for replica in &self.replicas {
+                    eventually("it enqueues again", || enqueue(replica, "rollback=true") == 200);
+                }
+            }
+        }
+        if matches!(blow, Blow::Stop | Blow::Kill) {
+            self.replicas[index] = self.fleet.replica(&VARIABLES);
+        }
+    }
+
+    /// Records each job that recovery takes from a replica, and which replica that was.
+    fn audit_recoveries(&self) {
+        self.fleet.postgres.sql(
+            "create table recovered (id text, replica text);
+             create function audit() returns trigger language plpgsql as $$ begin
+                 insert into recovered values (old.payload->>'id', old.locked_by); return new;
+             end $$;
+             create trigger audit after update of last_error on graphile_worker._private_jobs
+                 for each row when (new.run_at > old.run_at) execute function audit()",
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn every_committed_job_finishes_and_none_begins_twice_without_a_reason() {
+    let seed = std::env::var("SEED").map_or(14, |seed| seed.parse().unwrap());
+    let (mut random, fleet) = (fastrand::Rng::with_seed(seed), Fleet::start());
+    let replicas = (0..3).map(|_| fleet.replica(&VARIABLES)).collect();
+    let (committed, excuses, ids) = Default::default();
+    let mut run = Run { fleet, replicas, committed, excuses, ids };
+    run.audit_recoveries();
+
+    let mut blows = [Blow::Stop, Blow::Kill, Blow::Reload, Blow::RestartDatabase].repeat(4);
+    random.shuffle(&mut blows);
+    for (round, blow) in blows.into_iter().enumerate() {
+        run.enqueue_some(round, &mut random);
+        run.strike(blow, random.usize(..3));
+    }
+    let Run { fleet, committed, mut excuses, .. } = run;
+    eventually("the queue is empty", || rows(&fleet.postgres, "id").is_empty());
+
+    let dead: usize =
+        fleet.postgres.sql("select count(distinct replica) from recovered").parse().unwrap();
+    assert!((1..=4).contains(&dead), "seed {seed}: 4 were killed, and {dead} taken for dead");
+    for id in fleet.postgres.sql("select id from recovered").lines() {
+        *excuses.entry(id.into()).or_default() += 1;
+    }
+    assert!(fleet.count("done").keys().eq(&committed), "seed {seed}: a job was lost");
+    assert!(fleet.count("start").keys().eq(&committed), "seed {seed}: a rolled-back job ran");
+    for (id, begun) in fleet.count("start") {
+        let allowed = 1 + excuses.get(&id).unwrap_or(&0);
+        assert!(begun <= allowed, "seed {seed}: job {id} began {begun} times");
+    }
+}
