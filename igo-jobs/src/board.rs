@@ -12,7 +12,7 @@ use igo_core::InFlight;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, Semaphore},
-    time::Instant,
+    time::{Instant, timeout_at},
 };
 
 use crate::store::{Claim, Outcome, title};
@@ -124,19 +124,22 @@ impl Board {
         Turn { outcomes: mem::take(&mut state.ended), room }
     }
 
-    /// The outcomes of the last turn are in the database.
-    pub(crate) fn recorded(&self) {
-        self.state.lock().recording = 0;
+    /// The outcomes of the last turn are in the database, but for those that are `put_off`.
+    pub(crate) fn recorded(&self, put_off: Vec<(Claim, Outcome)>) {
+        let mut state = self.state.lock();
+        state.recording = 0;
+        state.ended.extend(put_off);
     }
 
     /// Resolves when the next turn may have something to do.
     pub(crate) async fn changed(&self) {
-        let limit = {
-            let state = self.state.lock();
-            (!state.waiting.is_empty()).then_some(state.waiting_until)
+        let limit = match &*self.state.lock() {
+            state if !state.waiting.is_empty() => Some(state.waiting_until),
+            state if !state.ended.is_empty() => Some(Instant::now() + PATIENCE),
+            _ => None,
         };
         match limit {
-            Some(limit) => drop(tokio::time::timeout_at(limit, self.changed.notified()).await),
+            Some(limit) => drop(timeout_at(limit, self.changed.notified()).await),
             None => self.changed.notified().await,
         }
     }
@@ -220,7 +223,7 @@ mod tests {
         board.changed().await;
         let turn = board.take_turn(false);
         assert_eq!((returned(&turn), turn.room, board.held()), (vec![2, 3], 0, 3));
-        board.recorded();
+        board.recorded(Vec::new());
         assert_eq!((board.held_ids(), board.held()), (vec![1], 1));
         board.end(0, Outcome::Done);
         assert!(board.begin(0, || false).now_or_never().is_none());

@@ -47,13 +47,10 @@ impl Lines {
         line.options.fill = Some(CrontabFill::hours(1));
         line.options.max = Some(options.attempts.unwrap_or(max_attempts));
         (line.options.priority, line.options.queue) = (options.priority, options.queue);
-        if let Some((key, mode)) = options.key {
-            line.options.job_key = Some(key);
-            line.options.job_key_mode = Some(match mode {
-                KeyMode::Replace => CronJobKeyMode::Replace,
-                KeyMode::Deduplicate => CronJobKeyMode::PreserveRunAt,
-            });
-        }
+        let (key, mode) = options.key.unzip();
+        ensure!(mode != Some(KeyMode::Deduplicate), "cron cannot deduplicate: use a serial queue");
+        line.options.job_key_mode = key.is_some().then_some(CronJobKeyMode::Replace);
+        line.options.job_key = key;
         let timers = timers(&schedule).with_context(|| format!("{schedule:?} is no schedule"))?;
         self.crontabs.extend(timers.into_iter().map(|timer| Crontab { timer, ..line.clone() }));
         Ok(())

@@ -21,8 +21,8 @@ use crate::{
 /// How often to look for jobs that nothing announces: retries, and those with a time to run.
 const POLL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(100);
-/// How long into the drain a claim may take. Whatever a later one locks is left to recovery.
-const LAST_CLAIM: Duration = Duration::from_secs(1);
+/// How long a drain waits for an audit, which in an outage is all that an idle replica is doing.
+const LAST_AUDIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Dispatcher {
     store: Arc<Store>,
@@ -60,17 +60,17 @@ impl Dispatcher {
     }
 
     async fn dispatch(&self) {
-        let stop = &self.runner.stop;
-        let too_late = stop.requested().then(|()| sleep(LAST_CLAIM)).shared();
-        let (mut audit, mut may_be_due) = (None::<Audit>, true);
+        let (stop, mut audit, mut may_be_due) = (&self.runner.stop, None::<Audit>, true);
         loop {
             if audit.as_ref().is_none_or(|audit| audit.at.elapsed() >= self.audit_period) {
-                audit = unless(too_late.clone(), self.audit()).await;
+                audit = self.audit().await;
             }
             let is_stopping = stop.is_requested();
-            let Turn { outcomes, room } = self.board.take_turn(is_stopping);
+            let Turn { mut outcomes, room } = self.board.take_turn(is_stopping);
+            let busy = self.store.busy_among(&outcomes).await.unwrap_or_default();
+            let put_off = outcomes.extract_if(.., |(job, _)| busy.contains(job.id())).collect();
             let frees_a_queue = outcomes.iter().any(|(job, _)| job.job_queue_id().is_some());
-            // Repeating a deletion is harmless. Anything else could hit a new claim of the same job.
+            // A deletion can be repeated beside a claim. Anything else could hit the new claim.
             let (done, others): (Vec<_>, Vec<_>) =
                 outcomes.into_iter().partition(|(_, outcome)| matches!(outcome, Outcome::Done));
             self.record(&others).await;
@@ -78,13 +78,13 @@ impl Dispatcher {
                 let wants_jobs = may_be_due && room > 0 && !stop.is_requested();
                 if let Some(Audit { kinds, .. }) = audit.as_ref().filter(|_| wants_jobs) {
                     may_be_due = false;
-                    if unless(too_late.clone(), self.claim(kinds, room)).await.is_none() {
+                    if self.claim(kinds, room).await.is_none() {
                         audit = None;
                     }
                 }
             };
             tokio::join!(self.record(&done), claiming);
-            self.board.recorded();
+            self.board.recorded(put_off);
 
             if is_stopping && self.board.held() == 0 {
                 return;
@@ -105,7 +105,10 @@ impl Dispatcher {
             self.store.give_back_all_but(&self.board.held_ids()).await?;
             Ok(Audit { kinds: self.store.look_up(self.runner.names()).await?, at: Instant::now() })
         };
-        self.store.noting_outage(audit.await)
+        tokio::select! {
+            outcome = audit => self.store.noting_outage(outcome),
+            () = self.runner.stop.requested().then(|()| sleep(LAST_AUDIT)) => None,
+        }
     }
 
     async fn claim(&self, kinds: &TaskDetails, room: usize) -> Option<()> {
@@ -123,7 +126,8 @@ impl Dispatcher {
         while !outcomes.is_empty()
             && self.store.noting_outage(self.store.record(outcomes).await).is_none()
         {
-            sleep(RETRY).await;
+            // The engine logs each of its failures, so a quiet write finds out when to try again.
+            while sleep(RETRY).then(|()| self.store.send_heartbeat()).await.is_err() {}
         }
     }
 
@@ -144,13 +148,5 @@ impl Dispatcher {
             sleep(POLL).await;
             self.hint.notify_one();
         }
-    }
-}
-
-async fn unless<T>(over: impl Future, work: impl Future<Output = Option<T>>) -> Option<T> {
-    tokio::select! {
-        biased;
-        _ = over => None,
-        outcome = work => outcome,
     }
 }

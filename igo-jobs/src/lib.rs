@@ -41,6 +41,7 @@ mod dispatcher;
 mod driver;
 mod job;
 mod jobs;
+mod mismatch;
 mod options;
 mod payload;
 mod plugin;

@@ -19,7 +19,8 @@ use igo_core::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use serde_path_to_error::Segment;
+
+use crate::mismatch;
 
 const LARGEST: usize = 1 << 20;
 
@@ -100,32 +101,10 @@ pub(crate) fn decode<J: DeserializeOwned>(value: Value) -> Result<J> {
     let is_empty = value.as_object().is_some_and(Map::is_empty);
     serde_path_to_error::deserialize(value).or_else(|error| {
         let unit = is_empty.then(|| J::deserialize(Value::Null).ok()).flatten();
-        unit.ok_or_else(|| anyhow!("its payload does not fit its type: {}", describe(&error)))
+        unit.ok_or_else(|| {
+            anyhow!("its payload does not fit its type: {}", mismatch::describe::<J>(&error))
+        })
     })
-}
-
-/// Serde's messages quote the value that they refuse, so only their fixed parts are kept.
-fn describe(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
-    let message = error.inner().to_string();
-    let begins_with =
-        |kinds: &[&'static str]| kinds.iter().copied().find(|it| message.starts_with(it));
-    let cause = if message.starts_with("missing field") {
-        message.clone()
-    } else if message.starts_with("unknown field") {
-        return "unknown field".into();
-    } else if let Some(kind) = begins_with(&["invalid type", "invalid value", "invalid length"])
-        && let Some((_, expected)) = message.rsplit_once(", expected ")
-    {
-        format!("{kind}, expected {expected}")
-    } else {
-        begins_with(&["unknown variant"]).unwrap_or("invalid value").into()
-    };
-    // Deeper keys may be a map's, and so be data.
-    let is_name = |key: &str| key.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-    match error.path().iter().next() {
-        Some(Segment::Map { key }) if is_name(key) => format!("{cause}, in `{key}`"),
-        _ => cause,
-    }
 }
 
 #[cfg(test)]
@@ -206,5 +185,7 @@ mod tests {
             let error = open::<Mail>(text).unwrap_err().to_string();
             assert_eq!(error, format!("its payload does not fit its type: {cause}"));
         }
+        let of_a_map = open::<std::collections::BTreeMap<String, u8>>(r#"{"secret":-1}"#);
+        assert!(of_a_map.unwrap_err().to_string().ends_with("invalid value, expected u8"));
     }
 }

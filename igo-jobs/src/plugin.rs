@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use igo_core::{
-    Cause, Context, Gauge, InFlight, Plugin, Result, Stage, anyhow::ensure, async_trait,
+    Cause, Context, Gauge, Handle, InFlight, Plugin, Result, Stage, anyhow::ensure, async_trait,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -64,17 +64,19 @@ impl JobQueue {
         }
         let dispatcher =
             Dispatcher::new(store.clone(), self.board.clone(), self.runner.clone(), recover_after);
-        let app = cx.app().clone();
-        tasks.dispatcher.spawn(async move {
-            // A release that fails to start must run no job.
-            app.reached(Stage::Ready).await;
-            if !app.progress().is_some_and(|report| report.cause == Cause::StartFailed) {
-                dispatcher.run().await;
-            }
-        });
+        tasks.dispatcher.spawn(once_ready(cx.app().clone(), dispatcher.run()));
         tasks.upkeep.spawn(recovery::run(store.clone(), recover_after));
         let cron = self.cron.lock().take().unwrap_or_default();
-        tasks.upkeep.spawn(cron.run(store.db.clone(), self.runner.stop.clone()));
+        let cron = cron.run(store.db.clone(), self.runner.stop.clone());
+        tasks.upkeep.spawn(once_ready(cx.app().clone(), cron));
+    }
+}
+
+/// A release that fails to start must run no job, and enqueue none.
+async fn once_ready(app: Handle, work: impl Future<Output = ()>) {
+    app.reached(Stage::Ready).await;
+    if app.progress().is_none_or(|report| report.cause != Cause::StartFailed) {
+        work.await;
     }
 }
 

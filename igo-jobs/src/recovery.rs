@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use igo_core::Result;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 use crate::store::{Store, title};
 
@@ -11,20 +14,30 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(5);
 
 /// Sends heartbeats and looks for dead replicas, for as long as it is polled.
 pub(crate) async fn run(store: Arc<Store>, recover_after: Duration) {
-    let period = LONGEST_PERIOD.min(recover_after / 6);
-    let (mut unbroken_since, mut last) = (Instant::now(), Instant::now());
-    loop {
-        let is_heard = store.noting_outage(store.send_heartbeat().await).is_some();
-        // After an outage every replica looks dead, so the others get time to be heard again.
-        if !is_heard || last.elapsed() > recover_after / 2 {
-            unbroken_since = Instant::now();
+    let (period, may_sweep) = (LONGEST_PERIOD.min(recover_after / 6), Notify::new());
+    let heartbeats = async {
+        let (mut unbroken_since, mut last) = (Instant::now(), Instant::now());
+        loop {
+            let is_heard = store.noting_outage(store.send_heartbeat().await).is_some();
+            // After an outage every replica looks dead, so the others get time to be heard again.
+            if !is_heard || last.elapsed() > recover_after / 2 {
+                unbroken_since = Instant::now();
+            }
+            last = Instant::now();
+            if unbroken_since.elapsed() >= recover_after / 2 {
+                may_sweep.notify_waiters();
+            }
+            sleep(period).await;
         }
-        last = Instant::now();
-        if unbroken_since.elapsed() >= recover_after / 2 {
+    };
+    // Apart, so that a slow sweep delays no heartbeat.
+    let sweeps = async {
+        loop {
+            may_sweep.notified().await;
             store.noting_outage(sweep(&store, recover_after).await);
         }
-        sleep(period.saturating_sub(last.elapsed())).await;
-    }
+    };
+    tokio::join!(heartbeats, sweeps);
 }
 
 async fn sweep(store: &Store, recover_after: Duration) -> Result {

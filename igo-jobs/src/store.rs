@@ -111,20 +111,35 @@ impl Store {
         Ok(claims)
     }
 
+    /// Those of these jobs whose row another transaction has locked, by enqueuing with the same key.
+    /// Storing their outcomes would wait for its end, and hold up all other jobs.
+    pub(crate) async fn busy_among(&self, outcomes: &[(Claim, Outcome)]) -> Result<Vec<i64>> {
+        const BUSY: &str = "\
+            with free as (
+                select id from graphile_worker._private_jobs where id = any($1) for update skip locked
+            )
+            select array(select id from graphile_worker._private_jobs where id = any($1)
+                         except select id from free)";
+        let keyed = ids(outcomes.iter().map(|(job, _)| job).filter(|job| job.key().is_some()));
+        if keyed.is_empty() {
+            Ok(keyed)
+        } else {
+            Ok(self.db.query_one(BUSY, &[&keyed]).await?.get(0))
+        }
+    }
+
     /// Deletes jobs that are done, and frees their serial queues.
     ///
-    /// If this replica was taken for dead, another may hold one by now. That one is left to it,
-    /// or it could never free the job's queue.
-    pub(crate) async fn complete(&self, ids: &[i64]) -> Result {
+    /// If this replica was taken for dead, a row may be another's by now, or hold the job that has
+    /// replaced this one. So unlike the engine's statement, this one asks who has locked it.
+    async fn complete(&self, ids: &[i64]) -> Result {
         const COMPLETE: &str = "\
             with done as (
-                delete from graphile_worker._private_jobs
-                where id = any($1) and (locked_by = $2 or locked_by is null)
-                returning job_queue_id, locked_by
+                delete from graphile_worker._private_jobs where id = any($1) and locked_by = $2
+                returning job_queue_id
             )
-            update graphile_worker._private_job_queues as queues
-            set locked_by = null, locked_at = null from done
-            where queues.id = done.job_queue_id and queues.locked_by = done.locked_by";
+            update graphile_worker._private_job_queues set locked_by = null, locked_at = null
+            from done where id = done.job_queue_id and locked_by = $2";
         self.db.execute(COMPLETE, &[&ids, &self.replica]).await?;
         Ok(())
     }
@@ -154,9 +169,7 @@ impl Store {
             }
         }
         self.give_back(&returned).await?;
-        if !failed.is_empty() {
-            fail_jobs(&self.engine, &failed, &self.schema, &self.replica).await?;
-        }
+        self.fail(&failed, &self.replica).await?;
         if done.is_empty() { Ok(()) } else { self.complete(&done).await }
     }
 
@@ -165,24 +178,47 @@ impl Store {
     pub(crate) async fn give_back_all_but(&self, held: &[i64]) -> Result {
         let mut locked = self.locked_by(&self.replica).await?;
         locked.retain(|job| !held.contains(job.id()));
-        self.give_back(&locked).await
+        self.give_back(&locked).await?;
+        self.free_unused_queues(&self.replica).await
     }
 
     async fn give_back(&self, claims: &[Claim]) -> Result {
-        const REPLACED: &str = "select array(select id from \
-                                graphile_worker._private_job_retirements where id = any($1))";
         if claims.is_empty() {
             return Ok(());
         }
-        // A job that was replaced while it was held would stay behind as a failure with no error.
-        let ids: Vec<i64> = claims.iter().map(|job| *job.id()).collect();
-        let replaced: Vec<i64> = self.db.query_one(REPLACED, &[&ids]).await?.get(0);
-        if !replaced.is_empty() {
-            self.complete(&replaced).await?;
-        }
         let jobs: Vec<_> = claims.iter().map(|job| (**job).clone()).collect();
         return_jobs(&self.engine, &jobs, &self.schema, &self.replica).await?;
+        self.delete_replaced(&ids(claims)).await?;
         announce(&self.db, jobs.len()).await
+    }
+
+    async fn fail(&self, failed: &[FailedJob<'_>], replica: &str) -> Result {
+        if failed.is_empty() {
+            return Ok(());
+        }
+        fail_jobs(&self.engine, failed, &self.schema, replica).await?;
+        self.delete_replaced(&Vec::from_iter(failed.iter().map(|it| *it.job.id()))).await
+    }
+
+    /// A job that was replaced while it was held would stay behind as a failure, and could be retried.
+    async fn delete_replaced(&self, ids: &[i64]) -> Result {
+        const DELETE: &str = "\
+            delete from graphile_worker._private_jobs where id = any($1) and locked_at is null
+            and id in (select id from graphile_worker._private_job_retirements)";
+        self.db.execute(DELETE, &[&ids]).await?;
+        Ok(())
+    }
+
+    /// A serial queue is freed with its job, which somebody may have deleted while it ran.
+    async fn free_unused_queues(&self, replica: &str) -> Result {
+        const FREE: &str = "\
+            update graphile_worker._private_job_queues as queues
+            set locked_by = null, locked_at = null where locked_by = $1 and not exists (
+                select from graphile_worker._private_jobs
+                where job_queue_id = queues.id and locked_by = $1
+            )";
+        self.db.execute(FREE, &[&replica]).await?;
+        Ok(())
     }
 
     pub(crate) async fn send_heartbeat(&self) -> Result {
@@ -200,10 +236,16 @@ impl Store {
 
     /// Fails the jobs that a dead replica holds, forgets it, and gives those jobs.
     pub(crate) async fn recover(&self, replica: &str) -> Result<Vec<Claim>> {
+        const SPREAD: &str = "\
+            update graphile_worker._private_jobs set run_at = run_at + random() * (run_at - now())
+            where id = any($1) and attempts > 1 and locked_at is null";
         let jobs = self.locked_by(replica).await?;
         let error = "its replica was killed, or could not reach the database";
         let failed: Vec<_> = jobs.iter().map(|job| FailedJob { job, error }).collect();
-        fail_jobs(&self.engine, &failed, &self.schema, replica).await?;
+        self.fail(&failed, replica).await?;
+        // Or a job that kills its process would take the same others with it at every attempt.
+        self.db.execute(SPREAD, &[&ids(&jobs)]).await?;
+        self.free_unused_queues(replica).await?;
         stale::delete_stale_workers(&self.engine, &self.schema, &[replica.into()]).await?;
         Ok(jobs)
     }
@@ -211,6 +253,10 @@ impl Store {
     async fn locked_by(&self, replica: &str) -> Result<Vec<Claim>> {
         Ok(get_locked_jobs_for_recovery(&self.engine, &self.schema, &[replica.into()]).await?)
     }
+}
+
+fn ids<'a>(jobs: impl IntoIterator<Item = &'a Claim>) -> Vec<i64> {
+    jobs.into_iter().map(|job| *job.id()).collect()
 }
 
 /// How the log names a job.

@@ -16,8 +16,8 @@ use crate::{
     store::Store,
 };
 
-/// One each for claiming, completing, the heartbeat, and cron or the gauges.
-const CONNECTIONS: u32 = 4;
+/// One each for claiming, completing, the heartbeat, recovery, and cron or the gauges.
+const CONNECTIONS: u32 = 5;
 
 /// The jobs and the cron lines of an app, from [`Jobs::work`].
 #[must_use = "no job runs until `start` is called"]
@@ -50,7 +50,8 @@ impl<S: Clone> Worker<'_, S> {
     /// Enqueues `job` at each time of `schedule`, once across all replicas, and runs it.
     ///
     /// The schedule has cron's five fields, such as `0 3 * * *`, and is in UTC. Times of the last hour
-    /// at which no replica was running are made up for.
+    /// at which no replica was running are made up for. Of the job's options, a time to run has no
+    /// effect, and `deduplicate` is refused.
     pub fn cron<J: Job<State = S>>(mut self, schedule: &str, job: J) -> Self {
         let added = self.cron.add(schedule, &job, self.jobs.settings.max_attempts.unsigned_abs());
         let added = added.with_context(|| format!("the job '{}' cannot be scheduled", J::NAME));

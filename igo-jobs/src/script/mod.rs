@@ -19,11 +19,11 @@ use serde_json::json;
 use self::command::{Action, Command, USAGE};
 use crate::{Jobs, store};
 
-const RETRY: &str = "\
-    select id from graphile_worker.reschedule_jobs($1, run_at => now(), attempts => 0) order by id";
+/// The engine would also change a running job, once it has run for four hours.
+const RESTING: &str =
+    "array(select id from graphile_worker._private_jobs where id = any($1) and locked_at is null)";
 const FAILED: &str = "select array(select id from graphile_worker._private_jobs \
                       where locked_at is null and attempts >= max_attempts)";
-const CANCEL: &str = "select id from graphile_worker.complete_jobs($1) order by id";
 
 /// Like [`igo_db::migrate_script`], but it first installs the job queue's schema.
 ///
@@ -78,18 +78,22 @@ pub fn jobs_script(name: &str) -> ExitCode {
         Action::RetryFailed => {
             retry(&db, &db.query_one(FAILED, &[]).await?.get::<_, Vec<_>>(0), is_json).await
         }
-        Action::Cancel(ids) => change(&db, (CANCEL, "cancelled"), &ids, is_json).await,
+        Action::Cancel(ids) => {
+            change(&db, &format!("complete_jobs({RESTING})"), "cancelled", &ids, is_json).await
+        }
     })
 }
 
 async fn retry(db: &Db, ids: &[i64], is_json: bool) -> Result {
-    let outcome = change(db, (RETRY, "retried"), ids, is_json).await;
+    let call = format!("reschedule_jobs({RESTING}, run_at => now(), attempts => 0)");
+    let outcome = change(db, &call, "retried", ids, is_json).await;
     outcome.and(store::announce(db, ids.len()).await)
 }
 
-/// Fails after the change if some of the jobs could not be changed.
-async fn change(db: &Db, (sql, verb): (&str, &str), ids: &[i64], is_json: bool) -> Result {
-    let changed: Vec<i64> = db.query(sql, &[&ids]).await?.iter().map(|row| row.get(0)).collect();
+/// Makes a `call` to one of the engine's functions. Fails after it if some of the jobs could not be changed.
+async fn change(db: &Db, call: &str, verb: &str, ids: &[i64], is_json: bool) -> Result {
+    let sql = format!("select id from graphile_worker.{call} order by id");
+    let changed: Vec<i64> = db.query(&sql, &[&ids]).await?.iter().map(|row| row.get(0)).collect();
     let summary = format!("{} job(s) {verb}.", changed.len());
     print(&if is_json { json!({ verb: changed }).to_string() } else { summary })?;
     let left: Vec<_> = ids.iter().filter(|id| changed.binary_search(id).is_err()).collect();

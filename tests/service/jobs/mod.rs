@@ -67,7 +67,7 @@ impl Job for Step {
             Act::Fail => bail!("it went\0 wrong"),
             Act::Panic => panic!("it went very wrong"),
             Act::GiveUp => Err(anyhow!("no such user")).context(DoNotRetry).context("in a step"),
-            Act::Hold => Ok(stage.released.acquire().await?.forget()),
+            Act::Hold => Ok(stage.released.acquire().await.map(|permit| permit.forget())?),
             Act::SaveAtStop => {
                 assert_eq!(cx.deadline(), None);
                 cx.stop().requested().await;

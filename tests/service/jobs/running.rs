@@ -325,3 +325,67 @@ fn a_script_and_a_start_that_fails_run_no_job() {
     script.expect_clean();
     assert_eq!((queue.marks().len(), queue.rows("attempts")), (0, "0".into()));
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_transaction_that_has_used_a_running_jobs_key_holds_up_no_other_job() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[]);
+    let (db, jobs) = &replica.state;
+    let keyed = || Options::new().deduplicate("k");
+    replica.enqueue("keyed", Act::Hold, keyed());
+    queue.wait_for("keyed 1");
+    let mut tx = replica.run(db.transaction()).unwrap();
+    replica.run(jobs.enqueue_with(&mut tx, step("same", Act::Succeed), keyed())).unwrap();
+    queue.release(1);
+    eventually("it ends", || replica.gauge("jobs_running") == 0.0);
+    replica.add("other", Act::Succeed);
+    queue.wait_for("other 1");
+    replica.drain();
+    replica.run(tx.commit()).unwrap();
+    replica.expect_clean();
+    assert_eq!(queue.rows("id"), "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_was_replaced_and_then_fails_is_not_kept() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[]);
+    replica.enqueue("old", Act::Hold, Options::new().replace("k"));
+    queue.wait_for("old 1");
+    replica.enqueue("new", Act::Succeed, Options::new().replace("k"));
+    queue.stage.released.close();
+    queue.wait_for_rows("id", "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_late_completion_does_not_delete_the_job_that_has_taken_over_its_row() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[]);
+    let id = replica.enqueue("old", Act::Hold, Options::new().replace("k"));
+    queue.wait_for("old 1");
+    // What recovery leaves of the job of a replica that was taken for dead.
+    queue.postgres.sql(
+        "update graphile_worker._private_jobs \
+         set locked_by = null, locked_at = null, run_at = now() + interval '1 hour'",
+    );
+    let later = Options::new().replace("k").delay(Duration::from_secs(3600));
+    assert_eq!(replica.enqueue("new", Act::Succeed, later), id);
+    queue.release(1);
+    replica.expect_clean();
+    assert_eq!(queue.rows("payload->>'name'"), "new");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_serial_queue_goes_on_after_its_running_job_was_deleted() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[("jobs.recover_after", "600ms")]);
+    let id = replica.enqueue("hangs", Act::Hold, Options::new().queue("q"));
+    replica.enqueue("next", Act::Succeed, Options::new().queue("q"));
+    queue.wait_for("hangs 1");
+    queue.postgres.sql(&format!("delete from graphile_worker._private_jobs where id = {id}"));
+    queue.wait_for("next 1");
+}

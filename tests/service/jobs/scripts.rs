@@ -45,6 +45,9 @@ fn an_operator_lists_shows_retries_and_cancels() {
     assert_eq!(json("retry --failed"), json!({ "retried": [1] }));
     assert_eq!(text("retry 4"), "1 job(s) retried.\n");
     assert_eq!(ids("list --state due"), [1, 3, 4, 5]);
+    queue
+        .postgres
+        .sql("update graphile_worker._private_jobs set locked_at = locked_at - interval '1 day'");
     let partly = Process::spawn(&mut operator(&queue.postgres, "cancel 5 2 3 99")).expect_exit(1);
     assert_has(&partly, &["2 job(s) cancelled.", "running or do not exist", "[2, 99]"]);
     assert_eq!(ids("list"), [1, 2, 4]);

@@ -69,5 +69,6 @@ pub(crate) async fn open(app: &mut App, db: Option<&Db>) -> Result<Option<Jobs>>
 pub(crate) async fn enqueue(jobs: &Jobs, db: &Db, work: Work) -> Result {
     let (mut tx, rolls_back) = (db.transaction().await?, work.get("rollback") == "true");
     jobs.enqueue(&mut tx, work).await?;
-    Ok(if rolls_back { tx.rollback().await? } else { tx.commit().await? })
+    let ended = if rolls_back { tx.rollback().await } else { tx.commit().await };
+    Ok(ended?)
 }
