@@ -87,6 +87,8 @@ impl Plugin for JobQueue {
     }
 
     async fn start(&self, cx: &Context) -> Result {
+        // Or the first transaction to enqueue a kind would register it, and all others would wait.
+        self.store.noting_outage(self.store.look_up(self.runner.names()).await);
         let mut tasks = self.tasks.lock();
         tasks.upkeep.spawn(self.backlog.clone().follow(self.store.db.clone()));
         if self.settings.concurrency > 0 {

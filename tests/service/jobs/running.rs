@@ -277,7 +277,7 @@ fn only_igos_own_replicas_are_taken_for_dead() {
         ));
     }
     let _replica = queue.replica(&[("jobs.recover_after", "600ms")]);
-    queue.wait_for_rows("locked_by", "pool-of-node");
+    queue.wait_for_rows("id, locked_by", "1|pool-of-node");
     assert_eq!(queue.marks(), ["igo_dead 2"]);
 }
 

@@ -16,6 +16,7 @@ use crate::{is_set, mark};
 /// Marks `start ID`, sleeps for `ms` without looking at its stop, and marks `done ID`. With
 /// `fail=K` its first K attempts fail after the sleep, and with `abort=true` it aborts the process.
 #[derive(Serialize, Deserialize)]
+#[serde(transparent)]
 pub(crate) struct Work(BTreeMap<String, String>);
 
 impl Work {
