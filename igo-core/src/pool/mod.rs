@@ -59,6 +59,7 @@ pub use sockets::Sockets;
 pub use subscription::{Delivery, Subscription};
 use tokio::{
     sync::{Notify, Semaphore},
+    task::coop::consume_budget,
     time::{Instant, timeout},
 };
 
@@ -228,6 +229,8 @@ impl<M: ManageConnection> Pool<M> {
                 self.connect_in_background();
             }
             changed.await;
+            // A runtime that is shutting down ends each attempt at once, and this would never yield.
+            consume_budget().await;
         }
     }
 

@@ -184,3 +184,18 @@ async fn a_subscription_tells_of_an_overflow_and_reconnects_when_the_pool_is_ret
     assert!(app.shutdown().await.is_clean());
     assert_eq!(heard.recv().await, None);
 }
+
+#[test]
+fn a_borrower_gives_up_in_time_when_the_pools_runtime_has_gone() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let (_app, pool) = runtime()
+        .block_on(App::configure(Config::default(), async |app| {
+            let mut options = Options::new("Db", "main", Layer::Database);
+            options.acquire_timeout = ms(50);
+            Pool::new(app, options, |_| Server::default())
+        }))
+        .unwrap();
+    let (done, outcome) = std::sync::mpsc::channel();
+    std::thread::spawn(move || done.send(runtime().block_on(pool.get()).is_err()));
+    assert_eq!(outcome.recv_timeout(ms(10_000)), Ok(true));
+}
