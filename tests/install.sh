@@ -102,7 +102,7 @@ from_conda_forge() {
 }
 
 install_deployment_tools() {
-    need haproxy:haproxy systemd-analyze:systemd npm:npm
+    need curl:curl haproxy:haproxy systemd-analyze:systemd npm:npm
     # No program has this name, so it stands for the module.
     /usr/bin/python3 -c 'import grpc' 2>/dev/null || need python3-grpcio:python3-grpcio
     install_systemd_machine

@@ -16,9 +16,8 @@ use crate::{
     Connection, Error,
     manager::{Manager, Misconfigured},
     plugin::CachePlugin,
-    settings::Settings,
     shared::Shared,
-    span,
+    span, stand_in,
 };
 
 /// How long the start waits for a server that it does not require.
@@ -37,7 +36,7 @@ impl Cache {
     /// With `required = false` this succeeds also if the server cannot be reached, though not if it
     /// refuses the password.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let (settings, key) = (Settings::read(app.config(), name)?, format!("cache.{name}.url"));
+        let (settings, key) = (stand_in::settings(app, name).await?, format!("cache.{name}.url"));
         let server = settings
             .server()
             .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;

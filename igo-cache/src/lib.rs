@@ -23,6 +23,7 @@ mod plugin;
 mod settings;
 mod shared;
 mod span;
+mod stand_in;
 mod url;
 
 pub use igo_core::pool::{Delivery, Subscription};

@@ -17,7 +17,7 @@ use crate::url::{Address, Target};
 
 #[cfg_attr(test, derive(Debug))]
 pub(crate) struct Settings {
-    url: String,
+    pub(crate) url: String,
     pub(crate) limits: Options,
     pub(crate) required: bool,
     pub(crate) command_timeout: Duration,

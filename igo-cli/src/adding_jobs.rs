@@ -4,7 +4,10 @@
 
 use toml_edit::{InlineTable, Item};
 
-use crate::{layout::VENDOR_FOLDER, project::Project};
+use crate::{
+    layout::{Feature, VENDOR_FOLDER},
+    project::Project,
+};
 
 const MODULE: &str = include_str!("../bundle/template/src/jobs.rs");
 const SCRIPT: &str = include_str!("../bundle/template/src/bin/{{jobs_script}}.rs");
@@ -62,7 +65,9 @@ fn dependency(project: &Project) -> InlineTable {
     if table.is_empty() {
         table.insert("path", format!("{VENDOR_FOLDER}/igo-jobs").into());
     }
-    table.insert("features", toml_edit::Array::from_iter(["metrics"]).into());
+    if project.has(Feature::Metrics) {
+        table.insert("features", toml_edit::Array::from_iter(["metrics"]).into());
+    }
     table.insert("optional", true.into());
     table
 }

@@ -33,11 +33,15 @@ pub(crate) struct Build {
 pub(crate) struct Binaries {
     pub(crate) service: Option<Target>,
     pub(crate) scripts: Vec<Target>,
+    /// The folders of the dependencies that are named by path.
+    pub(crate) path_dependencies: Vec<PathBuf>,
 }
 
 pub(crate) struct Built {
     pub(crate) program: PathBuf,
     pub(crate) features: Vec<String>,
+    /// Whether it has the igo-core of the first release, which refuses every newer setting.
+    pub(crate) has_first_release: bool,
 }
 
 pub(crate) fn cargo() -> Command {
@@ -57,7 +61,8 @@ impl Binaries {
             None => target.src_path.ends_with("src/main.rs"),
         };
         let service = scripts.iter().position(is_service).map(|index| scripts.remove(index));
-        Ok(Self { service, scripts })
+        let paths = package.dependencies.into_iter().filter_map(|dependency| dependency.path);
+        Ok(Self { service, scripts, path_dependencies: paths.map(Into::into).collect() })
     }
 }
 
@@ -71,13 +76,19 @@ impl Build {
         let mut build = self.command("build");
         build.args(["--message-format=json-render-diagnostics", "--bin", name]);
         let messages = output(&mut build, project).context("the build failed")?;
-        let built = |message| match message {
-            Ok(Message::CompilerArtifact(artifact)) if artifact.target.name == name => {
-                Some(Built { program: artifact.executable?.into(), features: artifact.features })
-            }
-            _ => None,
-        };
-        Message::parse_stream(messages.as_bytes()).find_map(built).context("Cargo built no program")
+        let artifacts =
+            Message::parse_stream(messages.as_bytes()).filter_map(|message| match message {
+                Ok(Message::CompilerArtifact(artifact)) => Some(artifact),
+                _ => None,
+            });
+        let artifacts: Vec<_> = artifacts.collect();
+        let mut cores = artifacts.iter().filter(|artifact| artifact.target.name == "igo_core");
+        let has_first_release =
+            cores.any(|it| !it.target.src_path.with_file_name("settings.toml").exists());
+        let mut programs = artifacts.into_iter().filter(|artifact| artifact.target.name == name);
+        let program = programs.find_map(|artifact| Some((artifact.executable?, artifact.features)));
+        let (program, features) = program.context("Cargo built no program")?;
+        Ok(Built { program: program.into(), features, has_first_release })
     }
 
     /// The plugins whose crates this build has.

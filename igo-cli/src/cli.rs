@@ -4,13 +4,14 @@ use clap::{Command, Parser};
 use clap_complete::Shell;
 
 use crate::{
+    database::Database,
     doctor::Doctor,
     drill::Drill,
     features::Features,
     launch::{Exec, Run, Test},
     local::Keeper,
     migration::Migration,
-    new::{New, Render},
+    new::New,
     show_config::ShowConfig,
     vendor::Upgrade,
 };
@@ -30,27 +31,35 @@ pub(crate) enum Igo {
     ]))]
     New(New),
 
-    /// Build the service and become it
-    #[command(after_help = examples(&["igo run", "PORT=8080 igo run --release --features db"]))]
+    /// Build and run the service
+    #[command(after_help = examples(&["igo run", "igo run --watch", "PORT=8080 igo run --release --features db"]))]
     Run(Run),
 
-    /// Build a script from src/bin and become it, or list the scripts
+    /// Build and run a script from src/bin, or list the scripts
     #[command(after_help = examples(&["igo exec", "igo exec --release backfill --since 2020"]))]
     Exec(Exec),
 
-    /// Run `cargo test` with throwaway servers
+    /// Run `cargo test` with a temporary PostgreSQL and Redis
     #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture"]))]
     Test(Test),
 
-    /// Begin the next file in migrations/
+    /// Open psql on the project's database, or delete the local data
+    #[command(after_help = examples(&[
+        "igo db",
+        "igo db -- -c 'select count(*) from notes'",
+        "igo db reset",
+    ]))]
+    Db(Database),
+
+    /// Create the next file in migrations/
     #[command(after_help = examples(&["igo migration add_orders"]))]
     Migration(Migration),
 
-    /// Turn plugins on in Cargo.toml
-    #[command(after_help = examples(&["igo enable db cache", "igo enable jobs"]))]
+    /// Turn features on in Cargo.toml
+    #[command(after_help = examples(&["igo enable db cache", "igo enable jobs metrics otel"]))]
     Enable(Features),
 
-    /// Turn plugins off in Cargo.toml
+    /// Turn features off in Cargo.toml
     #[command(after_help = examples(&["igo disable http"]))]
     Disable(Features),
 
@@ -91,9 +100,6 @@ pub(crate) enum Igo {
 
     #[command(hide = true, name = "__keeper")]
     Keeper(Keeper),
-
-    #[command(hide = true, name = "__render")]
-    Render(Render),
 }
 
 fn examples(lines: &[&str]) -> String {

@@ -1,16 +1,20 @@
 //! Editing the default features in a project's manifest.
 
 use anyhow::{Context, Result, ensure};
-use toml_edit::{Array, Item, Value};
+use toml_edit::{Array, DocumentMut, Item, Value};
 
-use crate::{layout::Feature, project::Project};
+use crate::{layout::Feature, project::Project, text_file::TextFile};
 
 /// Changes the default features, and keeps the list's comments and layout.
 pub(crate) fn set(project: &mut Project, feature: Feature, on: bool) -> Result<()> {
     let name = feature.name();
-    ensure!(project.declares(feature), "Cargo.toml has no feature named {name}");
+    let can_be_set = project.declares(feature) || feature.is_forwarded();
+    ensure!(can_be_set, "Cargo.toml has no feature named {name}");
     if project.has(feature) == on {
         return Ok(());
+    }
+    if !project.declares(feature) {
+        declare_forwarded(project, feature)?;
     }
     let list = project.manifest["features"]["default"].or_insert(Item::Value(Array::new().into()));
     let list = list.as_array_mut().context("features.default in Cargo.toml is not a list")?;
@@ -21,6 +25,32 @@ pub(crate) fn set(project: &mut Project, feature: Feature, on: bool) -> Result<(
         remove(list, index);
     }
     ensure!(project.has(feature) == on, "another default feature in Cargo.toml turns {name} on");
+    Ok(())
+}
+
+/// Adds the feature to a project from igo's first release, which has either no mention of it, or
+/// has it always on in its dependency on igo-http.
+fn declare_forwarded(project: &mut Project, feature: Feature) -> Result<()> {
+    let (name, package) = (feature.name(), feature.package());
+    let dependency = project.manifest["dependencies"].as_table_like_mut();
+    let dependency = dependency.and_then(|all| all.get_mut(package));
+    let dependency =
+        dependency.with_context(|| format!("{name} needs a dependency on {package}"))?;
+    if let Some(path) = dependency.get("path").and_then(Item::as_str) {
+        let theirs = TextFile::read(&project.root.join(path).join("Cargo.toml"))?.text;
+        let has_it =
+            theirs.parse::<DocumentMut>()?.get("features").and_then(|all| all.get(name)).is_some();
+        ensure!(has_it, "this project's copy of igo has no {name} yet. Run `igo upgrade` first");
+    }
+    let always_on =
+        dependency.as_table_like_mut().and_then(|it| it.get_mut("features")?.as_array_mut());
+    if let Some(list) = always_on
+        && let Some(index) = position(list, name)
+    {
+        remove(list, index);
+    }
+    let features = project.manifest.entry("features").or_insert_with(toml_edit::table);
+    features[name] = toml_edit::value(Array::from_iter([format!("{package}/{name}")]));
     Ok(())
 }
 

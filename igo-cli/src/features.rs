@@ -7,7 +7,7 @@ use crate::{adding_jobs, default_features, doctor, layout::Feature, new, project
 
 #[derive(Args)]
 pub(crate) struct Features {
-    /// The plugins
+    /// The features to switch
     #[arg(required = true, value_delimiter = ',')]
     features: Vec<Feature>,
 }

@@ -6,7 +6,7 @@ use std::{
     os::unix::process::CommandExt,
     process::{Child, Command},
     sync::{
-        Arc, LazyLock,
+        Arc, LazyLock, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
@@ -26,6 +26,23 @@ static CURRENT: Mutex<Option<Reach>> = Mutex::new(None);
 /// While this is set, a signal ends us on the spot, so none is lost on the way to an `exec`.
 static IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+/// Gets each signal, if the command has asked to handle them itself.
+static HANDLER: OnceLock<Box<dyn Fn(i32) + Send + Sync>> = OnceLock::new();
+static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch_signals);
+
+/// From now on a signal kills the current group and is passed to `handler`, and does not end this
+/// process. No new group can be started after it.
+pub(crate) fn handle_signals(handler: impl Fn(i32) + Send + Sync + 'static) -> io::Result<()> {
+    HANDLER.get_or_init(|| Box::new(handler));
+    IDLE.store(false, SeqCst);
+    WATCHING.as_ref().map_err(io::Error::kind)?;
+    Ok(())
+}
+
+/// Whether a signal has told this process to stop.
+pub(crate) fn is_stopping() -> bool {
+    CAUGHT.load(SeqCst) != 0
+}
 
 /// A child in a process group of its own. The group is killed when this is dropped, and when a
 /// signal ends us.
@@ -50,9 +67,11 @@ impl Group {
     }
 
     fn spawn_sparing(command: &mut Command, spared: Option<Vec<Pid>>) -> io::Result<Self> {
-        static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch_signals);
         WATCHING.as_ref().map_err(io::Error::kind)?;
         let mut current = CURRENT.lock();
+        if HANDLER.get().is_some() && is_stopping() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         IDLE.store(false, SeqCst);
         let child = command.process_group(0).spawn().inspect_err(|_| fall_idle())?;
         *current = Some(Reach { leader: Pid::from_child(&child), spared });
@@ -97,6 +116,9 @@ impl Drop for Group {
 }
 
 fn fall_idle() {
+    if HANDLER.get().is_some() {
+        return;
+    }
     IDLE.store(true, SeqCst);
     if let signal @ 1.. = CAUGHT.load(SeqCst) {
         let _cannot_fail = emulate_default_handler(signal as i32);
@@ -113,10 +135,12 @@ fn watch_signals() -> io::Result<()> {
     }
     let mut signals = Signals::new(fatal)?;
     thread::Builder::new().spawn(move || {
-        signals.forever().next();
-        let current = CURRENT.lock();
-        current.iter().for_each(Reach::kill);
-        fall_idle();
+        for signal in signals.forever() {
+            let current = CURRENT.lock();
+            HANDLER.get().inspect(|handler| handler(signal));
+            current.iter().for_each(Reach::kill);
+            fall_idle();
+        }
     })?;
     Ok(())
 }

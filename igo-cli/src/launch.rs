@@ -1,7 +1,6 @@
 //! `igo run`, `igo exec` and `igo test`.
 
 use std::{
-    convert::Infallible,
     env,
     ffi::OsString,
     fs,
@@ -17,26 +16,37 @@ use clap::Args;
 use crate::{
     build::{Binaries, Build},
     group::Group,
-    local::{Data, Servers},
+    local::{self, Servers},
     project::Project,
     say,
-    settings::absolute_config,
+    variables::{Purpose, Variables},
+    watch,
 };
 
 #[derive(Args)]
 pub(crate) struct Run {
     #[command(flatten)]
     build: Build,
-    /// Passed to the service
+    /// Rebuild when a file changes, and swap the new build in without failing a request
+    #[arg(long, short)]
+    watch: bool,
+    /// Arguments for the service
     #[arg(last = true)]
     args: Vec<OsString>,
 }
 
 impl Run {
-    pub(crate) fn run(self, project: &Project) -> Result<Infallible> {
+    pub(crate) fn run(self, project: &Project) -> Result<ExitCode> {
+        if self.watch {
+            return watch::run(project, &self.build, &self.args);
+        }
+        let mut variables = Variables::of(&project.root, Purpose::Development)?;
         let built = self.build.service(project)?;
-        let servers = Servers::start(project, &self.build, Data::Kept, env::var_os("IGO_ENV"))?;
-        become_app(project, &built.program, &self.args, servers)
+        let pools = self.build.pools(project)?;
+        let servers = Servers::start(project, &pools, Purpose::Development, &mut variables)?;
+        servers.announce();
+        local::migrate_at_start(project, &mut variables)?;
+        Err(replace_this_process(project, &built.program, &self.args, &variables, servers))
     }
 }
 
@@ -63,12 +73,14 @@ impl Exec {
         if script.name == "migrate" && !args.is_empty() {
             refuse_if_arguments_are_ignored(script)?;
         }
+        let mut variables = Variables::of(&project.root, Purpose::Development)?;
         let built = self.build.binary(project, &script.name)?;
-        let mut servers = Servers::start(project, &self.build, Data::Kept, env::var_os("IGO_ENV"))?;
-        if script.name == "migrate" {
-            servers.leave_unmigrated();
+        let pools = self.build.pools(project)?;
+        let servers = Servers::start(project, &pools, Purpose::Development, &mut variables)?;
+        if script.name != "migrate" {
+            local::migrate_at_start(project, &mut variables)?;
         }
-        match become_app(project, &built.program, args, servers)? {}
+        Err(replace_this_process(project, &built.program, args, &variables, servers))
     }
 }
 
@@ -97,17 +109,19 @@ fn list(scripts: &[Target]) -> String {
     })
 }
 
-/// With no process in between, signals arrive once and the exit code is the app's.
-fn become_app(
+/// With no process in between, each signal arrives once and the exit code is the app's own.
+/// This returns only if the program cannot be run.
+fn replace_this_process(
     project: &Project,
     program: &Path,
     args: &[OsString],
+    variables: &Variables,
     servers: Servers,
-) -> Result<Infallible> {
+) -> anyhow::Error {
     let mut app = Command::new(program);
-    app.args(args).current_dir(&project.root).envs(absolute_config()?);
-    servers.bequeath(&mut app);
-    Err(app.exec()).with_context(|| format!("cannot run {}", program.display()))
+    variables.apply(app.args(args).current_dir(&project.root));
+    servers.hand_to(&mut app);
+    anyhow::Error::new(app.exec()).context(format!("cannot run {}", program.display()))
 }
 
 #[derive(Args)]
@@ -125,12 +139,13 @@ impl Test {
         if !self.args.contains(&"--".into()) && env::args_os().any(|word| word == "--") {
             self.args.insert(0, "--".into());
         }
-        let environment = env::var_os("IGO_ENV").unwrap_or("test".into());
-        let servers =
-            Servers::start(project, &self.build, Data::Throwaway, Some(environment.clone()))?;
+        let mut variables = Variables::of(&project.root, Purpose::Test)?;
+        let pools = self.build.pools(project)?;
+        let servers = Servers::start(project, &pools, Purpose::Test, &mut variables)?;
+        servers.announce();
+        local::migrate_at_start(project, &mut variables)?;
         let mut test = self.build.command("test");
-        test.args(&self.args).current_dir(&project.root).stdin(Stdio::null());
-        test.env("IGO_ENV", environment).envs(absolute_config()?).envs(servers.variables());
+        variables.apply(test.args(&self.args).current_dir(&project.root).stdin(Stdio::null()));
         let status = Group::spawn(&mut test).context("cannot run cargo")?.wait()?;
         Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }

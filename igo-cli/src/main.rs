@@ -3,6 +3,7 @@
 mod adding_jobs;
 mod build;
 mod cli;
+mod database;
 mod default_features;
 mod doctor;
 mod drill;
@@ -15,10 +16,13 @@ mod migration;
 mod new;
 mod project;
 mod say;
+mod secrets;
 mod settings;
 mod show_config;
 mod text_file;
+mod variables;
 mod vendor;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -37,9 +41,10 @@ fn main() -> ExitCode {
 fn dispatch(command: Igo) -> Result<ExitCode> {
     match command {
         Igo::New(new) => new.run()?,
-        Igo::Run(run) => match run.run(&Project::find()?)? {},
+        Igo::Run(run) => return run.run(&Project::find()?),
         Igo::Exec(exec) => exec.run(&Project::find()?)?,
         Igo::Test(test) => return test.run(&Project::find()?),
+        Igo::Db(database) => database.run(&Project::find()?)?,
         Igo::Migration(migration) => migration.run(&Project::find()?)?,
         Igo::Enable(features) => features.switch(Project::find()?, true)?,
         Igo::Disable(features) => features.switch(Project::find()?, false)?,
@@ -53,7 +58,6 @@ fn dispatch(command: Igo) -> Result<ExitCode> {
             anstream::print!("{}", String::from_utf8(script)?);
         }
         Igo::Keeper(keeper) => keeper.run()?,
-        Igo::Render(render) => render.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -59,10 +59,16 @@ impl Project {
         self.feature(feature.name()).is_some()
     }
 
-    /// Whether a plugin is on by default. Without a feature for it, its crate decides.
+    /// Whether a feature is on by default. If the project does not declare it, its dependencies decide.
     pub(crate) fn has(&self, feature: Feature) -> bool {
-        if !self.declares(feature) {
-            return self.manifest["dependencies"].get(feature.package()).is_some();
+        let dependency = self.manifest["dependencies"].get(feature.package());
+        if feature.is_forwarded() {
+            let listed = dependency.and_then(|it| it.get("features")?.as_array());
+            if listed.into_iter().flatten().any(|it| it.as_str() == Some(feature.name())) {
+                return true;
+            }
+        } else if !self.declares(feature) {
+            return dependency.is_some();
         }
         let mut reached = vec!["default"];
         let mut next = 0;

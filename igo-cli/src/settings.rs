@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env,
     ffi::OsString,
     path::Path,
     sync::LazyLock,
@@ -13,6 +12,7 @@ use anyhow::{Result, anyhow};
 use igo_core::{
     App, Config,
     config::{
+        Origin,
         declared::{self, Setting},
         duration,
     },
@@ -41,17 +41,11 @@ pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) delay: Duration,
     pub(crate) timeout: Duration,
+    /// The values of igo's own keys that `NAME_FILE` variables give.
+    from_files: BTreeMap<String, String>,
 }
 
 impl Settings {
-    /// What an app in `root` would read that had our variables, and this `IGO_ENV`.
-    pub(crate) fn inherited(root: &Path, environment: Option<OsString>) -> Result<Self> {
-        let mut variables: BTreeMap<_, _> = env::vars_os().collect();
-        variables.extend(environment.map(|name| ("IGO_ENV".into(), name)));
-        variables.extend(absolute_config()?);
-        Self::with(root, variables)
-    }
-
     /// What the files alone say for production.
     pub(crate) fn production(root: &Path) -> Result<Self> {
         Self::with(root, [("IGO_ENV", "production")])
@@ -70,10 +64,15 @@ impl Settings {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let trial = runtime.block_on(App::configure(config.clone(), async |_| Ok(())));
         trial.map_err(|error| anyhow!("{}", error.report().failures[0].message))?;
+        let short_keys = config.entries().keys().filter_map(|key| key_of_value_file(&config, key));
+        let from_files = short_keys.filter_map(|key| Some((key.into(), config.section(key).ok()?)));
+        let from_files = from_files.collect();
+        let (delay, timeout) = Default::default();
+        let mut settings = Self { config, delay, timeout, from_files };
         let read =
-            |key| duration(StrDeserializer::<serde::de::value::Error>::new(value(&config, key)));
-        let (delay, timeout) = (read("shutdown.delay")?, read("shutdown.timeout")?);
-        Ok(Self { config, delay, timeout })
+            |key| duration(StrDeserializer::<serde::de::value::Error>::new(settings.get(key)));
+        (settings.delay, settings.timeout) = (read("shutdown.delay")?, read("shutdown.timeout")?);
+        Ok(settings)
     }
 
     /// How long a process manager must wait between the signal and SIGKILL.
@@ -88,12 +87,13 @@ impl Settings {
     }
 
     pub(crate) fn is_set(&self, key: &str) -> bool {
-        self.config.entries().contains_key(key)
+        [key, &format!("{key}_file")].iter().any(|key| self.config.entries().contains_key(*key))
     }
 
     /// The value of one of igo's own keys, or its default. Empty if it has neither.
     pub(crate) fn get(&self, key: &str) -> &str {
-        value(&self.config, key)
+        let set = self.from_files.get(key).or_else(|| Some(&self.config.entries().get(key)?.value));
+        set.or_else(|| declaration(key)?.default.as_ref()).map_or("", String::as_str)
     }
 
     /// The keys and the values in igo's own sections that would stop the start of `project`.
@@ -103,31 +103,79 @@ impl Settings {
                 && !is_off(project, key)
         };
         let keys = self.config.entries().keys().filter(|key| is_read(key.as_str()));
-        let refusal = |key: &String| match declaration(key) {
-            // A variable that went missing on its way is judged where the pool is opened.
-            Some(setting) if setting.secret && self.get(key).is_empty() => None,
-            Some(setting) => setting.check(&self.config, key).err(),
-            None => Some(self.config.invalid(key, "unknown key")),
+        let refusal = |key: &String| {
+            let from_file = key_of_value_file(&self.config, key);
+            if from_file.is_some() && self.config.entries()[key].value.is_empty() {
+                return None;
+            }
+            let unreadable = from_file.and_then(|key| self.config.section::<String>(key).err());
+            let key = from_file.unwrap_or(key);
+            unreadable.or_else(|| match declaration(key) {
+                // A variable that went missing on its way is judged where the pool is opened.
+                Some(setting) if setting.secret && self.get(key).is_empty() => None,
+                Some(setting) => setting.check(&self.config, key).err(),
+                None => Some(self.config.invalid(key, "unknown key")),
+            })
         };
         keys.filter_map(refusal).collect()
+    }
+
+    /// For each feature that is off although one of its keys is set, says how to turn it on.
+    pub(crate) fn features_wanted(&self, project: &Project) -> Vec<String> {
+        let mut wanted = BTreeMap::new();
+        for (key, entry) in self.config.entries().iter().filter(|(_, it)| !it.value.is_empty()) {
+            let is_declared =
+                declaration(key_of_value_file(&self.config, key).unwrap_or(key)).is_some();
+            let feature = feature_of(key).filter(|feature| is_declared && !project.has(*feature));
+            if let Some(name) = feature.map(Feature::name) {
+                let origin = entry.origin.to_string();
+                let origin = origin.rsplit('/').next().unwrap_or_default();
+                wanted.entry(name).or_insert(format!(
+                    "{key} is set in {origin}, but the feature {name} is off. To turn it on, run \
+                     `igo enable {name}`"
+                ));
+            }
+        }
+        wanted.into_values().collect()
     }
 }
 
 /// Whether `key` is in the section of a plugin that is off. The app may then use it for itself.
 pub(crate) fn is_off(project: &Project, key: &str) -> bool {
-    let plugins = [Feature::Db, Feature::Cache, Feature::Jobs];
-    plugins.into_iter().any(|plugin| section(key) == plugin.name() && !project.has(plugin))
+    feature_of(key).is_some_and(|feature| !feature.is_forwarded() && !project.has(feature))
 }
 
-fn value<'a>(config: &'a Config, key: &str) -> &'a str {
-    let set = config.entries().get(key).map(|entry| entry.value.as_str());
-    set.or_else(|| declaration(key)?.default.as_deref()).unwrap_or_default()
+/// The feature without which nothing reads `key`.
+fn feature_of(key: &str) -> Option<Feature> {
+    let with_sections =
+        [Feature::Db, Feature::Cache, Feature::Jobs, Feature::Metrics, Feature::Webhook];
+    let is_tls = key_of_main_server(key).as_deref().unwrap_or(key).starts_with("http.tls.");
+    let by_section = with_sections.into_iter().find(|feature| feature.name() == section(key));
+    by_section.or(is_tls.then_some(Feature::Tls))
 }
 
-/// Our `IGO_CONFIG`, for an app that runs in another folder: the path was meant from here.
-pub(crate) fn absolute_config() -> Result<Option<(OsString, OsString)>> {
-    let path = env::var_os("IGO_CONFIG").filter(|path| !path.is_empty());
-    Ok(path.map(std::path::absolute).transpose()?.map(|path| ("IGO_CONFIG".into(), path.into())))
+/// If `key` is set by a `NAME_FILE` variable for one of igo's own settings, returns that setting's key.
+pub(crate) fn key_of_value_file<'a>(config: &Config, key: &'a str) -> Option<&'a str> {
+    let is_variable = matches!(config.entries().get(key)?.origin, Origin::Variable(_));
+    key.strip_suffix("_file").filter(|_| is_variable && names_value_file(key))
+}
+
+/// Whether `key` is one of igo's own with `_file` added, and is no setting itself.
+pub(crate) fn names_value_file(key: &str) -> bool {
+    let is_own = declaration(key).is_some_and(|setting| !setting.key.ends_with('*'));
+    !is_own && key.strip_suffix("_file").and_then(declaration).is_some()
+}
+
+/// The dotted key that a variable sets, if it sets one.
+pub(crate) fn key_of_variable(name: &str) -> Option<String> {
+    let conventional = |name| DECLARED.iter().find(|it| it.variable.as_deref() == Some(name));
+    match (name.strip_prefix("IGO_"), name.strip_suffix("_FILE")) {
+        (Some(path), _) if path.contains("__") => Some(path.to_lowercase().replace("__", ".")),
+        // Programs commonly use this name for the file that they log to.
+        (_, Some("RUST_LOG")) => None,
+        (_, Some(name)) => Some(conventional(name)?.key.replace('*', "main") + "_file"),
+        _ => Some(conventional(name)?.key.replace('*', "main")),
+    }
 }
 
 /// Whether the app will pass over this variable if it is empty. A pool's empty URL is one that went

@@ -1,21 +1,20 @@
 //! `igo config`.
 
-use std::{collections::BTreeMap, ffi::OsString, sync::LazyLock};
+use std::{collections::BTreeMap, ffi::OsString};
 
 use anstream::println;
 use anyhow::{Result, ensure};
 use clap::Args;
 use igo_core::config::{Origin, declared::Setting};
-use regex::Regex;
 
 use crate::{
     layout::Feature,
     project::Project,
     say::{self, FAINT},
-    settings::{DECLARED, Settings, declaration, is_off},
+    secrets::Secrets,
+    settings::{DECLARED, Settings, is_off, key_of_value_file},
+    variables::{DOTENV, Purpose, Variables},
 };
-
-const MASK: &str = "***";
 
 #[derive(Args)]
 pub(crate) struct ShowConfig {
@@ -26,16 +25,29 @@ pub(crate) struct ShowConfig {
 
 impl ShowConfig {
     pub(crate) fn run(self, project: &Project) -> Result<()> {
-        let settings = Settings::inherited(&project.root, self.env)?;
+        // A deployment has no `.env`, so that file must not show among its settings.
+        let mut variables = match self.env.as_ref().map(|name| name.to_str()) {
+            None | Some(Some("development")) => Variables::of(&project.root, Purpose::Development)?,
+            Some(Some("test")) => Variables::of(&project.root, Purpose::Test)?,
+            Some(_) => Variables::without_dotenv()?,
+        };
+        self.env.into_iter().for_each(|name| variables.set("IGO_ENV", name));
+        let (settings, secrets) = (variables.settings(&project.root)?, Secrets::of(&project.root));
         let mut rows = defaults(project, &settings);
         for (key, entry) in settings.config.entries() {
             let origin = match &entry.origin {
                 Origin::File(path) => {
                     path.strip_prefix(&project.root).unwrap_or(path).display().to_string()
                 }
+                Origin::Variable(name) if variables.adds(name) => format!("{name} in {DOTENV}"),
                 other => other.to_string(),
             };
-            rows.insert(say::plain(key), (say::plain(&masked(key, &entry.value)), Some(origin)));
+            let (key, value) = match key_of_value_file(&settings.config, key) {
+                Some(_) if entry.value.is_empty() => continue,
+                Some(key) => (key, settings.get(key)),
+                None => (key.as_str(), entry.value.as_str()),
+            };
+            rows.insert(say::plain(key), (say::plain(&secrets.masked(key, value)), Some(origin)));
         }
 
         let environment = settings.config.environment().map(say::plain);
@@ -50,6 +62,7 @@ impl ShowConfig {
             }
         }
         println!("\nThe kill time is {:?}: delay + timeout + 5 s.", settings.kill_time());
+        settings.features_wanted(project).iter().for_each(|it| say::warning(say::plain(it)));
         let refusals = settings.refusals(project);
         refusals.iter().for_each(|refusal| say::error(say::plain(&refusal.to_string())));
         ensure!(refusals.is_empty(), "the app would not start with these settings");
@@ -83,56 +96,4 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
         rows.extend(keys.iter().map(|key| (say::plain(key), (default.clone(), None))));
     }
     rows
-}
-
-/// A URL keeps only its scheme and host, since a webhook's path is as secret as a password.
-fn masked(key: &str, value: &str) -> String {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let words = "pass|pwd|secret|token|key|credential|auth|private|salt|pepper|sign|bearer";
-        Regex::new(&format!("(?i){words}|cookie|session|dsn|licen[cs]e|jwt|hmac|seed")).unwrap()
-    });
-    // With any other `@` about, what looks like the host may be the rest of a password.
-    static URL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^([a-z][a-z0-9+]*://)([^@/?#]*@)?([\w.\[\]:,-]*)([/?#][^@]*)?$").unwrap()
-    });
-    // igo's own secrets are all URLs.
-    let looks_like_url = || ["url", "uri"].iter().any(|word| key.to_lowercase().ends_with(word));
-    let is_url = declaration(key).map_or_else(looks_like_url, |setting| setting.secret);
-    let is_secret = declaration(key).is_none() && SECRET.is_match(key);
-    match URL.captures(value) {
-        Some(url) if !is_secret => {
-            let hidden = |group, shown| url.get(group).map_or("", |_| shown);
-            format!("{}{}{}{}", &url[1], hidden(2, "***@"), &url[3], hidden(4, "/***"))
-        }
-        _ if value.is_empty() => "\"\"".into(),
-        _ if is_url || is_secret || value.contains("://") => MASK.into(),
-        // A list of tables, or a connection string, has keys of its own.
-        _ if declaration(key).is_none() && value.contains('=') && SECRET.is_match(value) => {
-            MASK.into()
-        }
-        _ => value.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::masked;
-
-    #[test]
-    fn no_piece_of_a_secret_is_shown() {
-        for (key, value, shown) in [
-            ("db.main.url", "postgres://ann:hush@db:5432/shop", "postgres://***@db:5432/***"),
-            ("db.main.url", "postgres://db?password=hush", "postgres://db/***"),
-            ("db.main.url", "postgres://db?password=a@hush", "***"),
-            ("db.main.url", "postgres://ann:hu/sh@db", "***"),
-            ("db.main.url", "host=db password=hush", "***"),
-            ("webhook.url", "https://example.com/hush", "https://example.com/***"),
-            ("mail.api_key", "hush", "***"),
-            ("mail.servers", r#"[{ name = "a", token = "hush" }]"#, "***"),
-            ("mail.sender", "shop", "shop"),
-            ("shutdown.second_signal", "ignore", "ignore"),
-        ] {
-            assert_eq!(masked(key, value), shown);
-        }
-    }
 }

@@ -19,8 +19,8 @@ use walkdir::WalkDir;
 
 use crate::{layout::VENDOR_FOLDER as FOLDER, project::Project, say, text_file::TextFile};
 
-pub(crate) const CRATES: [&str; 6] =
-    ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs"];
+pub(crate) const CRATES: [&str; 7] =
+    ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
 /// What was written, in the format of `sha256sum`. Every later release reads it.
 const CHECKSUMS: &str = "SHA256SUMS";
 

@@ -42,6 +42,9 @@ pub fn private_key(file: impl AsRef<Path>) -> Result<PrivateKeyDer<'static>> {
 }
 
 fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    // The error below would print it, and it may be a private key.
+    let is_content = file.to_string_lossy().contains("-----BEGIN");
+    ensure!(!is_content, "expected the path of a PEM file, and got its content");
     let parsed = fs::read_to_string(file).map_err(Into::into);
     let parsed = parsed.and_then(|text| parse(text.trim_start_matches('\u{feff}').as_bytes()));
     parsed.with_context(|| format!("cannot read {}", file.display()))

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     Config, FailureKind, Result,
-    config::{Span, duration},
+    config::{DurationSetting, duration},
 };
 
 #[derive(Debug, Clone, Deserialize)]
@@ -16,9 +16,9 @@ pub(crate) struct Policy {
     pub(crate) delay: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) timeout: Duration,
-    reserve: Option<Span>,
+    reserve: Option<DurationSetting>,
     pub(crate) second_signal: SecondSignal,
-    pub(crate) timeouts: BTreeMap<String, Span>,
+    pub(crate) timeouts: BTreeMap<String, DurationSetting>,
     exit_codes: ExitCodes,
     /// The setting `reload.linger`, which only `App::run` reads.
     #[serde(skip)]
@@ -69,7 +69,7 @@ impl Policy {
         config.require("shutdown.timeout", !policy.timeout.is_zero(), "must be above zero")?;
         let fits = !policy.reserve().is_zero() && policy.reserve() < policy.timeout;
         config.require("shutdown.reserve", fits, "must be above zero and below the timeout")?;
-        for (plugin, Span(limit)) in &policy.timeouts {
+        for (plugin, DurationSetting(limit)) in &policy.timeouts {
             let key = format!("shutdown.timeouts.{plugin}");
             config.require(&key, !limit.is_zero(), "must be above zero")?;
         }
@@ -78,7 +78,7 @@ impl Policy {
 
     /// The part of the timeout that is kept for the hook and the closing.
     pub(crate) fn reserve(&self) -> Duration {
-        self.reserve.map_or(self.timeout / 5, |Span(reserve)| reserve)
+        self.reserve.map_or(self.timeout / 5, |DurationSetting(reserve)| reserve)
     }
 
     /// A moment for things to settle: for cut tasks to drop, or for the last line to be written.

@@ -8,7 +8,7 @@ use tokio::runtime;
 use crate::{
     App, Cause, Config, Context, Failure, FailureKind, Handle, Mode, Report, Result, Stage,
     failure::{Fault, contain},
-    journal::{Journal, Style},
+    journal::{Journal, Logging, Style},
     lifecycle::{Lifecycle, Setup},
     listeners::Listeners,
     policy::Policy,
@@ -158,7 +158,7 @@ async fn embed<S>(
         steps: Steps::as_tasks(runtime.clone()),
         runtime,
         listeners: Listeners::default(),
-        journal: Journal::new(Style::Fields),
+        journal: Journal::new(Logging { style: Style::Fields, is_quiet: false }),
         is_successor: false,
     });
     tokio::spawn(shutdown::drive(life.clone()));

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fs, time::Duration};
 
-use igo_core::{Config, Result, config::duration};
+use igo_core::{
+    Config, Result,
+    config::{Secret, duration},
+};
 use serde::Deserialize;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -164,4 +167,100 @@ fn an_error_deep_in_a_nested_section_names_its_key_in_order() {
     type Nested = BTreeMap<String, BTreeMap<String, u8>>;
     let error = Config::default().set("a.b.c.d", "x").section::<Nested>("a.b").unwrap_err();
     assert!(error.to_string().starts_with("setting a.b.c.d "), "{error}");
+}
+
+#[test]
+fn a_variable_can_hold_a_list() {
+    for (text, tags) in [
+        ("1,2", vec![1, 2]),
+        (" 1 , 2,", vec![1, 2]),
+        ("7", vec![7]),
+        ("[1, 2]", vec![1, 2]),
+        ("[]", vec![]),
+    ] {
+        let found = http(&[("igo.toml", "http.tags = [9, 9, 9]")], &[("IGO_HTTP__TAGS", text)]);
+        assert_eq!(found.unwrap().tags, tags, "{text}");
+    }
+    let message = refusal(&[], &[("IGO_HTTP__TAGS", "1,hunter2")]);
+    assert!(
+        message.contains("http.tags.1 (from IGO_HTTP__TAGS)") && !message.contains("hunter2"),
+        "{message}"
+    );
+
+    for (text, hosts) in [("007,[::1]:80", ["007", "[::1]:80"]), (r#"["a,b", "c"]"#, ["a,b", "c"])]
+    {
+        let found: Vec<String> = Config::default().set("a.hosts", text).section("a.hosts").unwrap();
+        assert_eq!(found, hosts);
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Bank {
+    pin: Secret,
+    key: Option<String>,
+    key_file: Option<String>,
+}
+
+/// The files must outlive the loading, since they are opened only when a section is read.
+fn with_files<T>(text: &str, variables: &[(&str, &str)], read: impl FnOnce(Config) -> T) -> T {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("value"), text).unwrap();
+    read(Config::load_from(folder.path(), variables.iter().copied()).unwrap())
+}
+
+#[test]
+fn a_file_variable_gives_the_value_without_its_last_line_end() {
+    for (text, pin) in [("007\n", "007"), ("\u{feff}007\r\n", "007"), (" a\nb\n\n", " a\nb\n")] {
+        let bank: Bank =
+            with_files(text, &[("IGO_BANK__PIN_FILE", "value")], |it| it.section("bank")).unwrap();
+        assert_eq!(bank.pin.expose(), pin);
+        assert!(format!("{bank:?}").contains("pin: Secret(***)"));
+    }
+    for variables in [
+        &[("PORT_FILE", "value")][..],
+        &[("PORT", "1"), ("IGO_HTTP__PORT_FILE", "value")],
+        &[("IGO_HTTP__PORT", ""), ("IGO_HTTP__PORT_FILE", "value")],
+        &[("IGO_HTTP__PORT", "8"), ("IGO_HTTP__PORT_FILE", "value")],
+        &[("IGO_HTTP__PORT", "8"), ("IGO_HTTP__PORT_FILE", ""), ("RUST_LOG_FILE", "app.log")],
+    ] {
+        with_files("8\n", variables, |config| {
+            assert_eq!(config.section::<Http>("http").unwrap().port, 8, "{variables:?}");
+            assert_eq!(config.section::<u16>("http.port").unwrap(), 8, "{variables:?}");
+            assert_eq!(config.section::<BTreeMap<String, u16>>("http").unwrap()["port"], 8);
+            assert_eq!(config.set("http.port", 0).section::<Http>("http").unwrap().port, 0);
+        });
+    }
+    let listed =
+        with_files("1\n2\n", &[("IGO_HTTP__TAGS_FILE", "value")], |it| it.section::<Http>("http"));
+    assert_eq!(listed.unwrap().tags, [1, 2]);
+}
+
+#[test]
+fn a_setting_that_has_the_longer_name_gets_the_path() {
+    let variables = [("IGO_BANK__PIN", "1"), ("IGO_BANK__KEY_FILE", "nowhere")];
+    let bank: Bank = with_files("", &variables, |it| it.section("bank")).unwrap();
+    assert_eq!((bank.key, bank.key_file.as_deref()), (None, Some("nowhere")));
+}
+
+#[test]
+fn a_bad_file_variable_is_named_and_no_value_is_shown() {
+    for (variables, part) in [
+        (&[("IGO_HTTP__CODE_FILE", "hunter2")][..], "the file that IGO_HTTP__CODE_FILE names"),
+        (&[("IGO_HTTP__CODE_FILE", "/dev/zero")], "larger than 1 MiB"),
+        (&[("IGO_HTTP__PORT_FILE", "value")], "http.port (from IGO_HTTP__PORT_FILE): expected"),
+        (&[("IGO_HTTP__CODE", "x"), ("IGO_HTTP__CODE_FILE", "value")], "are both set"),
+        (&[("IGO_HTTP__CDOE_FILE", "value")], "(from IGO_HTTP__CDOE_FILE): unknown key"),
+    ] {
+        let error = with_files("hunter2", variables, |it| it.section::<Http>("http")).unwrap_err();
+        let message = format!("{error:#}");
+        assert!(message.contains(part) && !message.contains("hunter2"), "{message}");
+    }
+    assert!(refusal(&[("igo.toml", "http.code_file = 'igo.toml'")], &[]).contains("unknown key"));
+}
+
+#[test]
+fn a_missing_setting_is_not_sent_to_a_committed_file_first() {
+    let message = Config::default().section::<Bank>("bank").unwrap_err().to_string();
+    assert!(message.contains("IGO_BANK__PIN, which in development can go in .env"), "{message}");
 }

@@ -12,7 +12,7 @@ use crate::{
     manager::Manager,
     session::Outcome,
     settings::Settings,
-    span,
+    span, stand_in,
 };
 
 /// A pool of connections to one PostgreSQL database: the plugin `db_<name>`. Cheap to clone.
@@ -25,7 +25,7 @@ pub struct Db(pub(crate) Pool<Manager>);
 impl Db {
     /// Connects to `db.<name>.url`, which for `main` may come from `DATABASE_URL`.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let settings = Settings::read(app.config(), name)?;
+        let settings = stand_in::settings(app, name).await?;
         let db = Self::open_unmigrated(app, &settings).await?;
         if let Some(folder) = &settings.queries.migrate_on_start {
             db.migrate(folder).await?;

@@ -30,6 +30,7 @@ mod span;
 mod sql;
 #[cfg(feature = "sqlx")]
 mod sqlx_pool;
+mod stand_in;
 mod transaction;
 mod url;
 

@@ -15,7 +15,7 @@ use sqlx::{
 };
 use tokio::time::{Instant, timeout};
 
-use crate::{Db, manager::Manager, settings::Settings, url::Target};
+use crate::{Db, manager::Manager, settings::Settings, stand_in, url::Target};
 
 /// Opens a pool of sqlx with the settings of `db.<name>`, and adds it as the plugin `sqlx_<name>`.
 ///
@@ -28,7 +28,7 @@ use crate::{Db, manager::Manager, settings::Settings, url::Target};
 /// It fails if no connection can be made, and if the URL asks for something that sqlx cannot do,
 /// such as several hosts.
 pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
-    let settings = Settings::read(app.config(), name)?;
+    let settings = stand_in::settings(app, name).await?;
     let (limits, manager) =
         (settings.pool_options(), Manager::from_settings(app.config(), &settings)?);
     // This checks the name and the limits, and stays empty unless there are migrations to apply.

@@ -45,6 +45,11 @@ pub(crate) fn add(app: &mut App) -> Result {
         let (metrics, kind) = (Metrics::of(app)?, [("content-type", Metrics::CONTENT_TYPE)]);
         routes.route("/metrics", get(async move || (kind, metrics.render())))
     };
+    #[cfg(not(feature = "metrics"))]
+    let routes = {
+        let advice = "This build has no metrics. To turn them on, run `igo enable metrics`.\n";
+        routes.route("/metrics", get((axum::http::StatusCode::NOT_FOUND, advice)))
+    };
     let routes = routes.with_state::<()>(app.handle());
     app.add(Admin(Server::new(app.handle(), settings, routes, None, None)));
     Ok(())

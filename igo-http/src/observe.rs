@@ -23,5 +23,24 @@ pub fn observe(app: &mut App) -> Result {
     }
     #[cfg(any(feature = "metrics", feature = "otel", feature = "webhook"))]
     igo_telemetry::observe(app)?;
+    #[cfg(not(feature = "otel"))]
+    app.shared(warn_of_missing_traces)?;
     admin::add(app)
+}
+
+#[cfg(not(feature = "otel"))]
+#[derive(Clone)]
+struct Warned;
+
+#[cfg(not(feature = "otel"))]
+fn warn_of_missing_traces(app: &mut App) -> Result<Warned> {
+    let names = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+    let set = names.iter().find(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()));
+    if let Some(name) = set.filter(|_| !app.has_plugin("traces")) {
+        tracing::warn!(
+            target: "igo",
+            "{name} is set, but igo was built without traces. To turn them on, run `igo enable otel`"
+        );
+    }
+    Ok(Warned)
 }

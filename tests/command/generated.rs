@@ -21,25 +21,42 @@ fn it_serves_and_ctrl_c_drains_it() {
     app.signal_group(Signal::INT);
     assert_eq!(slow.reply().unwrap().body, "Done\n");
     drop(slow);
-    assert_has(&app.expect_exit(0), &["SIGINT", "goodbye", "[shutdown:complete]"]);
+    assert_has(&app.expect_exit(0), &["SIGINT", "running on_shutdown", "[shutdown:complete]"]);
 }
 
 #[test]
 #[ignore = "compiles a project: use tests/run --deploy"]
-fn a_build_without_tls_refuses_a_certificate_and_never_listens() {
+fn a_setting_whose_feature_is_off_names_the_command_and_tls_never_falls_back() {
     let workshop = Workshop::enter();
     workshop.build("");
     let files = [("IGO_HTTP__TLS__CERT", "cert.pem"), ("IGO_HTTP__TLS__KEY", "key.pem")];
     let log = Process::spawn(workshop.igo("run").envs(files)).expect_exit(1);
-    assert_has(&log, &["http.tls", "the Cargo feature `tls`"]);
+    assert_has(&log, &["http.tls", "`igo enable tls`", "the Cargo feature `tls`"]);
     assert!(!log.contains("listening on"), "{log}");
+
+    let mut run = workshop.igo("run");
+    for name in ["OTEL_EXPORTER_OTLP_ENDPOINT", "IGO_METRICS__PUSH_URL", "IGO_WEBHOOK__URL"] {
+        run.env(name, "http://127.0.0.1:1");
+    }
+    let mut app = Process::spawn(run.env("IGO_ADMIN__PORT", "0"));
+    assert_has(&get(app.address_after("admin port on http://"), "/metrics").body, &["igo enable"]);
+    assert_has(&app.stop(), &["igo enable otel", "igo enable metrics", "igo enable webhook"]);
+
+    let crates = succeed(&mut workshop.cargo("tree --edges normal --prefix none"));
+    for name in ["igo-telemetry", "igo-db", "igo-cache", "igo-jobs", "rustls"] {
+        assert!(!crates.contains(name), "{name} is compiled:\n{crates}");
+    }
 }
 
 #[test]
 #[ignore = "compiles a project: use tests/run --deploy"]
 fn its_script_has_standard_output_to_itself() {
-    let printed = succeed(&mut Workshop::enter().igo("exec stats"));
+    let workshop = Workshop::enter();
+    workshop.build("");
+    let output = workshop.igo("exec stats").env("CARGO_TERM_QUIET", "true").output().unwrap();
+    let [printed, log] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert!(printed.starts_with("Stats {") && printed.lines().count() == 1, "{printed}");
+    assert_eq!(log, "");
 }
 
 #[test]
@@ -70,8 +87,12 @@ fn it_is_formatted_and_lint_free_with_any_features() {
 fn its_own_test_passes_on_throwaway_servers_that_leave_nothing() {
     let (workshop, scratch) = (Workshop::enter(), tempfile::tempdir().unwrap());
     let results = succeed(workshop.igo("test --all-features").env("TMPDIR", scratch.path()));
-    assert_has(&results, &["the_app_starts_serves_and_stops_cleanly ... ok"]);
+    assert_has(&results, &["a_new_note_is_listed ... ok"]);
+    assert_has(&results, &["an_announcement_enqueues_its_job ... ok"]);
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+
+    let lacking = Process::spawn(&mut workshop.cargo("test --all-features")).expect_exit(101);
+    assert_has(&lacking, &["needs a URL: run the tests with `igo test`"]);
 }
 
 /// `igo config` and `igo doctor` have a list of their own, which must not drift from the plugins.

@@ -8,7 +8,7 @@ use std::{
     sync::MutexGuard,
 };
 
-use igo_tests::{Process, Signal, Wire, assert_has, eventually, get, succeed};
+use igo_tests::{Postgres, Process, Reply, Signal, assert_has, eventually, get, post, succeed};
 
 use crate::workshop::Workshop;
 
@@ -39,10 +39,7 @@ fn run(workshop: &Workshop, variables: &[(&str, &str)]) -> (Process, SocketAddr)
 }
 
 fn add_note(address: SocketAddr) {
-    let (mut wire, body) = (Wire::connect(address), r#"{"text":"it's kept"}"#);
-    let head = "POST /notes HTTP/1.1\r\nhost: test\r\ncontent-type: application/json";
-    wire.send(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()));
-    assert_eq!(wire.reply().unwrap().status, 201);
+    assert_eq!(post(address, "/notes", r#"{"text":"it's kept"}"#).status, 201);
 }
 
 #[test]
@@ -58,11 +55,11 @@ fn the_first_run_needs_no_set_up_and_a_script_shares_its_servers() {
     let private = Path::new(&sockets).parent().unwrap();
     assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     add_note(address);
-    let stats: serde_json::Value = serde_json::from_str(&get(address, "/stats").body).unwrap();
-    assert_eq!(stats["notes"], 1);
+    assert_eq!(get(address, "/stats/cached").body, get(address, "/stats/cached").body);
 
-    let mut script = Process::spawn(&mut workshop.igo("exec --all-features stats"));
-    assert_has(&script.expect_exit(0), &[&sockets, "a local Redis", "notes: 1"]);
+    assert_has(&succeed(&mut workshop.igo("exec --all-features stats")), &["Stats {"]);
+    assert_eq!(succeed(workshop.igo("db -XAtc").arg("select text from notes")), "it's kept\n");
+    assert_has(&Process::spawn(&mut workshop.igo("db reset")).expect_exit(1), &["is in use"]);
     add_note(address);
 
     app.signal_group(Signal::INT);
@@ -78,14 +75,72 @@ fn the_servers_stop_after_a_killed_app_and_keep_its_data() {
     let migrated = succeed(&mut workshop.igo("exec --all-features migrate"));
     assert_has(&migrated, &["(1 applied)"]);
     let (mut app, address) = run(&workshop, &[]);
+    let url = app.wait_for("with its data in .igo/postgres: ");
     add_note(address);
     app.signal_group(Signal::KILL);
     app.exit();
     wait_until_servers_have_gone(&workshop);
 
-    let (mut app, address) = run(&workshop, &[]);
+    // The URL is the same in every run, so it can be written down.
+    let (mut app, address) = run(&workshop, &[("DATABASE_URL", &url)]);
     assert_has(&get(address, "/notes").body, &["it's kept"]);
+    let cached = get(address, "/stats/cached").body;
     app.stop();
+
+    succeed(&mut workshop.igo("db reset"));
+    let (mut app, address) = run(&workshop, &[]);
+    assert_eq!(get(address, "/notes").body, "[]");
+    assert_ne!(get(address, "/stats/cached").body, cached);
+    app.stop();
+}
+
+#[test]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
+fn the_templates_errors_are_json_with_the_fitting_status() {
+    let (workshop, mut postgres) = (fresh(), Postgres::start());
+    succeed(workshop.igo("exec --all-features migrate").env("DATABASE_URL", postgres.url()));
+    postgres.sql("create unique index on notes (text)");
+    let variables = [("DATABASE_URL", &*postgres.url()), ("IGO_DB__MAIN__ACQUIRE_TIMEOUT", "2s")];
+    let (_app, address) = run(&workshop, &variables);
+    let check = |reply: Reply, status, code| {
+        let body: serde_json::Value = serde_json::from_str(&reply.body).unwrap();
+        assert_eq!((reply.status, body["code"].as_str()), (status, Some(code)));
+    };
+    add_note(address);
+    check(get(address, "/notes/2"), 404, "NOT_FOUND");
+    check(post(address, "/notes", r#"{"text":"it's kept"}"#), 409, "CONFLICT");
+    check(post(address, "/notes", r#"{"text":1}"#), 422, "UNPROCESSABLE_ENTITY");
+    postgres.sql("drop table notes");
+    check(get(address, "/notes"), 500, "INTERNAL_SERVER_ERROR");
+    postgres.crash(|| {
+        // A request that is sent as the connection breaks gets a 500.
+        eventually("the pool has noticed", || get(address, "/notes").status != 500);
+        check(get(address, "/notes"), 503, "SERVICE_UNAVAILABLE");
+    });
+}
+
+#[test]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
+fn the_development_database_is_safe_from_tests_and_drills() {
+    let (workshop, postgres) = (fresh(), Postgres::start());
+    for (file, text) in
+        [(".env", "DATABASE_URL='{}'"), ("igo.development.toml", "db.main.url = '{}'")]
+    {
+        let file = workshop.project.join(file);
+        fs::write(&file, text.replace("{}", &postgres.url())).unwrap();
+        let asked = workshop.igo("db -XAtc").arg("show port").output();
+        let mut drill = workshop.igo("drill --all-features --rounds 1 --json --path");
+        let drilled =
+            drill.arg(r#"POST /notes {"text":"hi"}"#).env("IGO_SHUTDOWN__DELAY", "0").output();
+        let tested = workshop.igo("test --all-features").output();
+        fs::remove_file(file).unwrap();
+
+        assert_eq!(asked.unwrap().stdout, format!("{}\n", postgres.address.port()).as_bytes());
+        assert_has(&String::from_utf8(drilled.unwrap().stdout).unwrap(), &[r#""201""#]);
+        assert!(tested.unwrap().status.success());
+        assert_eq!(postgres.sql("select count(*) from pg_tables where schemaname = 'public'"), "0");
+        assert_eq!(postgres.sql("select count(*) from pg_database"), "3");
+    }
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod deploy;
 mod drill;
 mod generated;
-mod jobs;
 mod local;
 mod package;
+mod released;
+mod tutorial;
+mod watch;
 mod workshop;

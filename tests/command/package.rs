@@ -14,9 +14,16 @@ fn the_packaged_command_generates_the_same_project() {
     let workshop = Workshop::enter();
     let (sources, unpacked) = (workshop.snapshot("to-package"), workshop.root.join("unpacked"));
     let mut package = workshop.cargo("package --no-verify --allow-dirty");
-    for name in
-        ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-cli"]
-    {
+    for name in [
+        "igo-core",
+        "igo-telemetry",
+        "igo-http",
+        "igo-db",
+        "igo-cache",
+        "igo-jobs",
+        "igo-test",
+        "igo-cli",
+    ] {
         package.args(["--package", name]);
     }
     succeed(package.current_dir(&sources));

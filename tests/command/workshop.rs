@@ -15,7 +15,7 @@ use std::{
 use igo_tests::succeed;
 
 const SOURCES: &str = "Cargo.toml Cargo.lock LICENSE-APACHE LICENSE-MIT rustfmt.toml docs igo-cache \
-                       igo-cli igo-core igo-db igo-http igo-jobs igo-telemetry templates tests";
+                       igo-cli igo-core igo-db igo-http igo-jobs igo-telemetry igo-test templates tests";
 const PROFILE: &str =
     "[profile.dev]\ndebug = 'line-tables-only'\n[profile.dev.package.'*']\ndebug = false\n";
 /// Cargo names its own copies of a repository after it.

@@ -27,6 +27,7 @@ mod providers;
 mod reload;
 mod request_log;
 mod server;
+mod settings;
 mod shout;
 mod specimen;
 mod subscriptions;

@@ -8,8 +8,16 @@ use std::{
 
 use syn::{Item, UseTree};
 
-const CRATES: [&str; 7] =
-    ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-cli"];
+const CRATES: [&str; 8] = [
+    "igo-core",
+    "igo-telemetry",
+    "igo-http",
+    "igo-db",
+    "igo-cache",
+    "igo-jobs",
+    "igo-test",
+    "igo-cli",
+];
 
 /// A module's path within its crate, or an item's.
 type Name = Vec<String>;

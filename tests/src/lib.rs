@@ -31,7 +31,7 @@ pub use crate::{
     release::{Release, serving_process},
     stores::{Postgres, Redis},
     stream::{Stream, TLS_HOST},
-    wire::{Reply, Wire, get, request},
+    wire::{Reply, Wire, get, post, request},
 };
 
 /// How long anything may take before a test gives up on it. No test measures speed with it.

@@ -10,6 +10,7 @@ pages! {
     readme = "README.md",
     background_work = "docs/background-work.md",
     data = "docs/data.md",
+    development = "docs/development.md",
     existing_app = "docs/existing-app.md",
     http = "docs/http.md",
     jobs = "docs/jobs.md",
@@ -17,7 +18,7 @@ pages! {
     observing = "docs/observing.md",
     other_pools = "docs/other-pools.md",
     plugins = "docs/plugins.md",
-    scripts_and_tests = "docs/scripts-and-tests.md",
     settings = "docs/settings.md",
     shutdown = "docs/shutdown.md",
+    testing = "docs/testing.md",
 }

@@ -187,3 +187,12 @@ impl Reply {
         self.head.contains("connection: close")
     }
 }
+
+/// Sends one POST with a JSON body on a connection of its own.
+#[track_caller]
+pub fn post(address: SocketAddr, path: &str, json: &str) -> Reply {
+    let mut wire = Wire::connect(address);
+    let head = format!("POST {path} HTTP/1.1\r\nhost: test\r\ncontent-type: application/json");
+    wire.send(format!("{head}\r\ncontent-length: {}\r\n\r\n{json}", json.len()));
+    wire.reply().unwrap()
+}

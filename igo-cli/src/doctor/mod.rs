@@ -3,6 +3,7 @@
 //! [`survey`] finds the files. The readers in [`read`] turn them into the one [`model`], and the rules
 //! in [`judge`] say of each thing in that whether it is sound, wrong or not checked.
 
+mod committed;
 mod finding;
 mod fix;
 mod format;
@@ -89,6 +90,7 @@ fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
 
     let production = Settings::production(&project.root);
     let kill_time = production.as_ref().ok().map(Settings::kill_time);
+    let wanted = production.as_ref().map(|it| it.features_wanted(project)).unwrap_or_default();
     let refusals = production.map_or_else(|error| vec![error], |it| it.refusals(project));
     let in_project = format!("{}/", project.root.display());
     let refusals: Vec<_> =
@@ -115,6 +117,12 @@ fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
             )
             .because(why),
         );
+    }
+
+    let manifest = Place::of_file(Path::new("Cargo.toml"));
+    findings.extend(wanted.iter().map(|it| Finding::new(Verdict::Note, "feature", &manifest, it)));
+    if paths.is_empty() {
+        findings.extend(committed::secrets(&sources, &survey.files, &deployments));
     }
 
     let mut judged = Vec::new();

@@ -15,7 +15,7 @@ use super::{
     finding::{Finding, Verdict},
     source::{Place, Source, Sources, file_name},
 };
-use crate::layout::VENDOR_FOLDER;
+use crate::layout::unignored_files;
 
 /// A file is told by this much of its beginning.
 const SAMPLE_BYTES: u64 = 256 << 10;
@@ -173,14 +173,5 @@ fn by_name(name: &Path) -> Option<Kind> {
 }
 
 fn walk(sources: &Sources, folder: &Path) -> Vec<PathBuf> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.hidden(false).ignore(false).require_git(false).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| {
-        let is_foreign =
-            [".git", "node_modules", VENDOR_FOLDER].iter().any(|it| entry.path().ends_with(it));
-        // Cargo marks its build folder so.
-        !is_foreign && !entry.path().join("CACHEDIR.TAG").exists()
-    });
-    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
-    files.map(|entry| sources.name_of(entry.path())).collect()
+    unignored_files(folder).map(|entry| sources.name_of(entry.path())).collect()
 }

@@ -17,16 +17,17 @@ use crate::{
     build::Build,
     group::Group,
     layout::Feature,
-    local::{Data, Servers},
+    local::{self, Servers},
     project::Project,
-    settings::{Settings, absolute_config, variable},
+    settings::{Settings, variable},
+    variables::{Purpose, Variables},
 };
 
 pub(super) struct Subject {
     program: PathBuf,
     args: Vec<OsString>,
     folder: PathBuf,
-    variables: Vec<(OsString, OsString)>,
+    variables: Variables,
     /// What it will read, if it is an igo app.
     pub(super) settings: Settings,
     /// It has no routes, and is watched on its admin port.
@@ -42,26 +43,28 @@ pub(super) struct Running {
 
 impl Subject {
     pub(super) fn command(program: PathBuf, args: &[OsString]) -> Result<Self> {
-        let settings = Settings::inherited(Path::new(""), None)?;
-        let (args, folder, variables) = (args.to_vec(), ".".into(), Vec::new());
+        let (args, folder, variables) = (args.to_vec(), ".".into(), Variables::default());
+        let settings = variables.settings(Path::new(""))?;
         Ok(Self { program, args, folder, variables, settings, is_worker: false })
     }
 
     /// The project's service, with throwaway servers and the shutdown settings of production.
     pub(super) fn project(project: &Project, build: &Build) -> Result<(Self, Servers)> {
+        let mut variables = Variables::of(&project.root, Purpose::Drill)?;
         let built = build.service(project)?;
-        let mut variables = Vec::from_iter(absolute_config()?);
         if env::var_os("IGO_ENV").is_none() {
             for (key, entry) in Settings::production(&project.root)?.config.entries() {
                 let name = variable(key);
                 if key.starts_with("shutdown.") && env::var_os(&name).is_none() {
-                    variables.push((name.into(), entry.value.clone().into()));
+                    variables.set(name, &entry.value);
                 }
             }
         }
-        let settings = Settings::with(&project.root, env::vars_os().chain(variables.clone()))?;
-        let servers = Servers::start(project, build, Data::Throwaway, env::var_os("IGO_ENV"))?;
-        variables.extend(servers.variables().into_iter().map(|(k, v)| (k.into(), v.into())));
+        let settings = variables.settings(&project.root)?;
+        let servers =
+            Servers::start(project, &build.pools(project)?, Purpose::Drill, &mut variables)?;
+        servers.announce();
+        local::migrate_at_start(project, &mut variables)?;
 
         let has_http = built.features.iter().any(|feature| feature == Feature::Http.name());
         let is_worker = project.declares(Feature::Http) && !has_http;
@@ -90,7 +93,7 @@ impl Subject {
         let address = addresses[""];
         let (host, port) = (address.ip().to_string(), address.port().to_string());
         let mut command = Command::new(&self.program);
-        command.args(&self.args).current_dir(&self.folder).envs(self.variables.clone());
+        self.variables.apply(command.args(&self.args).current_dir(&self.folder));
         command.envs([("HOST", &host), ("IGO_HTTP__HOST", &host), ("IGO_ADMIN__HOST", &host)]);
         command.envs([("PORT", &port), ("IGO_HTTP__PORT", &port)]);
         command.envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")]);

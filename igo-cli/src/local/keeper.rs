@@ -21,7 +21,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::{
     POLL,
     install::Install,
-    server::{Server, private_folder},
+    server::{Server, create_socket_home},
 };
 
 #[derive(Args)]
@@ -53,12 +53,15 @@ impl Keeper {
             signal_hook::flag::register(signal, told_to_stop.clone())?;
         }
         let users = File::open(self.install.folder.join("users.lock"))?;
-        // A socket's path holds about 100 bytes, and the project's or TMPDIR's may be longer.
-        let private = private_folder(Path::new("/tmp"))?;
-        let sockets = private.path().join("run");
-        fs::create_dir(&sockets)?;
+        let home = create_socket_home(&self.install.folder)?;
+        let outcome = self.serve(&home.join("run"), &users, &told_to_stop);
+        let _already_gone = fs::remove_dir_all(home);
+        outcome.inspect(|()| self.discard())
+    }
 
-        let mut server = self.server.start(&self.install, &sockets)?;
+    fn serve(&self, sockets: &Path, users: &File, told_to_stop: &AtomicBool) -> Result<()> {
+        fs::create_dir(sockets)?;
+        let mut server = self.server.start(&self.install, sockets)?;
         let announcement = self.install.folder.join("sockets");
         let mut watch = || {
             let mut up = false;
@@ -67,7 +70,7 @@ impl Keeper {
                 if let Some(status) = server.try_wait()? {
                     bail!("{} ended with {status}", self.server.title());
                 }
-                if !up && self.server.is_ready(&self.install.folder, &sockets, &server) {
+                if !up && self.server.is_ready(&self.install.folder, sockets, &server) {
                     up = true;
                     fs::write(&announcement, sockets.to_str().context("/tmp is not UTF-8")?)?;
                 }
@@ -83,7 +86,7 @@ impl Keeper {
             kill_process(Pid::from_child(&server), Signal::INT)?;
             server.wait()?;
         }
-        outcome.inspect(|()| self.discard())
+        outcome
     }
 
     pub(super) fn discard(&self) {

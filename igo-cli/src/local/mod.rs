@@ -4,7 +4,7 @@
 //!
 //! | Entry | Meaning |
 //! |---|---|
-//! | `data/` | the server's own files, which are never deleted |
+//! | `data/` | the server's own files, which only `igo db reset` deletes |
 //! | `users.lock` | held shared by every user, so it is free when the last has gone, however it went |
 //! | `keeper.lock` | held by the [`Keeper`] and its server |
 //! | `sockets` | while the server is up: the private folder in which it listens |
@@ -12,13 +12,14 @@
 
 mod install;
 mod keeper;
+mod needs;
 mod postgres;
 mod redis;
+mod reset;
 mod server;
 
 use std::{
     env,
-    ffi::OsString,
     fs::{self, DirBuilder, File, TryLockError},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -31,110 +32,130 @@ use anyhow::{Context, Result, ensure};
 use command_fds::CommandFdExt;
 
 pub(crate) use self::keeper::Keeper;
-use self::server::Server;
-use crate::{build::Build, layout::Feature, project::Project, say, settings::Settings};
+use self::needs::Needs;
+pub(crate) use self::{postgres::psql, reset::reset, server::Server};
+use crate::{
+    layout::Feature,
+    project::Project,
+    say,
+    settings::variable,
+    variables::{Purpose, Variables},
+};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Long enough for PostgreSQL to recover from a power cut.
 const STARTING: Duration = Duration::from_secs(120);
-const MIGRATE: &str = "IGO_DB__MAIN__MIGRATE_ON_START";
+/// How long to wait for a server to stop once its last user has gone.
+const STOPPING: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Data {
-    /// In the project's `.igo/`, shared with whoever else runs there.
-    Kept,
-    Throwaway,
-}
-
-/// The servers that one command uses. They run for as long as this, or whoever it is left to.
+/// The local servers that one command uses. They run until this is dropped, or until the program
+/// that it was handed to has ended.
 #[derive(Default)]
 pub(crate) struct Servers {
-    variables: Vec<(&'static str, String)>,
+    /// One line for the user about each server.
+    descriptions: Vec<String>,
     holds: Vec<File>,
+    folders: Vec<PathBuf>,
     throwaway_keepers: Vec<Child>,
 }
 
 impl Servers {
-    /// Starts or joins a server for each pool that has no URL, unless this may be a real deployment.
+    /// Starts or joins a server for each kind of pool that needs one, and tells the app about it
+    /// through `variables`. It does nothing if this may be a real deployment.
+    ///
+    /// In development the data is kept in `.igo/`. A test or a drill gets servers of its own.
     pub(crate) fn start(
         project: &Project,
-        build: &Build,
-        data: Data,
-        environment: Option<OsString>,
+        pools: &[Feature],
+        purpose: Purpose,
+        variables: &mut Variables,
     ) -> Result<Self> {
         let mut servers = Self::default();
-        if environment.as_ref().is_some_and(|name| name != "development" && name != "test") {
+        if pools.is_empty() || !variables.is_development() {
             return Ok(servers);
         }
-        let pools = build.pools(project)?;
-        if pools.is_empty() {
-            return Ok(servers);
-        }
-        let settings = Settings::inherited(&project.root, environment)?;
-        for pool in pools {
-            let server = if pool == Feature::Db { Server::Postgres } else { Server::Redis };
-            let (title, variable) = (server.title(), server.variable());
-            // An empty variable is a URL that went missing on its way, and no wish for a scratch one.
-            if settings.is_set(&format!("{}.main.url", pool.name()))
-                || env::var_os(variable).is_some()
-            {
-                if data == Data::Throwaway {
-                    say::status("Using", format_args!("the {title} that the settings name"));
-                }
+        let settings = variables.settings(&project.root)?;
+        for server in Server::ALL.into_iter().filter(|server| pools.contains(&server.pool())) {
+            let title = server.title();
+            let needs = Needs::of(server, project, purpose, &settings, variables);
+            if !needs.main && purpose != Purpose::Development {
+                servers.descriptions.push(format!("the {title} that the settings name"));
+            }
+            if !needs.main && !needs.others {
                 continue;
             }
-            let url = servers.join(server, project, data);
+            let url = servers.join(server, project, purpose != Purpose::Development);
             let url = url.with_context(|| format!("cannot provide a local {title}"))?;
-            let which = match data {
-                Data::Kept => format!("a local {title}, with its data in .igo/{}", server.name()),
-                Data::Throwaway => format!("a throwaway {title}"),
-            };
-            say::status("Using", format_args!("{which}, since {variable} is not set: {url}"));
-            servers.variables.push((variable, url));
-            let migrates = pool == Feature::Db && project.root.join("migrations").is_dir();
-            if migrates && !settings.is_set("db.main.migrate_on_start") {
-                servers.variables.push((MIGRATE, "migrations".into()));
+            servers.descriptions.push(match purpose {
+                Purpose::Development => {
+                    format!("a local {title}, with its data in .igo/{}: {url}", server.name())
+                }
+                _ => format!("a throwaway {title}: {url}"),
+            });
+            variables.set(format!("IGO_LOCAL_{}", server.pool().name().to_uppercase()), &url);
+            if needs.main && !settings.is_set(&format!("{}.main.url", server.pool().name())) {
+                variables.set(server.variable(), &url);
             }
+            needs.replaced.iter().for_each(|key| variables.set(variable(key), &url));
         }
         Ok(servers)
     }
 
-    pub(crate) fn leave_unmigrated(&mut self) {
-        self.variables.retain(|(name, _)| *name != MIGRATE);
+    pub(crate) fn announce(&self) {
+        self.descriptions.iter().for_each(|description| say::status("Using", description));
     }
 
-    pub(crate) fn variables(&self) -> Vec<(&'static str, String)> {
-        self.variables.clone()
-    }
-
-    /// Makes the program that `command` runs the servers' user in our place.
-    pub(crate) fn bequeath(mut self, command: &mut Command) {
-        command.envs(self.variables());
+    /// Keeps the servers running for as long as the program that `command` runs, instead of this one.
+    pub(crate) fn hand_to(mut self, command: &mut Command) {
         command.preserved_fds(self.holds.drain(..).map(Into::into).collect());
     }
 
-    fn join(&mut self, server: Server, project: &Project, data: Data) -> Result<String> {
-        let base = match data {
-            Data::Kept => project.root.join(".igo"),
-            Data::Throwaway => env::temp_dir(),
-        };
-        let program = server.locate((data == Data::Kept).then(|| base.join(server.name())))?;
-        let folder = match data {
-            Data::Kept => kept_folder(&base, server)?,
-            Data::Throwaway => server::private_folder(&base)?.keep(),
+    /// Lets go of the servers, and waits until those that nobody else uses have stopped.
+    pub(crate) fn stop(mut self) {
+        self.holds.clear();
+        for folder in &self.folders {
+            let open = |name| File::open(folder.join(name));
+            // Users hold this lock shared, and a keeper that is stopping holds it alone.
+            let has_users = open("users.lock")
+                .is_ok_and(|it| it.try_lock().is_err() && it.try_lock_shared().is_ok());
+            let (keeper, began) = (open("keeper.lock"), Instant::now());
+            while !has_users
+                && keeper.as_ref().is_ok_and(|it| it.try_lock().is_err())
+                && began.elapsed() < STOPPING
+            {
+                thread::sleep(POLL);
+            }
+        }
+    }
+
+    fn join(&mut self, server: Server, project: &Project, throwaway: bool) -> Result<String> {
+        let base = if throwaway { env::temp_dir() } else { project.root.join(".igo") };
+        let program = server.locate((!throwaway).then(|| base.join(server.name())))?;
+        let folder = match throwaway {
+            true => server::private_folder(&base)?.keep(),
+            false => kept_folder(&base, server)?,
         };
         let hold = File::create(folder.join("users.lock"))?;
         hold.lock_shared()?;
         self.holds.push(hold);
+        self.folders.push(folder.clone());
 
-        let keeper = Keeper {
-            server,
-            install: install::Install { program, folder, throwaway: data == Data::Throwaway },
-        };
+        let keeper = Keeper { server, install: install::Install { program, folder, throwaway } };
         let (sockets, started) = wait_for(&keeper).inspect_err(|_| keeper.discard())?;
         self.throwaway_keepers.extend(started.filter(|_| keeper.install.throwaway));
         Ok(server.url(&sockets))
     }
+}
+
+/// Has the app apply `migrations/` when it starts, if its database is on a local server.
+pub(crate) fn migrate_at_start(project: &Project, variables: &mut Variables) -> Result<()> {
+    let Some(local) = variables.get("IGO_LOCAL_DB") else { return Ok(()) };
+    let (settings, key) = (variables.settings(&project.root)?, "db.main.migrate_on_start");
+    let has_migrations = project.root.join("migrations").is_dir();
+    if has_migrations && local == settings.get("db.main.url") && !settings.is_set(key) {
+        variables.set(variable(key), "migrations");
+    }
+    Ok(())
 }
 
 impl Drop for Servers {

@@ -55,6 +55,15 @@ pub(super) fn locate(folder: Option<PathBuf>) -> Result<PathBuf> {
     })
 }
 
+/// The `psql` on the `PATH`, or else the one beside the server.
+pub(crate) fn psql() -> Result<PathBuf> {
+    let beside = || Some(locate(None).ok()?.with_file_name("psql")).filter(|it| it.is_file());
+    on_path("psql").into_iter().next().or_else(beside).context(
+        "psql is not installed. Run `sudo apt install postgresql-client` (Debian, Ubuntu) or \
+         `brew install postgresql` (macOS).",
+    )
+}
+
 /// From `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
 fn major(program: &Path) -> Option<u32> {
     let version = String::from_utf8(Command::new(program).arg("--version").output().ok()?.stdout);
@@ -76,7 +85,11 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
     let mut server = command(&install.program);
     let (data, sockets) = (grant(&mut server, &data)?, grant(&mut server, sockets)?);
     server.arg("-D").arg(data).arg("-k").arg(sockets).args(["-h", "", "-p", "5432"]);
-    Ok(server.args(install.throwaway.then_some("-F")).spawn()?)
+    if install.throwaway {
+        // Nothing needs to reach the disk, and each of many tests at once has its own pools.
+        server.args(["-F", "-N", "500"]);
+    }
+    Ok(server.spawn()?)
 }
 
 /// The server's own pid file has its state on the eighth line.

@@ -31,6 +31,8 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
     fs::create_dir_all(&data)?;
     let mut server = Command::new(&install.program);
     server.current_dir(data).args(["--port", "0", "--unixsocket"]).arg(sockets.join(SOCKET));
+    // Each named cache, and each test, gets a numbered database of its own.
+    server.args(["--databases", "1024"]);
     // With a rule for saving, it also saves when it stops.
     Ok(server.args(["--save", if install.throwaway { "" } else { "60 1" }]).spawn()?)
 }

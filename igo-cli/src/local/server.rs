@@ -1,26 +1,44 @@
 //! The two kinds of local server.
 
 use std::{
-    fs::Permissions,
+    fs::{self, DirBuilder, Permissions},
     io,
-    os::unix::{fs::PermissionsExt, net::UnixStream},
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+        net::UnixStream,
+    },
     path::{Path, PathBuf},
     process::Child,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::{install::Install, postgres, redis};
+use crate::{layout::Feature, project::Project};
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Server {
+pub(crate) enum Server {
     Postgres,
     Redis,
 }
 
 impl Server {
+    pub(super) const ALL: [Self; 2] = [Self::Postgres, Self::Redis];
+
+    /// The feature whose pools it serves.
+    pub(super) fn pool(self) -> Feature {
+        self.pick(Feature::Db, Feature::Cache)
+    }
+
+    /// Whether `url` leads to the project's own local server of this kind.
+    pub(super) fn is_kept_at(self, project: &Project, url: &str) -> bool {
+        let home = socket_home(&project.root.join(".igo").join(self.name()));
+        url.contains(&*home.to_string_lossy())
+    }
+
     pub(super) fn name(self) -> &'static str {
         self.pick("postgres", "redis")
     }
@@ -75,4 +93,25 @@ impl Server {
 pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
     let mode = Permissions::from_mode(0o700);
     tempfile::Builder::new().prefix("igo-").permissions(mode).tempdir_in(parent)
+}
+
+/// The folder for the socket of the server whose data is in `folder`. It is the same in every run,
+/// so that the URL is. A socket's path holds about 100 bytes, and the project's may be longer.
+fn socket_home(folder: &Path) -> PathBuf {
+    let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
+    let digest: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("/tmp/igo-{}-{digest}", rustix::process::geteuid().as_raw()).into()
+}
+
+/// Creates that folder, empty and private. The caller must hold the keeper's lock.
+pub(super) fn create_socket_home(folder: &Path) -> Result<PathBuf> {
+    let home = socket_home(folder);
+    if let Ok(left) = home.symlink_metadata() {
+        let is_ours = left.is_dir() && left.uid() == rustix::process::geteuid().as_raw();
+        ensure!(is_ours, "{} belongs to somebody else", home.display());
+        fs::remove_dir_all(&home)?;
+    }
+    let created = DirBuilder::new().mode(0o700).create(&home);
+    created.with_context(|| format!("cannot create {}", home.display()))?;
+    Ok(home)
 }

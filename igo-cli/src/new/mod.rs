@@ -12,7 +12,6 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-pub(crate) use self::template::Render;
 use self::template::Template;
 use crate::{
     build::cargo,
@@ -30,7 +29,7 @@ const MIGRATION_JOB: &str = "deploy/migrate.yaml";
 pub(crate) struct New {
     /// The package's name, and its folder here
     name: String,
-    /// Plugins to turn on besides http
+    /// Features to turn on besides http
     #[arg(long, short = 'F', value_delimiter = ',', num_args = 1, value_name = "LIST")]
     features: Vec<Feature>,
     /// Leave http off, for a worker
@@ -67,8 +66,8 @@ impl New {
         init_git(Path::new(name));
         say::status("Created", name);
         anstream::println!(
-            "\nNext:\n  cd {name}\n  igo run      # Ctrl-C drains it\n  igo test\n  \
-             igo drill    # a shutdown under load"
+            "\nNext:\n  cd {name}\n  igo run      # Ctrl-C shuts it down gracefully\n  igo test\n  \
+             igo drill    # tests a shutdown under load"
         );
         Ok(())
     }
@@ -99,9 +98,9 @@ impl New {
     /// Points the dependencies at `--git` or `--path`.
     fn redirect(&self, project: &mut Project) -> Result<()> {
         for package in vendor::CRATES {
-            let Some(dependency) = project.manifest["dependencies"]
-                .as_table_like_mut()
-                .and_then(|all| all.get_mut(package))
+            let table = if package == "igo-test" { "dev-dependencies" } else { "dependencies" };
+            let Some(dependency) =
+                project.manifest[table].as_table_like_mut().and_then(|all| all.get_mut(package))
             else {
                 continue;
             };

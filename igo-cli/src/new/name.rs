@@ -18,7 +18,8 @@ const RESERVED: [(&str, &str); 5] = [
     ("one of the project's scripts", "migrate stats"),
     (
         "one of the project's dependencies",
-        "anyhow axum igo_cache igo_core igo_db igo_http igo_jobs igo_telemetry serde tokio tracing ureq",
+        "anyhow axum igo_cache igo_core igo_db igo_http igo_jobs igo_telemetry igo_test serde \
+         serde_json tokio tracing ureq",
     ),
 ];
 

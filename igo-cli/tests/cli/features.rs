@@ -62,3 +62,41 @@ fn a_project_may_be_named_jobs() {
     assert!(folder.has("jobs/src/bin/job-queue.rs"));
     assert_has(&folder.read("jobs/Cargo.toml"), "name = \"job-queue\"");
 }
+
+#[test]
+fn a_setting_whose_feature_is_off_names_the_command_that_turns_it_on() {
+    let project = Folder::project("");
+    for (line, feature) in [
+        ("metrics.requests = true", "metrics"),
+        ("webhook.url = 'http://example.com'", "webhook"),
+        ("http.servers.inner = { port = 1, tls.cert = 'a.pem' }", "tls"),
+        ("jobs.concurrency = 1", "jobs"),
+    ] {
+        project.write("igo.development.toml", line);
+        assert_has(&project.succeed("config"), &format!("run `igo enable {feature}`"));
+        project.succeed(&format!("enable {feature}"));
+        assert!(!project.succeed("config").contains("igo enable"));
+    }
+}
+
+#[test]
+fn a_manifest_of_the_first_release_gains_the_features_that_need_no_code() {
+    let project = Folder::project("");
+    let manifest = project
+        .read("Cargo.toml")
+        .replace("igo-http\" }", "igo-http\", features = [\"metrics\"] }");
+    let old: Vec<_> = manifest.lines().filter(|line| !line.contains("[\"igo-http/")).collect();
+    project.write("Cargo.toml", old.join("\n") + "\n");
+    let before = project.read("Cargo.toml");
+    project.succeed("enable metrics");
+    assert_eq!(project.read("Cargo.toml"), before);
+
+    project.succeed("enable tls");
+    project.succeed("disable metrics");
+    let after = project.read("Cargo.toml");
+    for part in [r#"default = ["http", "tls"]"#, r#"tls = ["igo-http/tls"]"#, "features = []"] {
+        assert_has(&after, part);
+    }
+    project.edit("third_party/igo/igo-http/Cargo.toml", "\notel = ", "\nother = ");
+    assert_has(&project.fail("enable otel"), "Run `igo upgrade` first");
+}

@@ -11,7 +11,7 @@ fn every_command_has_examples_and_is_completed() {
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let listed = listed.filter(|line| !line.starts_with("   "));
     let commands: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();
-    assert_eq!(commands.len(), 13, "{help}");
+    assert_eq!(commands.len(), 14, "{help}");
     for command in commands.into_iter().filter(|command| *command != "help") {
         let help = folder.succeed(&format!("{command} --help"));
         assert_has(help.split_once("Examples:").unwrap().1, &format!("igo {command}"));
@@ -36,7 +36,9 @@ fn colour_is_off_in_a_pipe_and_under_no_color() {
 #[test]
 fn outside_a_project_every_command_says_so() {
     let folder = Folder::empty();
-    for command in ["run", "exec", "test", "enable db", "config", "doctor", "drill", "upgrade"] {
+    for command in
+        ["run", "exec", "test", "db", "enable db", "config", "doctor", "drill", "upgrade"]
+    {
         assert_has(&folder.fail(command), "there is no igo project in");
     }
 }

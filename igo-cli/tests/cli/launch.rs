@@ -22,7 +22,7 @@ fn environment() {
     println!("{:?}", std::env::var("IGO_CONFIG").map(std::fs::read_to_string));
 }"#;
 
-fn tiny_project() -> Folder {
+pub(crate) fn tiny_project() -> Folder {
     let project = Folder::empty();
     let package = |name| format!("[package]\nname = '{name}'\nedition = '2024'\n");
     project.write("Cargo.toml", package("tiny") + "[dependencies]\nigo-core.path = 'core'\n");

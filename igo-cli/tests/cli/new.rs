@@ -102,3 +102,20 @@ fn igo_can_come_from_a_repository_or_a_checkout() {
     expect(folder.command("new shop --path").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/..")), 0);
     assert_has(&folder.read("shop/Cargo.toml"), env!("CARGO_MANIFEST_DIR"));
 }
+
+#[test]
+fn conditions_stand_only_on_modules_state_fields_and_lines_of_assemble() {
+    let project = Folder::project("");
+    let files = WalkDir::new(project.path.join("src")).into_iter().map(Result::unwrap);
+    for file in files.filter(|file| file.file_type().is_file() && file.file_name() != "lib.rs") {
+        let text = fs::read_to_string(file.path()).unwrap();
+        let lines: Vec<_> = text.lines().collect();
+        for [_, item] in lines.array_windows().filter(|[line, _]| line.contains("#[cfg")) {
+            // The migration script comes from igo-jobs if there is a job queue to install.
+            assert!(
+                item.contains("mod ") || item.ends_with("::migrate_script;"),
+                "{file:?}: {item}"
+            );
+        }
+    }
+}

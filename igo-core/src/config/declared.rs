@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, fmt::Debug};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Config, Span, non_empty};
+use super::{Config, DurationSetting, non_empty};
 use crate::Result;
 
 /// One declared setting.
@@ -114,10 +114,12 @@ impl Setting {
                     &format!("expected a whole number from {least} to {most}"),
                 )
             }
-            Kind::Duration => config.section::<Span>(key).map(drop),
-            Kind::PositiveDuration => {
-                config.require(key, !config.section::<Span>(key)?.0.is_zero(), "must be above zero")
-            }
+            Kind::Duration => config.section::<DurationSetting>(key).map(drop),
+            Kind::PositiveDuration => config.require(
+                key,
+                !config.section::<DurationSetting>(key)?.0.is_zero(),
+                "must be above zero",
+            ),
             Kind::Text => text().map(drop),
             Kind::NonEmptyText => config.section(key).map(|NonEmpty(text)| drop(text)),
             Kind::Route => {

@@ -28,7 +28,7 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
 /// A [`duration`] where an attribute cannot reach: inside an `Option` or a map.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Span(#[serde(deserialize_with = "duration")] pub(crate) Duration);
+pub(crate) struct DurationSetting(#[serde(deserialize_with = "duration")] pub(crate) Duration);
 
 pub(crate) fn millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_u64(duration.as_millis() as u64)

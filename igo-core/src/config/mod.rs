@@ -1,20 +1,25 @@
 //! Settings: layered files and variables, read into typed sections.
 //!
-//! Later wins: defaults, `igo.toml`, `igo.<IGO_ENV>.toml`, the variables `PORT`, `DATABASE_URL`,
-//! `REDIS_URL` and `RUST_LOG`, then `IGO_<SECTION>__<KEY>`. No error or warning holds a value
-//! that could be a secret.
+//! Each of these overrides the ones before it: the defaults, `igo.toml`, `igo.<IGO_ENV>.toml`, the
+//! variables `PORT`, `DATABASE_URL`, `REDIS_URL` and `RUST_LOG`, and `IGO_<SECTION>__<KEY>`. No
+//! error or warning holds a value that could be a secret.
 //!
-//! An empty variable counts as unset where its setting would refuse the empty text, since Compose
-//! and Helm pass unset variables on as empty ones.
+//! The variable `NAME_FILE` gives the value of `NAME` from a file, and a variable can hold a list,
+//! as in `a,b,c`. An empty variable counts as unset where its setting would refuse the empty text,
+//! since Compose and Helm pass unset variables on as empty ones.
 
 #[doc(hidden)]
 pub mod declared;
 mod duration;
 mod log_filter;
 mod parts;
+mod secret;
 mod section;
 mod sources;
+#[doc(hidden)]
+pub mod stand_in;
 mod text;
+mod value_files;
 mod warnings;
 
 use std::{
@@ -25,9 +30,10 @@ use std::{
 };
 
 pub use duration::duration;
-pub(crate) use duration::{Span, millis};
+pub(crate) use duration::{DurationSetting, millis};
 pub(crate) use log_filter::log_filter;
 use parking_lot::Mutex;
+pub use secret::Secret;
 pub use text::non_empty;
 
 use crate::{Error, Result};
@@ -54,6 +60,13 @@ pub struct Config {
     /// Every key that is set, with the value that won.
     entries: BTreeMap<String, Entry>,
     environment: Option<String>,
+    /// The folder from which the relative path in a `NAME_FILE` variable starts.
+    folder: PathBuf,
+    /// Whether `igo.development.toml` exists, and was not read because `IGO_ENV` is not set.
+    skips_development_file: bool,
+    /// The URLs of the servers that the `igo` command has started, by the kind of pool.
+    local_servers: BTreeMap<String, String>,
+    sandbox: Option<Arc<stand_in::Sandbox>>,
     /// `IGO_…` variables that are no settings, and may have been meant as such.
     strays: Vec<String>,
     /// The sections that somebody has asked for.
@@ -66,6 +79,8 @@ pub struct Config {
 enum Source {
     File(PathBuf, toml::Table),
     Value(String, Entry),
+    /// A variable whose setting has turned out to be a list.
+    List(String, Entry),
 }
 
 /// One key that is set.
@@ -124,14 +139,24 @@ impl Config {
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.sources.iter().filter_map(|source| match source {
             Source::File(path, _) => Some(path.as_path()),
-            Source::Value(..) => None,
+            Source::Value(..) | Source::List(..) => None,
         })
     }
 
     /// The origin of `key`, of a key below it, or of a value (a list, say) that it is part of.
     fn origin(&self, key: &str) -> Option<&Origin> {
         let related = || self.entries.iter().find(|(set, _)| within(set, key) || within(key, set));
-        self.entries.get(key).or_else(|| Some(related()?.1)).map(|entry| &entry.origin)
+        let from_file = self.entries.get(&format!("{key}{}", value_files::SUFFIX));
+        let entry = self.entries.get(key).or(from_file).or_else(|| Some(related()?.1));
+        entry.map(|entry| &entry.origin)
+    }
+
+    /// Returns settings that are merged from `sources` instead, for reading one section.
+    fn with_sources(&self, sources: impl IntoIterator<Item = Source>) -> Self {
+        let (folder, left_out) = (self.folder.clone(), self.left_out.clone());
+        let mut config = Self { folder, left_out, ..Self::default() };
+        sources.into_iter().for_each(|source| config.merge(source));
+        config
     }
 
     fn put(&mut self, key: &str, value: String, origin: Origin) {
@@ -141,7 +166,9 @@ impl Config {
     fn merge(&mut self, source: Source) {
         match &source {
             Source::File(path, table) => self.record_table("", table, &Origin::File(path.clone())),
-            Source::Value(key, entry) => self.record(key.clone(), entry.clone()),
+            Source::Value(key, entry) | Source::List(key, entry) => {
+                self.record(key.clone(), entry.clone());
+            }
         }
         self.sources.push(source);
     }

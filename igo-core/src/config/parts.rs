@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::{Config, Source, within};
+use super::{Config, Source, value_files::SUFFIX, within};
 use crate::Result;
 
 impl Config {
@@ -67,10 +67,10 @@ impl Config {
 
     /// These settings with each key renamed or, for `None`, left out. Every value keeps its origin.
     fn with_keys(&self, rename: impl Fn(&str) -> Option<String>) -> Self {
-        let mut config = Self::default();
+        let mut config = Self { folder: self.folder.clone(), ..Self::default() };
         for source in &self.sources {
             match source {
-                Source::Value(key, entry) => {
+                Source::Value(key, entry) | Source::List(key, entry) => {
                     rename(key)
                         .into_iter()
                         .for_each(|key| config.merge(Source::Value(key, entry.clone())));
@@ -88,6 +88,7 @@ impl Config {
 }
 
 fn is_among(key: &str, section: &str, names: &[&str]) -> bool {
+    let key = key.strip_suffix(SUFFIX).unwrap_or(key);
     names.iter().any(|name| within(key, &format!("{section}.{name}")))
 }
 

@@ -3,45 +3,67 @@
 use figment::{Figment, error::Kind, providers::Serialized, value::Dict};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use super::{Config, Entry, Origin, Source, duration, within};
+use super::{Config, Entry, Origin, Source, duration, value_files::SUFFIX, within};
 use crate::{Error, Result};
 
 impl Config {
     /// Reads one section, such as `shop` or `db.main`. A missing section reads as an empty one.
     ///
     /// A bad value, or a key that `T` does not have, is an error that names the key and its file
-    /// or variable. An empty variable that `T` refuses counts as unset.
+    /// or variable. An empty variable that `T` refuses counts as unset. The variable `NAME_FILE` gives
+    /// the value of `NAME` from a file, unless `T` has a key of that longer name itself.
     pub fn section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         let is_first_read = self.read.lock().insert(section.to_owned());
-        let value = self.read_section(section)?;
+        // `section` may be a single key, and then no type can tell that the longer name is not its own.
+        let file_key = format!("{section}{SUFFIX}");
+        let is_own_key = self.read.lock().contains(&file_key);
+        let value = match (!is_own_key).then(|| self.with_value_from_file(&file_key)).flatten() {
+            Some(config) => config?.read_section(section)?,
+            None => self.read_section(section)?,
+        };
         if is_first_read {
             self.warn_of_bare_durations::<T>(section);
         }
         Ok(value)
     }
 
-    /// Whether `key` is set to text that is not empty, once empty variables are passed over.
+    /// Whether `key`, or the file to read it from, is set to text that is not empty. Empty variables
+    /// do not count.
     #[cfg(feature = "pool")]
     pub(crate) fn has_text(&self, key: &str) -> bool {
-        let without = self.without_empty_variables(key);
-        without.as_ref().unwrap_or(self).entries.get(key).is_some_and(|set| !set.value.is_empty())
+        [key, &format!("{key}{SUFFIX}")].into_iter().any(|key| {
+            let without = self.without_empty_variables(key);
+            let entries = &without.as_ref().unwrap_or(self).entries;
+            entries.get(key).is_some_and(|set| !set.value.is_empty())
+        })
     }
 
+    /// Only `T` knows what a variable means. So when `T` refuses a key, this reads the variable in
+    /// the next way that could fit, and tries again. Each step uses up a variable, so this ends.
     pub(super) fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
-        match self.extract::<T>(section) {
-            Ok(Strict { value, unknown: None }) => Ok(value),
+        let Refusal { key, kind } = match self.extract::<T>(section) {
+            Ok(Strict { value, unknown: None }) => return Ok(value),
             Ok(Strict { unknown: Some(key), .. }) => {
-                Err(self.invalid(&format!("{section}.{key}"), "unknown key"))
+                let key = format!("{section}.{key}");
+                let unknown = || Err(self.invalid(&key, "unknown key"));
+                return self
+                    .with_value_from_file(&key)
+                    .unwrap_or_else(unknown)?
+                    .read_section(section);
             }
-            Err(Refusal { key, kind }) => {
-                let is_about_a_value =
-                    !matches!(*kind, Kind::MissingField(_) | Kind::UnknownField(..));
-                match self.without_empty_variables(&key).filter(|_| is_about_a_value) {
-                    Some(config) => config.read_section(section),
-                    None => Err(self.explain(&key, *kind)),
-                }
-            }
-        }
+            Err(refusal) => refusal,
+        };
+        let from_file = |key: &str| self.with_value_from_file(&format!("{key}{SUFFIX}"));
+        let next = match &*kind {
+            Kind::MissingField(field) => from_file(&format!("{key}.{field}")),
+            Kind::UnknownField(..) => self.with_value_from_file(&key),
+            // A map takes the longer name for a key of its own, and then refuses the path as a value.
+            kind => (self.without_empty_variables(&key).or_else(|| self.with_list(&key, kind)))
+                .or_else(|| self.with_value_from_file(&key)?.ok())
+                .map(Ok)
+                .or_else(|| from_file(&key)),
+        };
+        next.unwrap_or_else(|| Err(self.explain(&key, *kind)))?.read_section(section)
     }
 
     fn extract<T: DeserializeOwned>(&self, section: &str) -> Result<Strict<T>, Refusal> {
@@ -49,6 +71,7 @@ impl Config {
         let merged = self.sources.iter().fold(empty, |merged, source| match source {
             Source::File(_, table) => merged.merge(Serialized::defaults(table)),
             Source::Value(key, entry) => merged.merge(Serialized::default(key, &entry.value)),
+            Source::List(key, entry) => merged.merge(Serialized::default(key, list(&entry.value))),
         });
         merged.extract_inner_lossy(section).map_err(|error| {
             // figment puts the section's own path after the path within it.
@@ -66,12 +89,21 @@ impl Config {
             }
             _ => false,
         };
-        self.sources.iter().any(is_empty).then(|| {
-            let mut config = Self { left_out: self.left_out.clone(), ..Self::default() };
-            let kept = self.sources.iter().filter(|source| !is_empty(source));
-            kept.for_each(|source| config.merge(source.clone()));
-            config
-        })
+        let kept = self.sources.iter().filter(|source| !is_empty(source)).cloned();
+        self.sources.iter().any(is_empty).then(|| self.with_sources(kept))
+    }
+
+    /// These settings with the text at `key` read as a list, if it was refused for not being one.
+    fn with_list(&self, key: &str, refusal: &Kind) -> Option<Self> {
+        let Kind::InvalidType(_, expected) = refusal else { return None };
+        let wants_list = ["sequence", "array", "tuple"].iter().any(|word| expected.contains(word));
+        let is_text = |source: &Source| matches!(source, Source::Value(set, _) if set == key);
+        let convert = |source: &Source| match source {
+            Source::Value(set, entry) if set == key => Source::List(set.clone(), entry.clone()),
+            other => other.clone(),
+        };
+        (wants_list && self.sources.iter().any(is_text))
+            .then(|| self.with_sources(self.sources.iter().map(convert)))
     }
 
     /// A bare number is milliseconds, but whoever writes one below 1,000 most likely means seconds.
@@ -99,7 +131,8 @@ impl Config {
                 let key = format!("{key}.{field}");
                 let variable = key.to_uppercase().replace('.', "__");
                 return anyhow::anyhow!(
-                    "setting {key} is missing: set it in igo.toml or as IGO_{variable}"
+                    "setting {key} is missing: set the variable IGO_{variable}, which in development \
+                     can go in .env. If it is no secret, it can also go in igo.toml"
                 );
             }
             Kind::UnknownField(_, known) => {
@@ -115,13 +148,29 @@ impl Config {
             | Kind::InvalidValue(_, expected)
             | Kind::InvalidLength(_, expected) => format!("expected {}", in_plain_words(&expected)),
             // Somebody else's message may quote what it was given.
-            other => match self.entries.get(key).filter(|entry| !entry.value.is_empty()) {
-                Some(entry) => other.to_string().replace(&entry.value, "…"),
-                None => other.to_string(),
-            },
+            other => {
+                let given = self.entries.iter().filter(|(set, _)| within(key, set));
+                let given = given.flat_map(|(set, Entry { value, .. })| match set == key {
+                    true => vec![value.clone()],
+                    false => {
+                        list(value).iter().filter_map(|it| it.as_str()).map(Into::into).collect()
+                    }
+                });
+                let given = given.filter(|text| !text.is_empty());
+                given.fold(other.to_string(), |message, text| message.replace(&text, "…"))
+            }
         };
         self.invalid(key, reason)
     }
+}
+
+/// Reads an array as TOML writes it, or else the items between commas or line ends.
+fn list(text: &str) -> Vec<toml::Value> {
+    if let Ok(toml::Value::Array(items)) = text.trim().parse() {
+        return items;
+    }
+    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+    items.map(toml::Value::from).collect()
 }
 
 /// Why a section could not be read.

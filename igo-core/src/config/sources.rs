@@ -16,11 +16,15 @@ use crate::Result;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// The variables that platforms set, with the keys that they stand for.
-const CONVENTIONAL: [(&str, &str); 4] = [
+/// The variables that platforms set, with the keys that they stand for. `RUST_LOG_FILE` is not among
+/// them, because programs commonly use that name for the file that they log to.
+const CONVENTIONAL: [(&str, &str); 7] = [
     ("PORT", "http.port"),
+    ("PORT_FILE", "http.port_file"),
     ("DATABASE_URL", "db.main.url"),
+    ("DATABASE_URL_FILE", "db.main.url_file"),
     ("REDIS_URL", "cache.main.url"),
+    ("REDIS_URL_FILE", "cache.main.url_file"),
     ("RUST_LOG", "log.level"),
 ];
 
@@ -37,15 +41,18 @@ impl Config {
     ) -> Result<Self> {
         let variables = relevant(variables)?;
         let set = |name: &str| variables.get(name).filter(|value| !value.is_empty());
-        let mut config = Self { environment: set("IGO_ENV").cloned(), ..Self::default() };
+        let (environment, folder) = (set("IGO_ENV").cloned(), folder.as_ref().to_owned());
+        let mut config = Self { environment, folder, ..Self::default() };
 
-        let base = folder.as_ref().join(set("IGO_CONFIG").map_or("igo.toml", String::as_str));
+        let base = config.folder.join(set("IGO_CONFIG").map_or("igo.toml", String::as_str));
         if !config.merge_file(base.clone())? && set("IGO_CONFIG").is_some() {
             bail!("IGO_CONFIG names {}, which does not exist", base.display());
         }
         if let Some(environment) = set("IGO_ENV") {
             ensure!(!environment.contains('/'), "IGO_ENV must be a name, such as production");
             config.merge_file(base.with_file_name(format!("igo.{environment}.toml")))?;
+        } else {
+            config.skips_development_file = base.with_file_name("igo.development.toml").exists();
         }
 
         for (name, key) in CONVENTIONAL {
@@ -62,6 +69,8 @@ impl Config {
                 if !(value.is_empty() && key == "log.level") {
                     config.put(&key, value.clone(), Origin::Variable(name.clone()));
                 }
+            } else if let Some(kind @ ("DB" | "CACHE")) = path.strip_prefix("LOCAL_") {
+                config.local_servers.insert(kind.to_lowercase(), value.clone());
             } else if !from_kubernetes(name, value) {
                 config.strays.push(name.clone());
             }
@@ -86,7 +95,7 @@ impl Config {
     }
 }
 
-fn read(path: &Path) -> io::Result<String> {
+pub(super) fn read(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?.take(MAX_FILE_BYTES + 1);
     let text = io::read_to_string(&mut file);
     if file.limit() == 0 { Err(io::Error::other("it is larger than 1 MiB")) } else { text }

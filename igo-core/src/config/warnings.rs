@@ -2,16 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use super::{Config, within};
+use super::{Config, value_files::SUFFIX, within};
 
 /// Sections that igo's own crates read, whether or not this app has them.
 const BUILT_IN: [&str; 9] =
     ["shutdown", "log", "reload", "http", "admin", "webhook", "metrics", "db", "cache"];
 
+/// The keys that are read only with a feature, and that feature's name in a generated project.
+/// Only some keys of `jobs` are listed, since an app without that plugin may use the section itself.
+const FEATURES: [(&str, &str); 7] = [
+    ("db", "db"),
+    ("cache", "cache"),
+    ("metrics", "metrics"),
+    ("webhook", "webhook"),
+    ("jobs.concurrency", "jobs"),
+    ("jobs.max_attempts", "jobs"),
+    ("jobs.recover_after", "jobs"),
+];
+
 impl Config {
     /// Names that look mistyped. These hold however far assembly got, and may be why it failed.
     pub(crate) fn misspellings(&self) -> Vec<String> {
-        let no_file = self.environment.iter().filter_map(|environment| {
+        // These two names need no file: the `igo` command sets them.
+        let named =
+            self.environment.iter().filter(|name| !matches!(&***name, "development" | "test"));
+        let skipped = "igo.development.toml is ignored, because IGO_ENV is not set to development";
+        let skipped = self.skips_development_file.then(|| skipped.to_owned());
+        let no_file = named.filter_map(|environment| {
             let file = format!("igo.{environment}.toml");
             let found = self.files().any(|path| path.ends_with(&file));
             (!found).then(|| format!("IGO_ENV is {environment}, but there is no {file}"))
@@ -25,7 +42,7 @@ impl Config {
                 Some(format!("{name} is ignored: did you mean {meant}?"))
             })
         });
-        no_file.chain(one_underscore_short).collect()
+        no_file.chain(skipped).chain(one_underscore_short).collect()
     }
 
     /// Call after a service's assembly, when everybody has read their sections.
@@ -35,13 +52,29 @@ impl Config {
         let sections = || read.iter().map(String::as_str).chain(["log", "reload"]);
         let mut unread = BTreeMap::new();
         for (key, entry) in &self.entries {
-            if !sections().any(|section| within(key, section)) {
+            let short = key.strip_suffix(SUFFIX).unwrap_or(key);
+            // The `igo` command offers a local server as `main`, whatever the app's pools are named.
+            let is_offered = self.local_servers.iter().any(|(kind, url)| {
+                within(key, &format!("{kind}.main"))
+                    && self
+                        .entries
+                        .get(&format!("{kind}.main.url"))
+                        .is_some_and(|it| it.value == *url)
+            });
+            if !is_offered && !sections().any(|section| within(key, section) || short == section) {
                 let section = key.rsplit_once('.').map_or(key.as_str(), |(section, _)| section);
                 unread.entry((section, entry.origin.to_string())).or_insert(key);
             }
         }
-        let warning = |((_, origin), key)| {
-            format!("setting {key} (from {origin}) has no effect: nothing in this app reads it")
+        let warning = |((_, origin), key): ((_, String), &String)| {
+            let feature = FEATURES.iter().find(|(keys, _)| within(key, keys));
+            let feature = feature.filter(|(keys, _)| !read.iter().any(|read| within(read, keys)));
+            let advice =
+                feature.map(|(_, name)| format!(". To turn it on, run `igo enable {name}`"));
+            let advice = advice.unwrap_or_default();
+            format!(
+                "setting {key} (from {origin}) has no effect: nothing in this app reads it{advice}"
+            )
         };
         unread.into_iter().map(warning).collect()
     }

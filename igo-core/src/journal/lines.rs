@@ -13,7 +13,15 @@ pub(crate) enum Style {
     Fields,
 }
 
-pub(super) fn write(shutdown_id: &str, event: &Event, style: Style) {
+/// How the events of one shutdown are logged.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Logging {
+    pub(crate) style: Style,
+    /// Whether steps that go well are logged at `debug` instead of `info`, as in a script.
+    pub(crate) is_quiet: bool,
+}
+
+pub(super) fn write(shutdown_id: &str, event: &Event, Logging { style, is_quiet }: Logging) {
     let phase = event.phase();
     // A text line says all of this in its message already.
     let structured = style == Style::Fields;
@@ -31,6 +39,9 @@ pub(super) fn write(shutdown_id: &str, event: &Event, style: Style) {
         Event::Complete { exit_code, duration } => {
             let ms = duration.as_millis() as u64;
             match exit_code {
+                0 if is_quiet => {
+                    line!(DEBUG, LAST_LINE, event, exit_code = exit_code, duration_ms = ms)
+                }
                 0 => line!(INFO, LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
                 _ => line!(ERROR, LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
             }
@@ -56,6 +67,7 @@ pub(super) fn write(shutdown_id: &str, event: &Event, style: Style) {
         _ if matches!(phase, Phase::Error | Phase::TimeoutReached) => {
             line!(ERROR, "shutdown", event)
         }
+        _ if is_quiet => line!(DEBUG, "shutdown", event),
         _ => line!(INFO, "shutdown", event),
     }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use tokio::{sync::watch, time::Instant};
 
-pub(crate) use self::lines::{LAST_LINE, Style};
+pub(crate) use self::lines::{LAST_LINE, Logging, Style};
 use self::writer::Writer;
 pub use self::{
     event::{Cause, Event, Phase},
@@ -52,8 +52,8 @@ impl Events {
 
 impl Journal {
     /// A journal whose events are logged by the thread that emits them.
-    pub(crate) fn new(style: Style) -> Self {
-        Self { began: OnceLock::new(), entries: Default::default(), writer: Writer::new(style) }
+    pub(crate) fn new(logging: Logging) -> Self {
+        Self { began: OnceLock::new(), entries: Default::default(), writer: Writer::new(logging) }
     }
 
     /// Gives a job for a thread, which from now on does all the logging of events. A subscriber

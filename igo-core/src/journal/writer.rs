@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::lines::{self, Style};
+use super::lines::{self, Logging};
 use crate::Event;
 
 /// How long a step waits for its event to be logged, so that its own lines come after that one.
@@ -23,7 +23,7 @@ pub(super) struct Writer {
 
 #[derive(Debug)]
 struct Shared {
-    style: Style,
+    logging: Logging,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
@@ -38,8 +38,8 @@ struct Queue {
 }
 
 impl Writer {
-    pub(super) fn new(style: Style) -> Self {
-        let shared = Shared { style, queue: Mutex::default(), changed: Condvar::new() };
+    pub(super) fn new(logging: Logging) -> Self {
+        let shared = Shared { logging, queue: Mutex::default(), changed: Condvar::new() };
         Self { shared: Arc::new(shared), has_thread: false }
     }
 
@@ -81,7 +81,7 @@ impl Shared {
     fn write_all(&self, queue: &mut MutexGuard<'_, Queue>) {
         queue.is_writing = true;
         while let Some((id, event)) = queue.events.pop_front() {
-            let write = AssertUnwindSafe(|| lines::write(&id, &event, self.style));
+            let write = AssertUnwindSafe(|| lines::write(&id, &event, self.logging));
             let _reported_by_the_panic_hook = MutexGuard::unlocked(queue, || catch_unwind(write));
         }
         queue.is_writing = false;

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     Config, Layer, Result,
-    config::{Span, non_empty},
+    config::{DurationSetting, non_empty},
 };
 
 /// The keys that every pool's section has.
@@ -20,10 +20,10 @@ struct Section {
     #[serde(deserialize_with = "non_empty")]
     url: String,
     max_size: Option<u32>,
-    connect_timeout: Option<Span>,
-    acquire_timeout: Option<Span>,
-    max_lifetime: Option<Span>,
-    idle_timeout: Option<Span>,
+    connect_timeout: Option<DurationSetting>,
+    acquire_timeout: Option<DurationSetting>,
+    max_lifetime: Option<DurationSetting>,
+    idle_timeout: Option<DurationSetting>,
 }
 
 /// A pool's name and limits.
@@ -79,7 +79,13 @@ impl Options {
             true => conventional.to_owned(),
             false => format!("IGO_{}", key.to_uppercase().replace('.', "__")),
         };
-        let missing = format!("{} needs a URL: set this key, or {variable}", self.label);
+        let advice = match config.sandbox() {
+            Some(_) => format!(
+                "run the tests with `igo test`, which starts a server for them, or set {variable}"
+            ),
+            None => format!("set this key, or {variable}"),
+        };
+        let missing = format!("{} needs a URL: {advice}", self.label);
         // A mistyped key may be why there is no URL, so the section's own error comes first.
         let section = config.split_section::<Section, T>(&self.section, KEYS);
         let is_blank = config.entries().contains_key(&key);
@@ -92,7 +98,7 @@ impl Options {
             (&mut self.max_lifetime, section.max_lifetime),
             (&mut self.idle_timeout, section.idle_timeout),
         ] {
-            *limit = set.map_or(*limit, |Span(set)| set);
+            *limit = set.map_or(*limit, |DurationSetting(set)| set);
         }
         self.validate(config).map(|()| (section.url, rest))
     }

@@ -43,7 +43,7 @@ use self::{
 use crate::{
     App, Cause, Config, FailureKind, Mode, Result,
     failure::panic_message,
-    journal::Journal,
+    journal::{Journal, Logging},
     lifecycle::{Lifecycle, Setup},
     listeners::Listeners,
     policy::Policy,
@@ -101,7 +101,8 @@ impl App {
     /// Return the result from `main`.
     ///
     /// No listener, worker or periodic job starts. SIGTERM and SIGINT end the process at once, also
-    /// as PID 1. The log goes to standard error, so standard output is the script's own.
+    /// as PID 1. The log goes to standard error, so standard output is the script's own. Steps
+    /// that go well are logged only at the level `debug`.
     ///
     /// ```no_run
     /// # use igo_core::{App, Result};
@@ -153,9 +154,13 @@ impl Process {
             let policy = Policy::read(&config)?;
             cannot_start = policy.exit_code(FailureKind::Start);
             let files: Vec<_> = config.files().map(|f| f.display().to_string()).collect();
-            match files.as_slice() {
-                [] => tracing::info!(target: "igo", "no settings file found"),
-                files => tracing::info!(target: "igo", "settings read from {}", files.join(", ")),
+            let found = match files.as_slice() {
+                [] => "no settings file found".to_owned(),
+                files => format!("settings read from {}", files.join(", ")),
+            };
+            match mode {
+                Mode::Exec => tracing::debug!(target: "igo", "{found}"),
+                _ => tracing::info!(target: "igo", "{found}"),
             }
             let runtime = Builder::new_multi_thread().enable_all().build()?;
             // With two workers, a step that has no thread and blocks still holds up no other.
@@ -186,7 +191,8 @@ impl Process {
     ) -> io::Result<Arc<Lifecycle>> {
         let mut policy = self.policy.clone();
         policy.linger = linger;
-        let mut journal = Journal::new(log::style());
+        let is_quiet = self.mode == Mode::Exec;
+        let mut journal = Journal::new(Logging { style: log::style(), is_quiet });
         spawn("igo-journal", journal.delegate_logging())?;
         let life = Lifecycle::new(Setup {
             mode: self.mode,

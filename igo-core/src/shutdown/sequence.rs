@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::schedule::Schedule;
 use crate::{
     Blockers, Context, Event, FailureKind, Handle, Phase, Stage,
-    config::Span,
+    config::DurationSetting,
     lifecycle::{Lifecycle, Member},
     unless::unless,
 };
@@ -207,7 +207,7 @@ impl Sequence {
     }
 
     fn own_limit(&self, member: &Arc<Member>, from: Instant) -> Option<Instant> {
-        self.0.policy().timeouts.get(&member.name).map(|Span(limit)| from + *limit)
+        self.0.policy().timeouts.get(&member.name).map(|DurationSetting(limit)| from + *limit)
     }
 
     async fn timed_out(&self, source: &str, what: &str) {

@@ -5,7 +5,7 @@ use std::{env, path::Path, process::ExitCode};
 use igo_core::{App, Result, anyhow::Context};
 
 use super::{folder, history::History, pending};
-use crate::{Db, settings::Settings};
+use crate::{Db, stand_in};
 
 const USAGE: &str = "\
 Applies the pending migrations.
@@ -53,7 +53,7 @@ pub fn migrate_script_after(
         }
     };
     let open = async |app: &mut App| {
-        let settings = Settings::read(app.config(), name)?;
+        let settings = stand_in::settings(app, name).await?;
         Db::open_unmigrated(app, &settings).await
     };
     App::exec(open, async |db| {

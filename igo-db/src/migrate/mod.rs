@@ -90,6 +90,11 @@ impl Db {
     }
 }
 
+/// One checksum for each file, which covers its number, its name and its text.
+pub(crate) fn checksums(folder: &Path) -> Result<Vec<u64>> {
+    Ok(folder::read(folder)?.iter().map(|file| file.migration.checksum()).collect())
+}
+
 /// The files to apply, or the first reason to apply none.
 fn pending<'a>(files: &'a [File], history: &History) -> Result<Vec<Script<'a>>> {
     let newest = history.applied.last().map_or(-1, |applied| applied.version);

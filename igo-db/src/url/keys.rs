@@ -17,10 +17,7 @@ pub(super) fn keys(url: &str) -> Result<Keys> {
     let rest =
         ["postgres://", "postgresql://"].iter().find_map(|scheme| url.trim().strip_prefix(scheme));
     let rest = rest.context("expected a URL that begins with postgres:// or postgresql://")?;
-    let (credentials, rest) = match rest.split_once('@') {
-        Some((credentials, rest)) if !credentials.contains('/') => (credentials, rest),
-        _ => ("", rest),
-    };
+    let (credentials, rest) = split_credentials(rest);
     ensure!(
         !["?password=", "&password="].iter().any(|it| credentials.contains(it)),
         "the URL has a stray @: {ESCAPE}"
@@ -67,6 +64,11 @@ pub(super) fn keys(url: &str) -> Result<Keys> {
         |(key, value): (&String, &String)| key != "password" && value.contains("password=");
     ensure!(!keys.iter().any(swallowed), "the URL lacks a ? or an & before password=");
     Ok(keys)
+}
+
+/// Splits what follows a URL's scheme into the user with the password, and the rest.
+pub(crate) fn split_credentials(rest: &str) -> (&str, &str) {
+    rest.split_once('@').filter(|(credentials, _)| !credentials.contains('/')).unwrap_or(("", rest))
 }
 
 /// Gives one of libpq's parameters the name that we know it by, or `None` if it needs nothing done.

@@ -17,7 +17,7 @@ use igo_core::{
 use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-pub(crate) use self::keys::Keys;
+pub(crate) use self::keys::{Keys, split_credentials};
 use self::tls::Tls;
 use crate::error::explain;
 

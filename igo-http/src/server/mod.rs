@@ -57,7 +57,7 @@ impl Server {
         let accepting = accept::run(state.clone(), self.acceptor.clone());
         let accepting = may_accept.then(|()| accepting);
         if let Some(tls) = &state.tls {
-            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.clone().follow_files()));
+            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.follow_files()));
         }
         tokio::spawn(state.draining.clone().run_until_cancelled_owned(accepting));
         tokio::spawn(state.cut.clone().run_until_cancelled_owned(state.clone().enforce_limits()));

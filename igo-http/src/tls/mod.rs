@@ -41,11 +41,14 @@ impl Tls {
     }
 
     /// Picks up every change of the files, for as long as this future is polled.
-    pub(crate) async fn follow_files(self) {
-        loop {
-            sleep(POLL).await;
-            let shared = self.0.clone();
-            let _tried_again_next_time = spawn_blocking(move || shared.refresh()).await;
+    pub(crate) fn follow_files(&self) -> impl Future<Output = ()> + use<> {
+        let shared = self.0.clone();
+        async move {
+            loop {
+                sleep(POLL).await;
+                let shared = shared.clone();
+                let _tried_again_next_time = spawn_blocking(move || shared.refresh()).await;
+            }
         }
     }
 

@@ -17,11 +17,14 @@ pub(crate) enum Session {}
 
 impl Tls {
     pub(crate) fn open(config: &Config, settings: &Settings) -> Result<Self> {
-        let reason = "this build has no TLS: turn on the Cargo feature `tls` of igo-http";
+        let reason = "this build has no TLS. Run `igo enable tls`, which turns on the Cargo feature \
+                      `tls` of igo-http";
         Err(config.invalid(&format!("{}.tls", settings.section), reason))
     }
 
-    pub(crate) async fn follow_files(self) {}
+    pub(crate) fn follow_files(&self) -> impl Future<Output = ()> + use<> {
+        async {}
+    }
 
     pub(crate) fn turns(&self) -> &Semaphore {
         match *self {}

@@ -36,7 +36,8 @@ spec:
           env:
             - name: IGO_ENV
               value: production
-            # /metrics, /in-flight and the probes. The Service does not expose this port.
+            # The probes, /in-flight and, after `igo enable metrics`, /metrics.
+            # The Service does not expose this port.
             - name: IGO_ADMIN__HOST
               value: "0.0.0.0"
             - name: IGO_ADMIN__PORT

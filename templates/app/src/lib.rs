@@ -1,18 +1,22 @@
 //! The app. `assemble` puts it together for the service, the scripts and the tests alike.
 
+#[cfg(feature = "cache")]
+pub mod cached;
 #[cfg(feature = "jobs")]
 pub mod jobs;
 #[cfg(feature = "db")]
 pub mod notes;
-#[cfg(feature = "http")]
-mod routes;
 pub mod stats;
+#[cfg(feature = "http")]
+pub mod web;
 
 use std::time::Duration;
 
 use igo_core::{App, Result, Tracker};
 
-/// What handlers, jobs and scripts share. Every field is a cheap handle.
+const HOURLY: Duration = Duration::from_secs(3600);
+
+/// What handlers, jobs and scripts share. Every field is cheap to clone.
 #[derive(Clone)]
 pub struct AppState {
     /// A shutdown waits for whatever `jobs.spawn` has started. It does not wait for `tokio::spawn`.
@@ -43,14 +47,22 @@ pub async fn assemble(app: &mut App) -> Result<AppState> {
     };
 
     #[cfg(feature = "http")]
-    igo_http::Http::serve(app, routes::routes().with_state(state.clone()))?;
+    {
+        let routes = web::routes();
+        #[cfg(feature = "db")]
+        let routes = routes.merge(web::notes::routes());
+        #[cfg(feature = "cache")]
+        let routes = routes.merge(web::cached::routes());
+        #[cfg(feature = "jobs")]
+        let routes = routes.merge(web::jobs::routes());
+        igo_http::Http::serve(app, routes.with_state(state.clone()))?;
+    }
+
+    app.every("stats", HOURLY, state.clone(), stats::log);
+    #[cfg(feature = "db")]
+    app.every("sweeper", HOURLY, state.db.clone(), notes::sweep);
     #[cfg(feature = "jobs")]
     jobs::work(app, &state)?;
-
-    let hourly = Duration::from_secs(3600);
-    app.every("stats", hourly, state.clone(), stats::log);
-    #[cfg(feature = "db")]
-    app.every("sweeper", hourly, state.db.clone(), notes::sweep);
 
     app.on_shutdown(state.clone(), on_shutdown);
     Ok(state)
@@ -59,9 +71,9 @@ pub async fn assemble(app: &mut App) -> Result<AppState> {
 /// Runs once, after the last request and job, while the database and the cache still work.
 ///
 /// Put your clean-up here. Do not handle signals yourself, with `tokio::signal` or axum's
-/// `with_graceful_shutdown`: igo does, and a second handler would race it.
+/// `with_graceful_shutdown`: igo handles them, and a second handler would race with it.
 async fn on_shutdown(_state: AppState) -> Result {
-    tracing::info!("goodbye");
+    tracing::debug!("goodbye");
     Ok(())
 }
 

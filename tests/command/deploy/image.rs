@@ -63,7 +63,7 @@ fn the_image_has_this_checkouts_binary_and_stops_as_pid_1_with_a_request_in_flig
     assert_has(&build(&scratch.0).0, &["Compiling tokio"]);
 
     // Another checkout, whose files are older than the last build.
-    let routes = project.join("src/routes.rs");
+    let routes = project.join("src/web/mod.rs");
     fs::write(&routes, fs::read_to_string(&routes).unwrap().replace("Hello from", "Changed in"))
         .unwrap();
     File::open(&routes).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();

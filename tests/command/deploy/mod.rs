@@ -8,5 +8,4 @@ mod image;
 mod kubernetes;
 mod pm2;
 mod prometheus;
-mod released;
 mod systemd;

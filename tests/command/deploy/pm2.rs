@@ -60,7 +60,7 @@ fn pm2_waits_for_ready_and_lets_a_slow_request_finish() {
 
     assert_has(&pm2.read("pm2.log"), &["online", "exited with code [0]"]);
     let log = pm2.read("logs/myapp-error.log");
-    assert_has(&log, &["SIGINT", "goodbye", r#""phase":"complete""#]);
+    assert_has(&log, &["SIGINT", "running on_shutdown", r#""phase":"complete""#]);
     assert!(!log.contains("kill_timeout"), "{log}");
 }
 

@@ -8,8 +8,7 @@ use std::{
 use igo_tests::{Process, assert_has, free_address, get, succeed};
 use tempfile::TempDir;
 
-use super::released;
-use crate::workshop::Workshop;
+use crate::{released, workshop::Workshop};
 
 const SPECIMEN: &str = env!("CARGO_BIN_EXE_specimen");
 
@@ -54,7 +53,8 @@ fn under_a_live_systemd_no_stop_or_reload_loses_a_request() {
     let folder = TempDir::new_in(&workshop.root).unwrap();
     let (files, disk) = (folder.path().join("files"), folder.path().join("disk"));
     fs::create_dir(&files).unwrap();
-    for (program, name) in [(SPECIMEN.as_ref(), "new"), (released::specimen(), "released")] {
+    let released = released::program(&workshop, "specimen");
+    for (program, name) in [(SPECIMEN.into(), "new"), (released, "released")] {
         succeed(Command::new("strip").arg(program).arg("-o").arg(files.join(name)));
     }
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/command/deploy/in-machine");

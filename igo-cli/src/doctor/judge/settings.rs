@@ -11,7 +11,7 @@ use crate::{
         model::{Content, Doubt, Manager, Process, Value, Variables},
         source::{file_name, normalize},
     },
-    settings::{Settings, declaration, variable},
+    settings::{Settings, declaration, key_of_variable, names_value_file, variable},
 };
 
 const RULE: &str = "settings";
@@ -30,6 +30,15 @@ impl Effective {
             .filter(|it| it.matches(key))
             .and_then(|setting| setting.variable.clone());
         for name in [variable(key)].into_iter().chain(conventional) {
+            let from_file = self.variables.set.get(&format!("{name}_FILE"));
+            if let Some(place) = from_file
+                .filter(|it| it.known().is_none_or(|path| !path.is_empty()))
+                .and_then(Value::place)
+                && is_value_file(&format!("{name}_FILE"))
+            {
+                let reason = format!("{name}_FILE names a file, and the doctor never opens those");
+                return Err(Doubt::new(place, reason));
+            }
             match self.variables.set.get(&name) {
                 Some(Value::Unknown(doubt)) => return Err(doubt.clone()),
                 Some(Value::Known(value, _)) if !value.is_empty() => {
@@ -86,6 +95,11 @@ impl Effective {
     }
 }
 
+/// Whether this is a `NAME_FILE` variable for one of igo's own settings.
+fn is_value_file(variable: &str) -> bool {
+    key_of_variable(variable).is_some_and(|key| names_value_file(&key))
+}
+
 impl Trial<'_> {
     /// Gives `None` if the app would not start with them.
     pub(super) fn settings(&mut self, process: &Process, is_service: bool) -> Option<Effective> {
@@ -101,7 +115,8 @@ impl Trial<'_> {
             .set
             .iter()
             .filter_map(|(name, value)| Some((name.clone(), value.known()?.clone())));
-        let mut variables: Vec<_> = known.filter(|(name, _)| name != "IGO_CONFIG").collect();
+        let mut variables: Vec<_> =
+            known.filter(|(name, _)| name != "IGO_CONFIG" && !is_value_file(name)).collect();
         variables.push(("IGO_ENV".into(), environment.clone()));
         let place = &self.deployment.place;
         let loaded = self.load(files.as_ref().ok(), &environment, &variables);

@@ -11,22 +11,14 @@ use igo_tests::{Load, Postgres, Process, Release, Signal, get, serving_process, 
 use rustix::process::kill_process;
 use tempfile::TempDir;
 
-const FIRST_RELEASE: &str = "79ae01b";
+use crate::workshop::Workshop;
+
 const NEW: &str = env!("CARGO_BIN_EXE_specimen");
 
-/// The first release's specimen, built from the repository's history.
-pub(super) fn specimen() -> &'static Path {
-    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(FIRST_RELEASE);
-        fs::create_dir_all(&folder).unwrap();
-        let mut archive = Command::new("git");
-        archive.args(["archive", FIRST_RELEASE, "--output"]).arg(folder.join("source.tar"));
-        succeed(archive.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")));
-        succeed(Command::new("tar").args(["-xf", "source.tar"]).current_dir(&folder));
-        let build = "build --locked -p igo-tests --bin specimen --target-dir target";
-        succeed(Command::new(env!("CARGO")).args(build.split(' ')).current_dir(&folder));
-        folder.join("target/debug/specimen")
-    });
+/// The first release's specimen.
+fn specimen() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> =
+        LazyLock::new(|| super::program(&Workshop::enter(), "specimen"));
     &BUILT
 }
 

@@ -1,0 +1,112 @@
+//! Caches that stand in for real ones: on the local server in development, and for one test.
+//!
+//! Each is one of the server's numbered databases.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use igo_core::{
+    App, Result,
+    anyhow::{Context, bail, ensure},
+    config::stand_in::Store,
+    pool::Pool,
+};
+use redis::{ErrorKind, aio::MultiplexedConnection, cmd};
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use crate::{manager::Manager, settings::Settings};
+
+/// The `igo` command starts its server with this many databases.
+const LOCAL_DATABASES: u32 = 1024;
+/// How long a test waits while other tests use every database.
+const WAIT_LIMIT: Duration = Duration::from_secs(300);
+
+/// Reads the settings of the cache `name`, after pointing them at a stand-in if one is called for.
+pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
+    let key = format!("cache.{name}.url");
+    if let Some(server) = app.config().local_server("cache", name) {
+        app.override_setting(&key, &with_database(&server, local_number(name))?);
+    }
+    let settings = Settings::read(app.config(), name)?;
+    let Some(sandbox) = app.config().sandbox() else { return Ok(settings) };
+    let url = sandbox.url_for(&settings.url, Box::pin(claim_for_test(app, &settings))).await;
+    let url =
+        url.with_context(|| format!("cannot give this test its own cache for cache.{name}"))?;
+    app.override_setting(&key, &url);
+    Settings::read(app.config(), name)
+}
+
+/// A name must get the same number in every run and release, and never the 0 that `main` has.
+fn local_number(name: &str) -> u32 {
+    let hash =
+        name.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    1 + hash % (LOCAL_DATABASES - 1)
+}
+
+async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
+    let server = settings.server()?;
+    let own = server.0.login.db();
+    let manager = |sockets| Manager::new(server, settings.limits.connect_timeout, sockets);
+    // This pool is no plugin of the app, so its connection outlives the app's shutdown.
+    let pool = Pool::new(app, settings.limits.clone(), manager)?;
+    let mut link = pool.manager().connect_standalone().await?;
+
+    let began = Instant::now();
+    let number = loop {
+        match claim_any(&mut link.redis, own).await? {
+            Some(number) => break number,
+            None => sleep(Duration::from_millis(50)).await,
+        }
+        ensure!(began.elapsed() < WAIT_LIMIT, "other tests have kept every database of the server");
+    };
+    let removal = async move {
+        let (mut link, _pool) = (link, pool);
+        Ok(cmd("FLUSHDB").exec_async(&mut link.redis).await?)
+    };
+    Ok(Store { url: with_database(&settings.url, number)?, removal: removal.boxed() })
+}
+
+/// Selects an empty database that no other test has. Returns `None` if other tests have them all.
+///
+/// The claim is the connection's name, so it ends when the connection does. A database with keys
+/// in it may be somebody's data, and is never taken.
+async fn claim_any(redis: &mut MultiplexedConnection, own: i64) -> Result<Option<u32>> {
+    let mut others_are_running = false;
+    for number in (1..).filter(|number| i64::from(*number) != own) {
+        match cmd("SELECT").arg(number).exec_async(redis).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Server(_)) => break,
+            selected => selected?,
+        }
+        let name = format!("igo-test-{number}");
+        // In one transaction, so that the first of two rivals does not see the second.
+        let (clients, keys): (String, u64) = redis::pipe()
+            .atomic()
+            .add_command(cmd("CLIENT").arg("LIST").clone())
+            .add_command(cmd("CLIENT").arg("SETNAME").arg(&name).clone())
+            .ignore()
+            .cmd("DBSIZE")
+            .query_async(redis)
+            .await?;
+        let is_taken = clients.contains(&format!(" name={name} "));
+        if !is_taken && keys == 0 {
+            return Ok(Some(number));
+        }
+        cmd("CLIENT").arg("SETNAME").arg("").exec_async(redis).await?;
+        others_are_running |= is_taken;
+    }
+    if !others_are_running {
+        bail!("the server has no empty database but 0 and the URL's own. Empty one with FLUSHDB");
+    }
+    Ok(None)
+}
+
+fn with_database(url: &str, number: u32) -> Result<String> {
+    let mut url = Url::parse(url.trim())?;
+    let kept: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| name != "db").collect();
+    if !url.scheme().ends_with("unix") {
+        url.set_path("");
+    }
+    url.query_pairs_mut().clear().extend_pairs(kept).append_pair("db", &number.to_string());
+    Ok(url.into())
+}

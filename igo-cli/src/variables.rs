@@ -1,0 +1,144 @@
+//! The environment variables that igo adds to its own when it starts an app.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::{OsStr, OsString},
+    path::{self, Path},
+    process::Command,
+};
+
+use anyhow::{Result, anyhow};
+
+use crate::{
+    layout::unignored_files,
+    say,
+    settings::{Settings, key_of_variable},
+    text_file::TextFile,
+};
+
+pub(crate) const DOTENV: &str = ".env";
+
+/// Why an app is started.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// `igo run`, `igo exec` and whatever else works on the developer's own data.
+    Development,
+    Test,
+    Drill,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Variables {
+    added: BTreeMap<OsString, OsString>,
+    /// The keys of the pool URLs that `.env` has, and that a test or a drill does not get.
+    pub(crate) withheld: BTreeSet<String>,
+}
+
+impl Variables {
+    /// Reads the project's `.env`, and chooses `IGO_ENV` if nothing sets it.
+    pub(crate) fn of(root: &Path, purpose: Purpose) -> Result<Self> {
+        let mut variables = Self::without_dotenv()?;
+        // A real variable wins also over another spelling of its setting, such as `NAME_FILE`.
+        let real = env::vars_os().filter(|(_, value)| !value.is_empty());
+        let real: Vec<_> = real.filter_map(|(name, _)| setting_of(name.to_str()?)).collect();
+        for (name, value) in read_dotenv(root)? {
+            let key = setting_of(&name);
+            if env::var_os(&name).is_some() || key.as_ref().is_some_and(|key| real.contains(key)) {
+                continue;
+            }
+            match key.filter(|key| is_pool_url(key)) {
+                Some(key) if purpose != Purpose::Development => variables.withheld.extend([key]),
+                // These choose settings files, which may have URLs too.
+                _ if purpose != Purpose::Development
+                    && matches!(&*name, "IGO_ENV" | "IGO_CONFIG") => {}
+                _ => variables.set(name, value),
+            }
+        }
+
+        if variables.get("IGO_ENV").is_none() {
+            let base = root.join(variables.get("IGO_CONFIG").unwrap_or("igo.toml".into()));
+            if purpose == Purpose::Test {
+                variables.set("IGO_ENV", "test");
+            } else if base.with_file_name("igo.development.toml").exists() {
+                variables.set("IGO_ENV", "development");
+            }
+        }
+        Ok(variables)
+    }
+
+    pub(crate) fn without_dotenv() -> Result<Self> {
+        let mut variables = Self::default();
+        // The app runs in the project's folder, but this path was meant from the working folder.
+        if let Some(file) = env::var_os("IGO_CONFIG").filter(|file| !file.is_empty()) {
+            variables.set("IGO_CONFIG", path::absolute(file)?);
+        }
+        Ok(variables)
+    }
+
+    pub(crate) fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.added.insert(name.into(), value.into());
+    }
+
+    /// The value that the app will see.
+    pub(crate) fn get(&self, name: &str) -> Option<OsString> {
+        self.added.get(OsStr::new(name)).cloned().or_else(|| env::var_os(name))
+    }
+
+    /// Whether `IGO_ENV` rules out that this is a real deployment.
+    pub(crate) fn is_development(&self) -> bool {
+        self.get("IGO_ENV").is_none_or(|name| name == "development" || name == "test")
+    }
+
+    /// What an app in `root` will read.
+    pub(crate) fn settings(&self, root: &Path) -> Result<Settings> {
+        let mut all: BTreeMap<_, _> = env::vars_os().collect();
+        all.extend(self.added.clone());
+        Settings::with(root, all)
+    }
+
+    /// Whether igo sets this variable, rather than passing it on.
+    pub(crate) fn adds(&self, name: &str) -> bool {
+        self.added.contains_key(OsStr::new(name))
+    }
+
+    pub(crate) fn apply(&self, command: &mut Command) {
+        command.envs(&self.added);
+    }
+}
+
+fn setting_of(variable: &str) -> Option<String> {
+    key_of_variable(variable).map(|key| key.trim_end_matches("_file").to_owned())
+}
+
+pub(crate) fn is_pool_url(key: &str) -> bool {
+    matches!(key.split('.').collect::<Vec<_>>()[..], ["db" | "cache", _, "url"])
+}
+
+/// A later line overrides an earlier one, as in a shell and in Compose.
+fn read_dotenv(root: &Path) -> Result<BTreeMap<String, String>> {
+    let path = root.join(DOTENV);
+    // Python's virtual environments are often folders of this name.
+    if !path.is_file() {
+        return Ok(BTreeMap::new());
+    }
+    if unignored_files(root).any(|file| file.path() == path) {
+        say::warning("git does not ignore .env. Add it to .gitignore, to keep secrets out of git");
+    }
+    let text = TextFile::read(&path)?.text;
+    let variables: Result<_, _> = dotenvy::from_read_iter(text.as_bytes()).collect();
+    variables.map_err(|error| {
+        // The parser's own message quotes the line, which may hold a secret.
+        let quoted = match &error {
+            dotenvy::Error::LineParse(quoted, _) => quoted.lines().next().unwrap_or_default(),
+            _ => "",
+        };
+        let line = text.lines().position(|line| !line.starts_with('#') && line.contains(quoted));
+        anyhow!(
+            "{}, line {}: expected NAME=value. Put a value in single quotes if it has a space, a \
+             quote or a $",
+            path.display(),
+            line.unwrap_or_default() + 1
+        )
+    })
+}

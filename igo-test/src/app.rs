@@ -1,0 +1,175 @@
+//! One app, from the start of a test to its end.
+
+use std::{collections::BTreeSet, env, fmt, future::poll_fn, pin::pin, sync::Arc, thread};
+
+use igo_core::{
+    App, Config, Handle, Result,
+    anyhow::ensure,
+    config::stand_in::Sandbox,
+    tracing_subscriber::{self, EnvFilter},
+};
+use tokio::runtime::{self, Runtime};
+
+/// A running app that belongs to one test.
+///
+/// - Every server listens on a free port of `127.0.0.1`.
+/// - Every database is a new one on the server that its URL names, with the migrations applied.
+///   Every cache is an empty one. The data at the URLs themselves is never touched.
+/// - The app's log is part of the test's output, which Cargo shows if the test fails.
+///
+/// # Panics
+///
+/// Dropping this shuts the app down and deletes its data. That panics, and so fails the test, if
+/// the shutdown is not clean.
+pub struct TestApp<S> {
+    state: S,
+    running: Running,
+}
+
+/// Everything that has to be cleaned up, also when the app does not start.
+struct Running {
+    app: Option<Handle>,
+    config: Config,
+    sandbox: Arc<Sandbox>,
+    /// The app has a runtime of its own, so that `drop` can wait for it in any kind of test.
+    runtime: Option<Runtime>,
+}
+
+/// Reads the settings for a test: the project's files and the variables, with `IGO_ENV=test` unless
+/// that is set. Change them with [`Config::set`], and pass them to [`TestApp::start_with`].
+///
+/// # Errors
+///
+/// It fails if a settings file cannot be read.
+pub fn config() -> Result<Config> {
+    Config::load_from("", [("IGO_ENV".into(), "test".into())].into_iter().chain(env::vars_os()))
+}
+
+impl<S> TestApp<S> {
+    /// Starts the app with the settings from [`config`].
+    ///
+    /// # Errors
+    ///
+    /// It fails if the app does not start, for example because a pool has no server.
+    pub async fn start(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> Result<Self> {
+        Self::start_with(config()?, assemble).await
+    }
+
+    /// Starts the app with these settings, except for their ports.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the app does not start.
+    pub async fn start_with(
+        config: Config,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+    ) -> Result<Self> {
+        capture_log(&config);
+        let sandbox = Arc::<Sandbox>::default();
+        let config = with_free_ports(config).in_sandbox(sandbox.clone());
+        // Threads inherit the capturing of output from the thread that starts them, which is the test's.
+        let runtime =
+            runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        Running { app: None, config, sandbox, runtime: Some(runtime) }.start(assemble).await
+    }
+
+    /// Shuts the app down and starts it again on the same database and cache, as a deploy does.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the shutdown is not clean, or if the app does not start again.
+    pub async fn restart(
+        mut self,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+    ) -> Result<Self> {
+        shut_down(self.running.app.take()).await?;
+        self.running.start(assemble).await
+    }
+
+    /// What `assemble` has returned.
+    pub fn state(&self) -> &S {
+        &self.state
+    }
+
+    /// The app's handle, which tells its addresses and can begin its shutdown.
+    pub fn handle(&self) -> &Handle {
+        self.running.app.as_ref().expect("a TestApp exists only while its app does")
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        self.running.runtime()
+    }
+}
+
+impl Running {
+    async fn start<S>(
+        mut self,
+        assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
+    ) -> Result<TestApp<S>> {
+        let mut starting = pin!(App::start(self.config.clone(), assemble));
+        // `assemble` need not be `Send`, so it is polled here, in the context of the app's runtime.
+        let started = poll_fn(|cx| {
+            let _context = self.runtime().enter();
+            starting.as_mut().poll(cx)
+        });
+        let (app, state) = started.await?;
+        self.app = Some(app);
+        Ok(TestApp { state, running: self })
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("only `drop` takes the runtime")
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let Some(runtime) = self.runtime.take() else { return };
+        let finish = async { shut_down(self.app.take()).await.and(self.sandbox.clear().await) };
+        // The test's own thread may be inside another runtime, where `block_on` would panic.
+        let outcome = thread::scope(|scope| scope.spawn(|| runtime.block_on(finish)).join());
+        runtime.shutdown_background();
+        if let (Ok(Err(error)), false) = (outcome, thread::panicking()) {
+            panic!("{error:#}");
+        }
+    }
+}
+
+async fn shut_down(app: Option<Handle>) -> Result {
+    let Some(app) = app else { return Ok(()) };
+    let report = app.shutdown().await;
+    let failures = report.failures.iter().map(|failure| format!("\n  {failure}"));
+    let cut = report.cut.oldest.iter().map(|item| format!("\n  cut: {item}"));
+    let details: String = failures.chain(cut).collect();
+    ensure!(report.is_clean(), "the app's shutdown was not clean:{details}");
+    Ok(())
+}
+
+fn with_free_ports(config: Config) -> Config {
+    let server_of = |key: &String| match key.split('.').collect::<Vec<_>>()[..] {
+        ["admin", "port" | "port_file"] => Some("admin".to_owned()),
+        ["http", "servers", name, ..] => Some(format!("http.servers.{name}")),
+        _ => None,
+    };
+    let mut servers: BTreeSet<_> = config.entries().keys().filter_map(server_of).collect();
+    servers.insert("http".into());
+    servers.iter().fold(config, |config, server| {
+        config.set(&format!("{server}.host"), "127.0.0.1").set(&format!("{server}.port"), 0)
+    })
+}
+
+/// One subscriber serves all tests, and prints each line where its own test's output goes.
+fn capture_log(config: &Config) {
+    let level = config.entries().get("log.level").map_or("", |entry| &entry.value);
+    let directives = level.split(',').map(str::trim).filter(|part| !part.is_empty());
+    let directives = directives.filter_map(|part| part.parse().ok());
+    let filter = directives.fold(EnvFilter::new("info"), EnvFilter::add_directive);
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_test_writer();
+    let _already_installed = tracing::subscriber::set_global_default(log.finish());
+}
+
+impl<S> fmt::Debug for TestApp<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TestApp").field(self.handle()).finish()
+    }
+}

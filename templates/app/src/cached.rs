@@ -1,0 +1,13 @@
+//! A read that is cached in Redis.
+
+use std::time::Duration;
+
+use igo_core::Result;
+
+use crate::{AppState, stats::Stats};
+
+/// Returns the stats, which may be up to a minute old.
+pub async fn stats(state: &AppState) -> Result<Stats> {
+    let (ttl, compute) = (Duration::from_secs(60), || Stats::read(state));
+    state.cache.get_or_compute("stats", ttl, compute).await
+}
