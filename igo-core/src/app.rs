@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 
 use crate::{Config, Handle, Mode, Plugin, Result, lifecycle::Lifecycle};
 
-/// What an assembly function adds its plugins, workers and hooks to.
+/// The app during assembly. An assembly function adds its plugins, workers and hooks to it.
 ///
-/// One assembly function serves four entries:
+/// The same assembly function works with all four entry points:
 ///
 /// | Entry | Signal handlers | Listeners and workers start | Waits `shutdown.delay` |
 /// |---|---|---|---|
@@ -21,7 +21,7 @@ use crate::{Config, Handle, Mode, Plugin, Result, lifecycle::Lifecycle};
 pub struct App {
     pub(crate) life: Arc<Lifecycle>,
     pub(crate) config: Config,
-    /// Workers and periodic jobs, which wait for the end of start-up.
+    /// Closures that launch the workers and periodic jobs once start-up has ended.
     pub(crate) launches: Vec<Box<dyn FnOnce() + Send + Sync>>,
     pub(crate) mistakes: Vec<String>,
     shared: Vec<Box<dyn Any + Send + Sync>>,
@@ -32,7 +32,7 @@ impl App {
         Self { life, config, launches: Vec::new(), mistakes: Vec::new(), shared: Vec::new() }
     }
 
-    /// Adds a plugin. From here on it will be closed, however start-up ends.
+    /// Adds a plugin. From now on the app will close it, even if start-up fails.
     pub fn add(&mut self, plugin: impl Plugin) {
         self.mistakes.extend(self.life.plugins().add(plugin));
     }
@@ -42,8 +42,8 @@ impl App {
         self.life.plugins().has(name)
     }
 
-    /// The app's one `T`, which the first call makes. This is for igo's crates, and may change in
-    /// any release.
+    /// Returns the app's single shared `T`, which the first call creates with `make`. This is for
+    /// igo's crates, and may change in any release.
     #[doc(hidden)]
     pub fn shared<T>(&mut self, make: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>
     where
@@ -89,12 +89,12 @@ impl App {
         &self.config
     }
 
-    /// A cloneable way to see the app's stage and to stop it.
+    /// Returns a cloneable handle for reading the app's stage and stopping the app.
     pub fn handle(&self) -> Handle {
         Handle(self.life.clone())
     }
 
-    /// The entry that is assembling this app.
+    /// Returns which entry point is assembling this app.
     pub fn mode(&self) -> Mode {
         self.life.mode()
     }

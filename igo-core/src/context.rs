@@ -1,4 +1,4 @@
-//! What a plugin's steps are given.
+//! The context that is passed to a plugin's steps.
 
 use std::{fmt::Display, time::Duration};
 
@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{Event, Handle, InFlight, Listener, Phase, Result};
 
-/// What one step of one plugin is given.
+/// The context for one step of one plugin.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub(crate) app: Handle,
@@ -15,17 +15,19 @@ pub struct Context {
 }
 
 impl Context {
-    /// The app: its stage, its events, and everybody's `check` and `in_flight`.
+    /// Returns the app's handle, with its stage, its events and all plugins' `check` and
+    /// `in_flight`.
     pub fn app(&self) -> &Handle {
         &self.app
     }
 
-    /// When this step will be cut. `start` has no deadline.
+    /// Returns the time at which this step's future is dropped, or `None` in `start`, which has no
+    /// deadline.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 
-    /// How long a drain should keep resting connections open for one more request.
+    /// How long a drain should keep idle connections open for one more request.
     ///
     /// A reload has no delay in which a proxy could stop using them, so there this is
     /// `reload.linger`. In any other shutdown it is zero.
@@ -33,20 +35,20 @@ impl Context {
         if self.app.is_reloading() { self.app.0.policy().linger } else { Duration::ZERO }
     }
 
-    /// Adds a line of this plugin's to the shutdown's events. Does nothing before a shutdown.
+    /// Adds a message from this plugin to the shutdown's events. Does nothing before a shutdown.
     pub fn emit(&self, phase: Phase, message: impl Display) {
         let (plugin, message) = (self.plugin.clone(), message.to_string());
         self.app.0.journal().emit(Event::Note { phase, plugin, message });
     }
 
-    /// Says that the drain has given up on `item`, which goes back to a queue for another replica.
-    /// The log and the report name it, and the shutdown stays clean.
+    /// Records that `item` will not finish in the drain, and goes back to a queue for another
+    /// replica. The log and the report name it, and the shutdown still counts as clean.
     pub fn hand_back(&self, item: InFlight) {
         let item = InFlight { owner: self.plugin.clone(), ..item };
         self.app.0.journal().emit(Event::HandedBack { item });
     }
 
-    /// Opens this plugin's TCP listener, or takes the one that systemd or a reload handed down.
+    /// Opens this plugin's TCP listener, or takes the one inherited from systemd or in a reload.
     pub fn listen(&self, host: &str, port: u16) -> Result<Listener> {
         Ok(Listener::new(self.app.clone(), self.app.0.listeners().open(&self.plugin, host, port)?))
     }

@@ -1,4 +1,4 @@
-//! Keeping rustls's default provider what it was before igo was added to the app.
+//! Keeps rustls's default crypto provider the same as it would be without igo.
 //!
 //! rustls picks a default only if exactly one provider is compiled in, and panics otherwise. igo
 //! brings `aws_lc_rs` and always names it. So in an app that also has `ring`, another crate's

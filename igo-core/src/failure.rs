@@ -1,4 +1,4 @@
-//! What can go wrong in an app's life, and the catching of it.
+//! The failures that an app can record, and the catching of errors and panics.
 
 use std::{any::Any, fmt, panic::AssertUnwindSafe};
 
@@ -11,7 +11,7 @@ use crate::Result;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Failure {
-    /// What picks the exit code.
+    /// The kind of failure, which determines the exit code.
     pub kind: FailureKind,
     /// The plugin, worker, hook or step at fault.
     pub source: String,
@@ -46,7 +46,7 @@ pub enum FailureKind {
     Script,
 }
 
-/// How somebody else's future went wrong.
+/// The error or panic that ended a future of the app or of a plugin.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error("{0:#}")]
@@ -55,8 +55,8 @@ pub(crate) enum Fault {
     Panic(String),
 }
 
-/// Runs somebody else's future, so that not even a panic gets past.
-pub(crate) async fn contain<T>(future: impl Future<Output = Result<T>>) -> Result<T, Fault> {
+/// Runs a future of the app or of a plugin, and returns its error or panic as a `Fault`.
+pub(crate) async fn catch_fault<T>(future: impl Future<Output = Result<T>>) -> Result<T, Fault> {
     match AssertUnwindSafe(future).catch_unwind().await {
         Ok(result) => result.map_err(Fault::Error),
         Err(payload) => Err(Fault::Panic(panic_message(&*payload).to_owned())),

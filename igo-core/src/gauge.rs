@@ -1,19 +1,20 @@
-//! The figures that plugins give for the metrics.
+//! The measurements that plugins report for the metrics.
 
-/// One current figure of a plugin.
+/// The current value of one of a plugin's metrics.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Gauge {
-    /// In snake case, such as `pool_connections`. A name that ends in `_total` is a counter's.
+    /// The name in snake case, such as `pool_connections`. A name that ends in `_total` marks a
+    /// counter.
     pub name: &'static str,
     /// One line that says what is measured.
     pub help: &'static str,
-    /// The figure.
+    /// The current value.
     pub value: f64,
 }
 
 impl Gauge {
-    /// Makes a figure.
+    /// Creates a gauge.
     pub fn new(name: &'static str, help: &'static str, value: f64) -> Self {
         Self { name, help, value }
     }

@@ -1,4 +1,4 @@
-//! The outside view of a live app.
+//! The handle for observing and stopping a running app.
 
 use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -6,7 +6,8 @@ use anyhow::anyhow;
 use futures_util::future::join_all;
 
 use crate::{
-    Cause, Events, Gauge, InFlight, Report, Result, Stage, failure::contain, lifecycle::Lifecycle,
+    Cause, Events, Gauge, InFlight, Report, Result, Stage, failure::catch_fault,
+    lifecycle::Lifecycle,
 };
 
 /// A cheap, cloneable way to watch an app and to stop it. Dropping it does nothing.
@@ -14,7 +15,7 @@ use crate::{
 pub struct Handle(pub(crate) Arc<Lifecycle>);
 
 impl Handle {
-    /// Where the app is in its life.
+    /// Returns the app's current stage.
     #[inline]
     pub fn stage(&self) -> Stage {
         self.0.stage()
@@ -31,8 +32,8 @@ impl Handle {
         self.0.is_ready()
     }
 
-    /// Whether this process is stopping while the other process of a reload serves in its place.
-    /// A stop signal makes it false again, since that stops both.
+    /// Whether this process is stopping while the other process of a reload serves in its place. A
+    /// stop signal makes it false again, since the signal stops both processes.
     pub fn is_reloading(&self) -> bool {
         self.0.is_reloading()
     }
@@ -44,20 +45,25 @@ impl Handle {
 
     /// Begins a shutdown, unless one is under way, and resolves to its report.
     ///
-    /// The shutdown runs once and to its end, even if this future is dropped. Inside a request or a
-    /// job use [`request_shutdown`](Self::request_shutdown): the drain would wait for the caller.
+    /// Inside a request or a job, use [`request_shutdown`](Self::request_shutdown) instead. The
+    /// drain would wait for the caller while the caller waits for the shutdown.
+    ///
+    /// # Cancel safety
+    ///
+    /// The shutdown runs once and to its end, even if this future is dropped.
     pub fn shutdown(&self) -> impl Future<Output = Report> + Send + use<> {
         self.request_shutdown("shutdown() was called");
         let life = self.0.clone();
         async move { life.completed().await.clone() }
     }
 
-    /// The shutdown's events, from the first, however late this is called.
+    /// Returns a reader of the shutdown's events. It starts at the first event, however late this
+    /// is called.
     pub fn events(&self) -> Events {
         self.0.journal().subscribe()
     }
 
-    /// The report as it stands, once a shutdown has begun.
+    /// Returns the report so far, or `None` if no shutdown has begun.
     pub fn progress(&self) -> Option<Report> {
         (self.stage() >= Stage::Delaying).then(|| self.0.progress())
     }
@@ -67,16 +73,19 @@ impl Handle {
         self.0.listeners().address(plugin)
     }
 
-    /// Runs every plugin's `check`, side by side, and gives each outcome with the plugin's name.
+    /// Runs every plugin's `check` concurrently, with `limit` as the timeout. Returns each plugin's
+    /// name and result.
     pub async fn check(&self, limit: Duration) -> Vec<(String, Result)> {
         let checks = self.0.plugins().all().into_iter().map(|member| async move {
-            let outcome =
-                match tokio::time::timeout(limit, contain(async { member.plugin.check().await }))
-                    .await
-                {
-                    Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
-                    Err(_) => Err(anyhow!("no answer within {limit:?}")),
-                };
+            let outcome = match tokio::time::timeout(
+                limit,
+                catch_fault(async { member.plugin.check().await }),
+            )
+            .await
+            {
+                Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
+                Err(_) => Err(anyhow!("no answer within {limit:?}")),
+            };
             (member.name.clone(), outcome)
         });
         join_all(checks).await
@@ -89,7 +98,7 @@ impl Handle {
         items
     }
 
-    /// Every plugin's name with its figures, in the order of addition.
+    /// Returns each plugin's name and gauges, in the order in which the plugins were added.
     pub fn gauges(&self) -> Vec<(String, Vec<Gauge>)> {
         self.0.plugins().all().iter().map(|member| (member.name.clone(), member.gauges())).collect()
     }

@@ -1,4 +1,4 @@
-//! Unfinished work, by name.
+//! Descriptions of unfinished work, for the log and the report.
 
 use std::{cmp::Reverse, fmt, panic::Location, time::Duration};
 
@@ -14,7 +14,7 @@ pub struct InFlight {
     pub owner: String,
     /// What it is, such as `GET /orders`.
     pub what: String,
-    /// How long it has been going.
+    /// How long ago it began.
     #[serde(rename = "age_ms", serialize_with = "millis")]
     pub age: Duration,
     /// The source line that began it, as `file:line`.

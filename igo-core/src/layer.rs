@@ -10,6 +10,6 @@ pub enum Layer {
     Database,
     /// Caches.
     Cache,
-    /// Whatever observes the others.
+    /// Plugins that observe the others, and so close last.
     Telemetry,
 }

@@ -7,12 +7,12 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::InFlight;
 
-/// Its watchers are woken only when it becomes empty.
+/// A list of unfinished items. Tasks that wait on it are woken only when it becomes empty.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger(watch::Sender<Book>);
+pub(crate) struct Ledger(watch::Sender<State>);
 
 #[derive(Debug, Default)]
-struct Book {
+struct State {
     entries: Slab<Entry>,
     sealed: bool,
 }
@@ -25,7 +25,7 @@ struct Entry {
     location: Option<&'static Location<'static>>,
 }
 
-/// One item of a [`Ledger`]. Dropping it reports completion, also in a panic.
+/// The guard for one item of a [`Ledger`]. Dropping it marks the item as finished, even in a panic.
 #[derive(Debug)]
 pub(crate) struct Ticket {
     ledger: Ledger,
@@ -33,7 +33,7 @@ pub(crate) struct Ticket {
 }
 
 impl Ledger {
-    /// Adds an item. A sealed ledger hands `what` back.
+    /// Adds an item. A sealed ledger accepts no more items, and returns `what` as the error.
     pub(crate) fn enter(
         &self,
         owner: impl Into<Arc<str>>,
@@ -42,36 +42,37 @@ impl Ledger {
     ) -> Result<Ticket, Cow<'static, str>> {
         let entry =
             Entry { owner: owner.into(), what: what.into(), since: Instant::now(), location };
-        let key = self.update(|book| match book.sealed {
+        let key = self.update(|state| match state.sealed {
             true => Err(entry.what),
-            false => Ok(book.entries.insert(entry)),
+            false => Ok(state.entries.insert(entry)),
         })?;
         Ok(Ticket { ledger: self.clone(), key })
     }
 
     pub(crate) fn seal(&self) {
-        self.update(|book| book.sealed = true);
+        self.update(|state| state.sealed = true);
     }
 
     pub(crate) async fn idle(&self) {
-        drop(self.0.subscribe().wait_for(|book| book.entries.is_empty()).await);
+        drop(self.0.subscribe().wait_for(|state| state.entries.is_empty()).await);
     }
 
-    /// Seals the ledger in the same instant in which it is found empty, so nothing slips between.
+    /// Waits until the ledger is empty, and seals it. The check and the sealing happen under one
+    /// lock, so no item can be added between them.
     pub(crate) async fn seal_when_idle(&self) {
-        let seal_if_empty = |book: &mut Book| {
-            book.sealed |= book.entries.is_empty();
-            book.sealed
+        let seal_if_empty = |state: &mut State| {
+            state.sealed |= state.entries.is_empty();
+            state.sealed
         };
         while !self.update(seal_if_empty) {
             self.idle().await;
         }
     }
 
-    /// Changes the book without waking anybody.
-    fn update<T>(&self, change: impl FnOnce(&mut Book) -> T) -> T {
+    /// Changes the state without waking the waiting tasks.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut outcome = None;
-        self.0.send_if_modified(|book| outcome.replace(change(book)).is_some());
+        self.0.send_if_modified(|state| outcome.replace(change(state)).is_some());
         outcome.expect("the closure has been called")
     }
 
@@ -87,9 +88,9 @@ impl Ledger {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.ledger.0.send_if_modified(|book| {
-            book.entries.remove(self.key);
-            book.entries.is_empty()
+        self.ledger.0.send_if_modified(|state| {
+            state.entries.remove(self.key);
+            state.entries.is_empty()
         });
     }
 }

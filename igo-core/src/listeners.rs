@@ -1,4 +1,4 @@
-//! Listening sockets, which the app knows by name so that it can hand them on.
+//! The listening sockets, registered by plugin name so that a reload can pass them on.
 
 use std::{
     collections::BTreeMap,
@@ -19,7 +19,8 @@ const BACKLOG: i32 = 65_535;
 #[derive(Debug)]
 pub(crate) struct Listening {
     pub(crate) socket: TcpListener,
-    /// systemd holds it, so it outlives every process of ours and overrules the settings.
+    /// The socket comes from systemd's socket activation, so it outlives our processes and
+    /// overrides the address in the settings.
     pub(crate) activated: bool,
     /// The other side of a reload accepts on it.
     pub(crate) shared: AtomicBool,
@@ -27,7 +28,7 @@ pub(crate) struct Listening {
 
 #[derive(Debug, Default)]
 pub(crate) struct Listeners {
-    /// Handed down to this process, and not yet asked for.
+    /// Sockets that this process inherited, and that no plugin has claimed yet.
     inherited: Mutex<BTreeMap<String, Listening>>,
     open: Mutex<BTreeMap<String, (SocketAddr, Weak<Listening>)>>,
 }
@@ -68,7 +69,7 @@ impl Listeners {
         open.iter().filter_map(|(name, (_, weak))| Some((name.clone(), weak.upgrade()?))).collect()
     }
 
-    /// Closes what was handed down and never asked for, and gives the names.
+    /// Closes the inherited sockets that no plugin claimed, and returns their names.
     pub(crate) fn close_unclaimed(&self) -> Vec<String> {
         std::mem::take(&mut *self.inherited.lock()).into_keys().collect()
     }
@@ -81,7 +82,7 @@ fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
 
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // Connections of the last process that linger in TIME_WAIT must not keep the port from us.
+    // The previous process's connections in TIME_WAIT must not prevent binding the port.
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;

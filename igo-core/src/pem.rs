@@ -10,7 +10,11 @@ use rustls::{
 
 use crate::Result;
 
-/// Reads every certificate in a file. It is an error, which names the file, if there is none.
+/// Reads every certificate in a file.
+///
+/// # Errors
+///
+/// Fails if the file cannot be read or parsed, or holds no certificate. The error names the file.
 pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>> {
     read(file.as_ref(), |pem| {
         // The parser's error may quote a line of a key that is in the same file.
@@ -21,8 +25,11 @@ pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static
     })
 }
 
-/// The authorities to trust: those in `file`, or without one the system's. It is an error if there
-/// is none.
+/// Returns the certificate authorities to trust: those in `file`, or the system's for `None`.
+///
+/// # Errors
+///
+/// Fails if `file` cannot be read, or if no root certificate is found.
 pub fn roots(file: Option<&Path>) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match file {
@@ -42,7 +49,8 @@ pub fn private_key(file: impl AsRef<Path>) -> Result<PrivateKeyDer<'static>> {
 }
 
 fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    // The error below would print it, and it may be a private key.
+    // Catch PEM text passed in place of a path. The error below would print it, and it may be a
+    // private key.
     let is_content = file.to_string_lossy().contains("-----BEGIN");
     ensure!(!is_content, "expected the path of a PEM file, and got its content");
     let parsed = fs::read_to_string(file).map_err(Into::into);

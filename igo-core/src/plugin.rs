@@ -1,4 +1,4 @@
-//! What a plugin is.
+//! The `Plugin` trait.
 
 use async_trait::async_trait;
 
@@ -8,14 +8,15 @@ use crate::{Context, Gauge, InFlight, Layer, Report, Result};
 ///
 /// A plugin opens its resource in its constructor and [adds](crate::App::add) itself to the app.
 /// The app then calls `start`, and at the end `begin_drain`, `drain`, `close` and `report`, each
-/// once at most. `close` is always called, also if `start` was not, so none of them may assume it.
+/// once at most. `close` is always called, even if `start` was not, so no method may assume that
+/// `start` has run.
 ///
 /// A step that fails, panics or runs out of time is logged under the plugin's name, and the
 /// sequence goes on. Running out of time drops the step's future. Under `run` and `exec` each
-/// shutdown step has a thread of its own, so that one that blocks holds up no other. At the
-/// system's limit on threads, the steps share two.
+/// shutdown step has a thread of its own, so a step that blocks does not delay the others. If the
+/// system cannot start more threads, the steps share two threads.
 ///
-/// `name`, `layer` and `closes_in_parallel` are asked once, when the plugin is added.
+/// `name`, `layer` and `closes_in_parallel` are called once, when the plugin is added.
 ///
 /// ```
 /// use igo_core::{App, Config, Context, Layer, Plugin, Result, async_trait};
@@ -46,54 +47,58 @@ use crate::{Context, Gauge, InFlight, Layer, Report, Result};
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Plugin: Send + Sync + 'static {
-    /// Unique in the app, such as `http` or `db_main`. It is the key in `shutdown.timeouts`.
+    /// A name that is unique in the app, such as `http` or `db_main`. It is the key in
+    /// `shutdown.timeouts`.
     fn name(&self) -> &str;
 
-    /// When to close. Within a layer, the plugin added last closes first.
+    /// The layer in which this plugin closes. Within a layer, the plugin added last closes first.
     fn layer(&self) -> Layer {
         Layer::Service
     }
 
-    /// Whether `close` may run side by side with that of its neighbours who say the same.
+    /// Whether `close` may run concurrently with that of adjacent plugins in the same layer that
+    /// also return `true`.
     fn closes_in_parallel(&self) -> bool {
         false
     }
 
-    /// Go looking for work: listen, tick, poll. Scripts skip this.
+    /// Starts taking work, such as by listening or polling. It runs after assembly, and not in
+    /// scripts.
     async fn start(&self, cx: &Context) -> Result {
         Ok(())
     }
 
-    /// Take no new work.
+    /// Stops taking new work. It runs when the drain begins.
     async fn begin_drain(&self, cx: &Context) -> Result {
         Ok(())
     }
 
-    /// Resolve once the work in hand is finished.
+    /// Resolves once the plugin's work in flight has finished. It runs after `begin_drain`.
     async fn drain(&self, cx: &Context) -> Result {
         Ok(())
     }
 
-    /// Release what is held.
+    /// Releases the plugin's resources. It runs after the drain and the hook.
     async fn close(&self, cx: &Context) -> Result {
         Ok(())
     }
 
-    /// Is the resource usable now?
+    /// Checks whether the resource is usable now.
     async fn check(&self) -> Result {
         Ok(())
     }
 
-    /// What is unfinished, for the log and the report. Must not block.
+    /// Lists the unfinished work, for the log and the report. It must not block.
     fn in_flight(&self) -> Vec<InFlight> {
         Vec::new()
     }
 
-    /// Current figures, for the metrics. Must not block.
+    /// Returns the current values of the plugin's metrics. It must not block.
     fn gauges(&self) -> Vec<Gauge> {
         Vec::new()
     }
 
-    /// Tell the outside how it went. Gets a second at most, and cannot change the exit code.
+    /// Sends the shutdown's outcome to an external system. It has one second at most, and cannot
+    /// change the exit code.
     async fn report(&self, report: &Report) {}
 }

@@ -81,13 +81,13 @@ impl Policy {
         self.reserve.map_or(self.timeout / 5, |DurationSetting(reserve)| reserve)
     }
 
-    /// A moment for things to settle: for cut tasks to drop, or for the last line to be written.
+    /// A short allowance for cut tasks to be dropped, or for the last log line to be written.
     pub(crate) fn margin(&self) -> Duration {
         (self.reserve() / 20).min(Duration::from_millis(25))
     }
 
-    /// How long a plugin may take to say what it has in flight.
-    pub(crate) fn survey_limit(&self) -> Duration {
+    /// How long a plugin's `in_flight` may take.
+    pub(crate) fn in_flight_timeout(&self) -> Duration {
         (self.reserve() / 8).min(Duration::from_millis(250))
     }
 

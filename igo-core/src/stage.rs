@@ -1,8 +1,8 @@
-//! How an app was entered, and how far it has got.
+//! An app's entry point and its current stage.
 
 use serde::Serialize;
 
-/// The entry through which an [`App`](crate::App) came to life.
+/// The entry point that started an [`App`](crate::App).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
@@ -34,7 +34,7 @@ pub enum Stage {
     Ready,
     /// A shutdown has begun. Everything is still served.
     Delaying,
-    /// No new work is taken, and the work in hand is finishing.
+    /// No new work is taken, and the work in flight is finishing.
     Draining,
     /// The drain is over: the hook runs, then the plugins close.
     Closing,

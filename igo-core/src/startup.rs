@@ -1,4 +1,4 @@
-//! From nothing to ready, or back to nothing.
+//! Start-up: assembles the app and starts its plugins, or closes them again on a failure.
 
 use std::{mem, sync::Arc};
 
@@ -7,7 +7,7 @@ use tokio::runtime;
 
 use crate::{
     App, Cause, Config, Context, Failure, FailureKind, Handle, Mode, Report, Result, Stage,
-    failure::{Fault, contain},
+    failure::{Fault, catch_fault},
     journal::{Journal, Logging, Style},
     lifecycle::{Lifecycle, Setup},
     listeners::Listeners,
@@ -22,7 +22,7 @@ use crate::{
 pub struct StartError(Box<Report>);
 
 impl StartError {
-    /// How the unwinding went. Its first failure is why the start failed.
+    /// Returns the report of the shutdown that followed. Its first failure is why the start failed.
     pub fn report(&self) -> &Report {
         &self.0
     }
@@ -56,7 +56,7 @@ impl App {
         embed(Mode::Start, config, assemble).await
     }
 
-    /// Like [`start`](Self::start), but for a script inside somebody else's runtime: resources are
+    /// Like [`start`](Self::start), but for a script inside an existing runtime: resources are
     /// opened, and no listener or worker starts.
     pub async fn configure<S>(
         config: Config,
@@ -67,7 +67,7 @@ impl App {
 
     /// Assembles the app and starts its plugins. `None` means that a shutdown is under way.
     ///
-    /// `admitted` has the last word before the app counts as ready.
+    /// `admitted` is awaited last, and must succeed before the app counts as ready.
     pub(crate) async fn boot<S>(
         mut self,
         assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
@@ -78,7 +78,7 @@ impl App {
         let _named = life.steps().name("app", "start-up");
         #[cfg(feature = "tls")]
         crate::crypto::keep_default_provider();
-        let start_up = contain(async {
+        let start_up = catch_fault(async {
             let assembled = assemble(&mut self).await;
             warn(self.config.misspellings());
             let state = assembled?;

@@ -1,4 +1,5 @@
-//! Somebody else's code, run so that it cannot take the sequence down with it.
+//! Runs the code of plugins and hooks so that a panic or a hang in it cannot stop the shutdown
+//! sequence.
 
 use std::{sync::mpsc, thread};
 
@@ -7,7 +8,7 @@ use tokio::{runtime, sync::oneshot};
 
 use crate::{
     InFlight, Result,
-    failure::{Fault, contain},
+    failure::{Fault, catch_fault},
     ledger::{Ledger, Ticket},
     unless::unless,
 };
@@ -30,8 +31,8 @@ impl Steps {
         Self { runtime, own_threads: false, running: Ledger::default() }
     }
 
-    /// Each step gets a thread, so one that blocks holds no worker of any runtime. When the system
-    /// refuses a thread, the step becomes a task of `runtime`.
+    /// Each step gets a thread, so a step that blocks does not occupy a runtime's worker. If no
+    /// thread can be started, the step becomes a task of `runtime`.
     pub(crate) fn as_threads(runtime: runtime::Handle) -> Self {
         Self { runtime, own_threads: true, running: Ledger::default() }
     }
@@ -45,7 +46,7 @@ impl Steps {
         let (mut sender, receiver) = oneshot::channel();
         let ticket = self.name(owner, what);
         self.run(what, async move {
-            let outcome = unless(sender.closed(), contain(future)).await;
+            let outcome = unless(sender.closed(), catch_fault(future)).await;
             drop(ticket);
             outcome.map(|outcome| sender.send(outcome));
         });

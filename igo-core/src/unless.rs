@@ -1,4 +1,4 @@
-//! Giving up on a future.
+//! Cancels a future when another one resolves.
 
 /// Runs `future`, but never polls it again once `stop` has resolved.
 pub(crate) async fn unless<T>(

@@ -1,7 +1,8 @@
 //! The declarations of igo's own settings. This is for igo's crates, and may change in any release.
 //!
-//! Each crate declares what it reads in its `src/settings.toml`. The `igo` command reads those files,
-//! so it need not compile the crates. Each crate's tests hold its file to its code with [`verify`].
+//! Each crate declares what it reads in its `src/settings.toml`. The `igo` command reads those
+//! files, so it need not compile the crates. Each crate's tests use [`verify`] to check that the
+//! file matches the code.
 
 use std::{collections::BTreeSet, fmt::Debug};
 
@@ -45,7 +46,7 @@ enum Kind {
     Bounds,
 }
 
-/// The upper bounds of a histogram's buckets: a list, or in a variable numbers between commas.
+/// The upper bounds of a histogram's buckets: a list, or comma-separated numbers in a variable.
 #[derive(Debug, Default)]
 pub struct Bounds(pub Vec<f64>);
 
@@ -92,12 +93,12 @@ impl Setting {
             && key.split('.').zip(self.key.split('.')).all(|(part, own)| own == "*" || own == part)
     }
 
-    /// Whether an empty variable gives it a value. Otherwise that counts as unset.
+    /// Whether an empty variable is a value for this setting. If not, it counts as unset.
     pub fn takes_empty_text(&self) -> bool {
         matches!(self.kind, Kind::Text | Kind::Route)
     }
 
-    /// Refuses the value of `key`, which must be set, as the app would.
+    /// Validates the value of `key` as the app would. The key must be set.
     pub fn check(&self, config: &Config, key: &str) -> Result {
         #[derive(Deserialize)]
         #[serde(transparent)]
@@ -140,8 +141,8 @@ impl Setting {
     }
 }
 
-/// Holds the declarations of `section` to the code that reads it: the keys in both directions, the
-/// defaults, and which values are refused. `base` has what the section cannot do without.
+/// Checks that the declarations of `section` match the code that reads it: both must have the same
+/// keys and defaults, and reject the same values. `base` supplies the required settings.
 pub fn verify<T: Debug>(
     declarations: &str,
     section: &str,
@@ -169,7 +170,7 @@ pub fn verify<T: Debug>(
         for sample in SAMPLES {
             let config = base.clone().set(key, sample);
             let (declared, real) = (setting.check(&config, key), read(&config));
-            // A rule that involves a second setting is beyond a declaration.
+            // A declaration cannot express a rule that involves a second setting.
             let is_joint =
                 real.as_ref().is_err_and(|it| it.to_string().contains("below the timeout"));
             ensure!(is_joint || declared.is_ok() == real.is_ok(), "{key} = {sample:?}: {real:?}");

@@ -7,7 +7,8 @@ use serde::{
     de::{Error, Unexpected, Visitor},
 };
 
-/// Far beyond any use, and far below what would overflow an `Instant`.
+/// The longest duration accepted. It is more than any setting needs, and too small to overflow an
+/// `Instant`.
 const MAX: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 pub(super) const EXPECTED: &str =
     "a duration such as 5s or 250ms, or a number of milliseconds, up to ten years";
@@ -25,7 +26,8 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
     deserializer.deserialize_any(DurationVisitor)
 }
 
-/// A [`duration`] where an attribute cannot reach: inside an `Option` or a map.
+/// A [`duration`] as a type, for use inside an `Option` or a map, where `deserialize_with` does not
+/// apply.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct DurationSetting(#[serde(deserialize_with = "duration")] pub(crate) Duration);

@@ -8,7 +8,8 @@ use crate::Result;
 
 pub(crate) fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
     const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
-    // To the filter a mistyped level is a crate's name. Only RUST_LOG is commonly used that way.
+    // `EnvFilter` would take a mistyped level for a crate's name. Bare crate names are therefore
+    // accepted only from RUST_LOG, where they are common.
     let conventional = Origin::Variable("RUST_LOG".into());
     let lenient = config.entries().get("log.level").is_some_and(|set| set.origin == conventional);
     // The filter would read an empty part as the level `error`, and a space as part of a name.

@@ -4,8 +4,8 @@
 //! variables `PORT`, `DATABASE_URL`, `REDIS_URL` and `RUST_LOG`, and `IGO_<SECTION>__<KEY>`. No
 //! error or warning holds a value that could be a secret.
 //!
-//! The variable `NAME_FILE` gives the value of `NAME` from a file, and a variable can hold a list,
-//! as in `a,b,c`. An empty variable counts as unset where its setting would refuse the empty text,
+//! The variable `NAME_FILE` names a file that holds the value of `NAME`, and a variable can hold a
+//! list, as in `a,b,c`. An empty variable counts as unset if its setting rejects an empty string,
 //! since Compose and Helm pass unset variables on as empty ones.
 
 #[doc(hidden)]
@@ -57,19 +57,19 @@ use crate::{Error, Result};
 pub struct Config {
     /// What was merged, in order.
     sources: Vec<Source>,
-    /// Every key that is set, with the value that won.
+    /// Every key that is set, with the value from the last source that sets it.
     entries: BTreeMap<String, Entry>,
     environment: Option<String>,
-    /// The folder from which the relative path in a `NAME_FILE` variable starts.
+    /// The folder against which a relative path in a `NAME_FILE` variable is resolved.
     folder: PathBuf,
     /// Whether `igo.development.toml` exists, and was not read because `IGO_ENV` is not set.
     skips_development_file: bool,
     /// The URLs of the servers that the `igo` command has started, by the kind of pool.
     local_servers: BTreeMap<String, String>,
     sandbox: Option<Arc<stand_in::Sandbox>>,
-    /// `IGO_…` variables that are no settings, and may have been meant as such.
-    strays: Vec<String>,
-    /// The sections that somebody has asked for.
+    /// `IGO_…` variables that are not settings, but may be mistyped ones.
+    unknown_variables: Vec<String>,
+    /// The sections that have been read so far.
     read: Arc<Mutex<BTreeSet<String>>>,
     /// A section, and the keys that were taken out of it because another type reads them.
     left_out: Option<(String, &'static [&'static str])>,
@@ -106,7 +106,8 @@ pub enum Origin {
 }
 
 impl Config {
-    /// Overrides one dotted key, as a variable would: the text is typed by the field that reads it.
+    /// Overrides one dotted key, as a variable would. The value is stored as text, and parsed as
+    /// the type of the field that reads it.
     #[must_use]
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.put(key, value.to_string(), Origin::Code);
@@ -187,7 +188,7 @@ impl Config {
         }
     }
 
-    /// Notes a value, and forgets those that it replaces.
+    /// Records a value, and removes the entries that it replaces.
     fn record(&mut self, key: String, entry: Entry) {
         self.entries.retain(|old, _| !within(old, &key) && !within(&key, old));
         self.entries.insert(key, entry);

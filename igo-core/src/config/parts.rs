@@ -26,8 +26,8 @@ impl Config {
         Ok(parts)
     }
 
-    /// Reads a section but for `keys`, which count as unread until somebody else reads them. This is
-    /// for igo's crates, and may change in any release.
+    /// Reads a section except for `keys`, which count as unread until another caller reads them.
+    /// This is for igo's crates, and may change in any release.
     #[doc(hidden)]
     pub fn section_without<T: DeserializeOwned>(
         &self,
@@ -45,8 +45,8 @@ impl Config {
         Ok(value)
     }
 
-    /// Reads a section whose defaults are the values of `base`, but for the keys that are `not_inherited`.
-    /// This is for igo's crates, and may change in any release.
+    /// Reads a section whose defaults are the values of the section `base`, except for the keys in
+    /// `not_inherited`. This is for igo's crates, and may change in any release.
     #[doc(hidden)]
     pub fn section_inheriting<T: DeserializeOwned>(
         &self,
@@ -65,7 +65,8 @@ impl Config {
         merged.read_section(section)
     }
 
-    /// These settings with each key renamed or, for `None`, left out. Every value keeps its origin.
+    /// Returns a copy with each key mapped by `rename`, and without the keys for which that returns
+    /// `None`. Every value keeps its origin.
     fn with_keys(&self, rename: impl Fn(&str) -> Option<String>) -> Self {
         let mut config = Self { folder: self.folder.clone(), ..Self::default() };
         for source in &self.sources {

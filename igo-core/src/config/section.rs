@@ -1,4 +1,4 @@
-//! From merged values to a typed section, with errors that name the key and never the value.
+//! Deserializes the merged values into a typed section. Errors name the key and never the value.
 
 use figment::{Figment, error::Kind, providers::Serialized, value::Dict};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
@@ -9,12 +9,17 @@ use crate::{Error, Result};
 impl Config {
     /// Reads one section, such as `shop` or `db.main`. A missing section reads as an empty one.
     ///
-    /// A bad value, or a key that `T` does not have, is an error that names the key and its file
-    /// or variable. An empty variable that `T` refuses counts as unset. The variable `NAME_FILE` gives
-    /// the value of `NAME` from a file, unless `T` has a key of that longer name itself.
+    /// An empty variable that `T` rejects counts as unset. The variable `NAME_FILE` names a file
+    /// that holds the value of `NAME`, unless `T` itself has a key with that `_file` suffix.
+    ///
+    /// # Errors
+    ///
+    /// Fails on a bad value, or on a key that `T` does not have. The error names the key and its
+    /// file or variable.
     pub fn section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         let is_first_read = self.read.lock().insert(section.to_owned());
-        // `section` may be a single key, and then no type can tell that the longer name is not its own.
+        // `section` may be a single key. Its `_file` variant is then outside the section, where `T`
+        // would never see and reject it, so it is resolved here.
         let file_key = format!("{section}{SUFFIX}");
         let is_own_key = self.read.lock().contains(&file_key);
         let value = match (!is_own_key).then(|| self.with_value_from_file(&file_key)).flatten() {
@@ -38,8 +43,9 @@ impl Config {
         })
     }
 
-    /// Only `T` knows what a variable means. So when `T` refuses a key, this reads the variable in
-    /// the next way that could fit, and tries again. Each step uses up a variable, so this ends.
+    /// Deserializes a section. Only `T` knows how a variable should be interpreted, so when `T`
+    /// rejects a key, this reinterprets the variable (as unset, as a list or as a file's path) and
+    /// tries again. Each retry removes or converts a variable, so the recursion ends.
     pub(super) fn read_section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         let Refusal { key, kind } = match self.extract::<T>(section) {
             Ok(Strict { value, unknown: None }) => return Ok(value),
@@ -57,7 +63,7 @@ impl Config {
         let next = match &*kind {
             Kind::MissingField(field) => from_file(&format!("{key}.{field}")),
             Kind::UnknownField(..) => self.with_value_from_file(&key),
-            // A map takes the longer name for a key of its own, and then refuses the path as a value.
+            // A map accepts `name_file` as an ordinary key, and then rejects the path as its value.
             kind => (self.without_empty_variables(&key).or_else(|| self.with_list(&key, kind)))
                 .or_else(|| self.with_value_from_file(&key)?.ok())
                 .map(Ok)
@@ -81,7 +87,7 @@ impl Config {
         })
     }
 
-    /// These settings without the empty variables at or below `key`, if there are any.
+    /// Returns a copy without the empty variables at or below `key`, or `None` if there are none.
     fn without_empty_variables(&self, key: &str) -> Option<Self> {
         let is_empty = |source: &Source| match source {
             Source::Value(set, Entry { value, origin: Origin::Variable(_) }) => {
@@ -93,7 +99,8 @@ impl Config {
         self.sources.iter().any(is_empty).then(|| self.with_sources(kept))
     }
 
-    /// These settings with the text at `key` read as a list, if it was refused for not being one.
+    /// Returns a copy with the text at `key` parsed as a list, if the error says that a list was
+    /// expected.
     fn with_list(&self, key: &str, refusal: &Kind) -> Option<Self> {
         let Kind::InvalidType(_, expected) = refusal else { return None };
         let wants_list = ["sequence", "array", "tuple"].iter().any(|word| expected.contains(word));
@@ -106,11 +113,13 @@ impl Config {
             .then(|| self.with_sources(self.sources.iter().map(convert)))
     }
 
-    /// A bare number is milliseconds, but whoever writes one below 1,000 most likely means seconds.
+    /// Warns about durations that are a bare number below 1,000. A bare number is milliseconds, but
+    /// the author of such a small one most likely meant seconds.
     pub(super) fn warn_of_bare_durations<T: DeserializeOwned>(&self, section: &str) {
         for (key, Entry { value, origin }) in &self.entries {
             let Ok(number @ 1..1000) = value.trim().parse::<u16>() else { continue };
-            // Only `T` knows whether the key is a duration, and it says so when it refuses a value.
+            // Only `T` knows whether the key is a duration. To find out, pass it an invalid value
+            // and see whether the error asks for a duration.
             let is_duration = || {
                 let refusal = self.clone().set(key, "?").read_section::<T>(section).err();
                 refusal.is_some_and(|refusal| refusal.to_string().ends_with(duration::EXPECTED))
@@ -147,7 +156,7 @@ impl Config {
             Kind::InvalidType(_, expected)
             | Kind::InvalidValue(_, expected)
             | Kind::InvalidLength(_, expected) => format!("expected {}", in_plain_words(&expected)),
-            // Somebody else's message may quote what it was given.
+            // A message from another deserializer may quote the value, so mask the value in it.
             other => {
                 let given = self.entries.iter().filter(|(set, _)| within(key, set));
                 let given = given.flat_map(|(set, Entry { value, .. })| match set == key {
@@ -164,7 +173,7 @@ impl Config {
     }
 }
 
-/// Reads an array as TOML writes it, or else the items between commas or line ends.
+/// Parses a TOML array, or else splits the text at commas and newlines.
 fn list(text: &str) -> Vec<toml::Value> {
     if let Ok(toml::Value::Array(items)) = text.trim().parse() {
         return items;
@@ -190,7 +199,7 @@ fn in_plain_words(expected: &str) -> &str {
     }
 }
 
-/// A `T`, and the first key that it passed over.
+/// A deserialized `T`, and the first key that it ignored.
 struct Strict<T> {
     value: T,
     unknown: Option<String>,
@@ -200,7 +209,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Strict<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut unknown = None;
         let value = serde_ignored::deserialize(deserializer, |path| {
-            // An `Option` on the way shows as `?`.
+            // serde_ignored writes an `Option` in the path as `?`.
             unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
         })?;
         Ok(Self { value, unknown })

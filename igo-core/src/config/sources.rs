@@ -34,7 +34,7 @@ impl Config {
         Self::load_from("", env::vars_os())
     }
 
-    /// Reads what a process would that had this working folder and these variables.
+    /// Loads the settings as a process with this working folder and these variables would.
     pub fn load_from(
         folder: impl AsRef<Path>,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -65,20 +65,20 @@ impl Config {
             if path.contains("__") {
                 let key = path.to_lowercase().replace("__", ".");
                 ensure!(!key.split('.').any(str::is_empty), "{name} is not IGO_<SECTION>__<KEY>");
-                // The empty text is a valid filter, but nobody who passes it on means one.
+                // An empty string is a valid filter, but an empty variable is meant as unset.
                 if !(value.is_empty() && key == "log.level") {
                     config.put(&key, value.clone(), Origin::Variable(name.clone()));
                 }
             } else if let Some(kind @ ("DB" | "CACHE")) = path.strip_prefix("LOCAL_") {
                 config.local_servers.insert(kind.to_lowercase(), value.clone());
             } else if !from_kubernetes(name, value) {
-                config.strays.push(name.clone());
+                config.unknown_variables.push(name.clone());
             }
         }
         Ok(config)
     }
 
-    /// Merges a file, and tells whether it exists.
+    /// Merges a file, and returns whether it exists.
     fn merge_file(&mut self, path: PathBuf) -> Result<bool> {
         let text = match read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
@@ -101,7 +101,7 @@ pub(super) fn read(path: &Path) -> io::Result<String> {
     if file.limit() == 0 { Err(io::Error::other("it is larger than 1 MiB")) } else { text }
 }
 
-/// The variables that may be settings. What others hold is none of our business.
+/// Returns the variables that may be settings. Others are skipped, and need not be UTF-8.
 fn relevant(
     variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
 ) -> Result<BTreeMap<String, String>> {
@@ -116,7 +116,8 @@ fn relevant(
     Ok(found)
 }
 
-/// Kubernetes gives every pod such variables for each Service, also for one named `igo-http`.
+/// Whether this looks like one of the variables that Kubernetes sets in every pod for each Service.
+/// For a Service named like `igo-http`, they begin with `IGO_`.
 fn from_kubernetes(name: &str, value: &str) -> bool {
     value.starts_with("tcp://") || name.contains("_SERVICE_") || name.contains("_TCP_")
 }

@@ -18,9 +18,9 @@ pub struct Sandbox(Mutex<BTreeMap<String, Store>>);
 /// A database or a cache that belongs to one test.
 #[allow(missing_debug_implementations, reason = "its URL may hold a password")]
 pub struct Store {
-    /// Where it is.
+    /// The store's URL.
     pub url: String,
-    /// Deletes it.
+    /// A future that deletes the store.
     pub removal: BoxFuture<'static, Result>,
 }
 

@@ -1,4 +1,4 @@
-//! Settings that are text, but never the empty text.
+//! Text settings that must not be empty.
 
 use serde::{
     Deserialize, Deserializer,

@@ -1,7 +1,8 @@
-//! Variables of the form `NAME_FILE`, which give the value of `NAME` from a file.
+//! Variables of the form `NAME_FILE`, which name a file that holds the value of `NAME`.
 //!
 //! Such a variable is first stored under its own key, such as `mail.token_file`, because a setting
-//! may really have that name. The file is opened only when a section turns out not to have it.
+//! may really have that name. The file is opened only when the section turns out to have no such
+//! key.
 
 use anyhow::ensure;
 
@@ -33,7 +34,8 @@ impl Config {
         Some(sources.map(|sources| self.with_sources(sources)))
     }
 
-    /// No error quotes `path`, since the secret itself is easily put there by mistake.
+    /// Reads the value of `key` from the file at `path`. Errors never quote `path`, since users
+    /// easily put the secret itself there by mistake.
     fn read_value(&self, key: &str, variable: &str, path: &str) -> Result<String> {
         let text = read(&self.folder.join(path)).map_err(|error| {
             anyhow::anyhow!("setting {key}: cannot read the file that {variable} names: {error}")

@@ -1,4 +1,4 @@
-//! Settings that have no effect, and were probably meant to.
+//! Warnings about settings that have no effect, probably by mistake.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ const FEATURES: [(&str, &str); 7] = [
 ];
 
 impl Config {
-    /// Names that look mistyped. These hold however far assembly got, and may be why it failed.
+    /// Returns warnings about names that look mistyped. They are valid even if assembly failed
+    /// part-way, and may explain the failure.
     pub(crate) fn misspellings(&self) -> Vec<String> {
         // These two names need no file: the `igo` command sets them.
         let named =
@@ -34,7 +35,7 @@ impl Config {
             (!found).then(|| format!("IGO_ENV is {environment}, but there is no {file}"))
         });
         let read = self.read.lock();
-        let one_underscore_short = self.strays.iter().filter_map(|name| {
+        let one_underscore_short = self.unknown_variables.iter().filter_map(|name| {
             read.iter().map(String::as_str).chain(BUILT_IN).find_map(|section| {
                 let section = section.to_uppercase();
                 let key = name.strip_prefix(&format!("IGO_{}_", section.replace('.', "_")))?;
@@ -45,7 +46,8 @@ impl Config {
         no_file.chain(skipped).chain(one_underscore_short).collect()
     }
 
-    /// Call after a service's assembly, when everybody has read their sections.
+    /// Returns warnings about settings that nothing has read. Call it after a service's assembly,
+    /// when all sections have been read.
     pub(crate) fn unread(&self) -> Vec<String> {
         let read = self.read.lock();
         // `run` and `exec` read these two, and an app inside a test has no use for them.

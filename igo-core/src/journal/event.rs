@@ -32,7 +32,7 @@ pub enum Cause {
 pub enum Phase {
     /// `signal_received`
     SignalReceived,
-    /// `requested`: the cause was no signal.
+    /// `requested`: the cause was not a signal.
     Requested,
     /// `delaying`
     Delaying,
@@ -71,7 +71,7 @@ pub enum Event {
     /// A plugin takes no new work.
     #[non_exhaustive]
     Stopped { plugin: String },
-    /// The work in hand has this long to finish.
+    /// The work in flight has this long to finish.
     #[non_exhaustive]
     Draining { allowed: Duration },
     /// A plugin has finished its work.
@@ -80,13 +80,14 @@ pub enum Event {
     /// An item would not have finished in time, and goes back to its queue for another replica.
     #[non_exhaustive]
     HandedBack { item: InFlight },
-    /// Another second has passed, or the exit is being forced, and this is unfinished.
+    /// What is still unfinished. It is emitted every second, and when the exit is forced.
     #[non_exhaustive]
     Waiting { phase: Phase, blockers: Blockers },
-    /// A step was cut, with this unfinished.
+    /// A step ran out of time, and `blockers` was still unfinished.
     #[non_exhaustive]
     TimedOut { failure: Failure, blockers: Blockers },
-    /// It is the turn of `on_shutdown` or `on_crash`, which the app may not have `set`.
+    /// The sequence has reached `on_shutdown` or `on_crash`. `set` is whether the app has that
+    /// hook.
     #[non_exhaustive]
     Hook { name: &'static str, set: bool },
     /// A layer begins to close.
@@ -101,7 +102,7 @@ pub enum Event {
     /// A signal arrived that changes nothing.
     #[non_exhaustive]
     SignalIgnored { signal: &'static str },
-    /// A line of a plugin's, from [`Context::emit`](crate::Context::emit).
+    /// A plugin's message, from [`Context::emit`](crate::Context::emit).
     #[non_exhaustive]
     Note { phase: Phase, plugin: String, message: String },
     /// The last event.

@@ -1,4 +1,4 @@
-//! An event as lines of the log.
+//! Formats an event as log lines.
 
 use crate::{Event, InFlight, Phase};
 
@@ -23,7 +23,7 @@ pub(crate) struct Logging {
 
 pub(super) fn write(shutdown_id: &str, event: &Event, Logging { style, is_quiet }: Logging) {
     let phase = event.phase();
-    // A text line says all of this in its message already.
+    // The text log omits the structured fields, since the message already contains them.
     let structured = style == Style::Fields;
     let phase_field = structured.then_some(tracing::field::display(phase));
     macro_rules! line {

@@ -1,4 +1,4 @@
-//! The one stream of events, and its copy in the log.
+//! Records the shutdown's events, and writes them to the log.
 
 mod event;
 mod lines;
@@ -22,7 +22,7 @@ use crate::policy::Policy;
 
 type Entries = Vec<(Duration, Event)>;
 
-/// Takes events from `Began` to `Complete`, and drops any before or after.
+/// Records the events from `Began` to `Complete`, and discards any that come before or after.
 #[derive(Debug)]
 pub(crate) struct Journal {
     began: OnceLock<(Instant, String)>,
@@ -38,7 +38,11 @@ pub struct Events {
 }
 
 impl Events {
-    /// The next event with its time since the cause, or `None` after [`Event::Complete`].
+    /// Returns the next event with the time since the shutdown began, or `None` after
+    /// [`Event::Complete`].
+    ///
+    /// # Cancel safety
+    ///
     /// Dropping the future loses no event.
     pub async fn next(&mut self) -> Option<(Duration, Event)> {
         let read = self.read;
@@ -56,8 +60,8 @@ impl Journal {
         Self { began: OnceLock::new(), entries: Default::default(), writer: Writer::new(logging) }
     }
 
-    /// Gives a job for a thread, which from now on does all the logging of events. A subscriber
-    /// that blocks then holds up only that thread.
+    /// Returns a closure that logs all events from now on, for the caller to run on a new thread. A
+    /// subscriber that blocks then holds up only that thread.
     pub(crate) fn delegate_logging(&mut self) -> impl FnOnce() + Send + use<> {
         self.writer.delegate()
     }
@@ -107,7 +111,7 @@ impl Journal {
         opener.map_or(Phase::Requested, |(_, event)| event.phase())
     }
 
-    /// The report as it stands.
+    /// Returns the report so far.
     pub(crate) fn report(&self, policy: &Policy) -> Report {
         let entries = self.entries.borrow().clone();
         let duration = match entries.last() {

@@ -6,7 +6,8 @@ use serde::{Serialize, Serializer};
 
 use crate::{Blockers, Cause, Event, Failure, InFlight, Phase, config::millis, policy::Policy};
 
-/// How a shutdown went, worked out from its events. It serializes as the webhook sends it.
+/// The outcome of a shutdown, derived from its events. Its serialized form is what the webhook
+/// sends.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -14,9 +15,9 @@ pub struct Report {
     pub shutdown_id: String,
     /// Why it began.
     pub cause: Cause,
-    /// 0 if clean, else what `shutdown.exit_codes` gives for the first failure.
+    /// 0 after a clean shutdown, or else the code in `shutdown.exit_codes` for the first failure.
     pub exit_code: u8,
-    /// From the cause to the end, the delay included.
+    /// How long the whole shutdown took, including the delay.
     #[serde(rename = "duration_ms", serialize_with = "millis")]
     pub duration: Duration,
     /// How long each phase took, in order.
@@ -26,10 +27,10 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// What was unfinished when time first ran out.
     pub cut: Blockers,
-    /// What went back to its queue unfinished, which is no failure.
+    /// The items that went back to their queues unfinished. They do not count as failures.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handed_back: Vec<InFlight>,
-    /// Every event, with the time since the cause.
+    /// Every event, with the time since the shutdown began.
     #[serde(skip)]
     pub events: Vec<(Duration, Event)>,
 }

@@ -1,4 +1,4 @@
-//! Passing events to the `tracing` subscriber, which may be somebody else's and may block or panic.
+//! Passes events to the `tracing` subscriber, which may be the app's own and may block or panic.
 
 use std::{
     collections::VecDeque,
@@ -12,8 +12,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::lines::{self, Logging};
 use crate::Event;
 
-/// How long a step waits for its event to be logged, so that its own lines come after that one.
-const KEEP_ORDER: Duration = Duration::from_millis(10);
+/// How long the emitter of an event waits for it to be logged, so that the lines that it logs next
+/// come after the event.
+const ORDERING_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(super) struct Writer {
@@ -33,7 +34,7 @@ struct Queue {
     /// Each event with its shutdown's id.
     events: VecDeque<(String, Event)>,
     is_writing: bool,
-    /// The subscriber has kept somebody waiting in vain, so nobody else waits for it.
+    /// A wait for the subscriber has timed out, so later events are not waited for.
     is_slow: bool,
 }
 
@@ -65,7 +66,8 @@ impl Writer {
         if self.has_thread {
             changed.notify_all();
             if !queue.is_slow {
-                queue.is_slow = changed.wait_while_for(&mut queue, is_busy, KEEP_ORDER).timed_out();
+                queue.is_slow =
+                    changed.wait_while_for(&mut queue, is_busy, ORDERING_WAIT).timed_out();
             }
         } else if !queue.is_writing {
             self.shared.write_all(&mut queue);

@@ -24,12 +24,12 @@ struct Slots {
 }
 
 impl Hooks {
-    /// Gives `false` if one is set already.
+    /// Returns `false` if the hook is already set.
     pub(crate) fn set_on_shutdown(&self, hook: Hook<()>) -> bool {
         set_once(&mut self.0.lock().on_shutdown, hook)
     }
 
-    /// Gives `false` if one is set already.
+    /// Returns `false` if the hook is already set.
     pub(crate) fn set_on_crash(&self, hook: Hook<String>) -> bool {
         set_once(&mut self.0.lock().on_crash, hook)
     }

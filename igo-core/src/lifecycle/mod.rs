@@ -1,4 +1,5 @@
-//! The one owner of an app's state. Its methods are the transitions, in the order of an app's life.
+//! `Lifecycle` owns all of an app's state. Its methods are the state transitions, listed in the
+//! order in which they happen.
 
 mod hooks;
 mod roster;
@@ -27,7 +28,7 @@ pub(crate) use self::{
 };
 use crate::{
     Blockers, Cause, Event, Failure, FailureKind, InFlight, Mode, Report, Result, Stage,
-    failure::{Fault, contain},
+    failure::{Fault, catch_fault},
     journal::Journal,
     ledger::{Ledger, Ticket},
     listeners::Listeners,
@@ -36,7 +37,7 @@ use crate::{
     unless::unless,
 };
 
-/// The first reason to stop. Later ones do not move the ceiling.
+/// The first cause of the shutdown. Later causes do not move the ceiling.
 #[derive(Debug)]
 pub(crate) struct Trigger {
     pub(crate) cause: Cause,
@@ -44,7 +45,7 @@ pub(crate) struct Trigger {
     pub(crate) delay: Duration,
 }
 
-/// What the entry decides about an app before it is assembled.
+/// What the entry point decides about an app before it is assembled.
 pub(crate) struct Setup {
     pub(crate) mode: Mode,
     pub(crate) policy: Policy,
@@ -62,22 +63,23 @@ pub(crate) struct Lifecycle {
     roster: Roster,
     hooks: Hooks,
 
-    /// The one count of work in flight.
+    /// All work in flight, from every tracker, queue, timer and worker.
     work: Ledger,
     /// Consumers stop only when `work` is empty, so counting them there would deadlock.
     consumers: Ledger,
 
     stage: watch::Sender<Stage>,
-    /// A copy of the stage, since every request reads it.
+    /// A copy of the stage that can be read without a lock, since every request reads it.
     stage_now: AtomicU8,
-    /// Set by every cause, unless another process of a reload serves in this one's place.
+    /// Makes readiness fail. Every cause of a shutdown sets it, unless the other process of a
+    /// reload serves in this one's place.
     withdrawn: AtomicBool,
-    /// This is the new process of a reload, and the old one has not yet made way for it.
+    /// This is the new process of a reload, and the old one has not yet handed over to it.
     settling: AtomicBool,
-    /// The app got ready, however soon it then began to stop.
+    /// The app reached `Stage::Ready`, even if it began to stop right afterwards.
     has_served: AtomicBool,
     trigger: OnceLock<Trigger>,
-    /// Keeps a second cause's events behind the first cause's.
+    /// Held while a cause is recorded, so that a second cause's events come after the first's.
     triggering: Mutex<()>,
 
     start_up_ended: CancellationToken,
@@ -112,12 +114,13 @@ impl Lifecycle {
         })
     }
 
-    /// Puts the app in service, and gives `false` if a shutdown came first.
+    /// Marks the app as ready. Returns `false` if a shutdown has already begun.
     pub(crate) fn become_ready(&self) -> bool {
         self.advance(Stage::Ready)
     }
 
-    /// Lets the drain go ahead. A start-up that ends before the app is ready stops the app.
+    /// Allows the drain to proceed. If start-up ends before the app is ready, this also begins a
+    /// shutdown.
     pub(crate) fn end_start_up(&self) {
         if self.stage() == Stage::Starting {
             self.trigger(Cause::Requested("start-up was abandoned".into()));
@@ -125,12 +128,12 @@ impl Lifecycle {
         self.start_up_ended.cancel();
     }
 
-    /// The old process of the reload has made way for this one, or has died.
+    /// Records that the old process of the reload has handed over to this one, or has died.
     pub(crate) fn settle(&self) {
         self.settling.store(false, Ordering::Release);
     }
 
-    /// Moves forward to `stage`, and tells whether that was a move.
+    /// Moves forward to `stage`. Returns `false` if the app was already at or past it.
     fn advance(&self, stage: Stage) -> bool {
         self.stage.send_if_modified(|current| {
             self.has_served.fetch_or(stage == Stage::Ready && *current < stage, Ordering::AcqRel);
@@ -142,7 +145,7 @@ impl Lifecycle {
 
 /// Work.
 impl Lifecycle {
-    /// Counts one item of work. Once the drain is over, this hands `what` back.
+    /// Counts one item of work. Once the drain is over, this returns `what` as the error.
     pub(crate) fn begin_work(
         &self,
         owner: impl Into<Arc<str>>,
@@ -160,9 +163,10 @@ impl Lifecycle {
         self.consumers.enter(name, "consumer", Some(location)).ok()
     }
 
-    /// Runs somebody else's future, and drops it if the drain ends first. Gives how it went wrong.
+    /// Runs a future of the app, and drops it if the drain ends first. Returns its error or panic,
+    /// if any.
     pub(crate) async fn run_until_cut(&self, job: impl Future<Output = Result>) -> Option<Fault> {
-        unless(self.cut.cancelled(), contain(job)).await?.err()
+        unless(self.cut.cancelled(), catch_fault(job)).await?.err()
     }
 
     pub(crate) fn fail(&self, kind: FailureKind, source: &str, message: impl ToString) {
@@ -170,7 +174,8 @@ impl Lifecycle {
         self.journal().emit(Event::Failed { failure });
     }
 
-    /// Ends the app because `source` failed: for `cause` after an error, as a crash after a panic.
+    /// Shuts the app down because `source` failed. An error is recorded with `cause` and `kind`,
+    /// and a panic as a crash.
     pub(crate) fn abort(&self, source: &str, fault: Fault, cause: Cause, kind: FailureKind) {
         let Fault::Panic(message) = &fault else {
             self.trigger(cause);
@@ -185,13 +190,13 @@ impl Lifecycle {
 
 /// The shutdown.
 impl Lifecycle {
-    /// Begins the shutdown, and tells whether this cause was the first.
+    /// Begins the shutdown, and returns whether this cause was the first.
     pub(crate) fn trigger(&self, cause: Cause) -> bool {
         let in_order = self.triggering.lock();
         let replaced = match cause {
             Cause::Reload => true,
             Cause::Signal(_) => false,
-            // When a new process fails before it has settled, the old one serves on.
+            // When a new process fails before it has settled, the old one keeps serving.
             _ => self.is_settling() && self.stage() != Stage::Starting,
         };
         self.withdrawn.fetch_or(!replaced, Ordering::AcqRel);
@@ -239,8 +244,8 @@ impl Lifecycle {
         self.advance(Stage::Stopped);
     }
 
-    /// Takes out the plugins and the unused hooks. They hold handles to the app, so they and the app
-    /// would keep each other alive.
+    /// Removes and returns the plugins and the unused hooks. They hold handles to the app, so
+    /// leaving them here would be a reference cycle.
     pub(crate) fn release(&self) -> impl Sized + use<> {
         (self.roster.take(), self.hooks.take())
     }
@@ -355,11 +360,11 @@ impl Lifecycle {
         items
     }
 
-    /// What is in flight, and each running step whose owner does not say what it waits for.
-    /// A plugin that does not say within `limit` is named for that.
+    /// Lists the work in flight, plus each running step whose owner lists no items of its own. A
+    /// plugin whose `in_flight` does not return within `limit` is itself listed as a blocker.
     pub(crate) async fn blockers(&self, limit: Duration) -> Blockers {
         let (mut items, mut steps) = (self.work_in_flight(), self.steps().running());
-        items.extend(self.roster.survey(self.steps(), limit).await);
+        items.extend(self.roster.collect_in_flight(self.steps(), limit).await);
         steps.retain(|step| items.iter().all(|item| item.owner != step.owner));
         items.extend(steps);
         Blockers::among(items)

@@ -1,7 +1,7 @@
 //! The app's plugins, and every call to one that is not a step.
 //!
-//! The shutdown sequence never calls a plugin on its own thread. What it needs to know of one is
-//! asked when the plugin is added, and what is in flight is asked where steps run.
+//! The shutdown sequence never runs a plugin's code on the sequence's thread. A plugin's name and
+//! closing order are read when it is added, and its `in_flight` is called where steps run.
 
 use std::{
     mem,
@@ -22,27 +22,27 @@ use crate::{Gauge, InFlight, Layer, Plugin, step::Steps};
 #[derive(Default)]
 pub(crate) struct Roster(Mutex<Vec<Arc<Member>>>);
 
-/// A plugin, with what it said of itself when it was added.
+/// A plugin, with the name and closing order that it reported when it was added.
 pub(crate) struct Member {
     pub(crate) plugin: Box<dyn Plugin>,
     pub(crate) name: String,
     pub(crate) layer: Layer,
     pub(crate) closes_in_parallel: bool,
-    latest_question: Mutex<Option<Arc<Question>>>,
+    latest_query: Mutex<Option<Arc<InFlightQuery>>>,
 }
 
 /// One call of a plugin's `in_flight`.
-struct Question {
+struct InFlightQuery {
     asked: Instant,
     answer: SetOnce<Vec<InFlight>>,
 }
 
 impl Roster {
-    /// Adds a plugin, also if something is wrong with it, so that it is closed. Gives what is wrong.
+    /// Adds a plugin, and returns a message if it is invalid. An invalid plugin is still added, so
+    /// that it gets closed.
     pub(crate) fn add<P: Plugin>(&self, plugin: P) -> Option<String> {
-        let described = unless_it_panics(|| {
-            (plugin.name().to_owned(), plugin.layer(), plugin.closes_in_parallel())
-        });
+        let described =
+            catch_panic(|| (plugin.name().to_owned(), plugin.layer(), plugin.closes_in_parallel()));
         let kind = std::any::type_name::<P>();
         let mistake = match &described {
             None => Some(format!("the plugin {kind} panicked when asked for its name or order")),
@@ -50,8 +50,8 @@ impl Roster {
         };
         let (name, layer, closes_in_parallel) =
             described.unwrap_or_else(|| (kind.to_owned(), Layer::Service, false));
-        let (plugin, latest_question) = (Box::new(plugin), Mutex::default());
-        let member = Member { plugin, name, layer, closes_in_parallel, latest_question };
+        let (plugin, latest_query) = (Box::new(plugin), Mutex::default());
+        let member = Member { plugin, name, layer, closes_in_parallel, latest_query };
         self.0.lock().push(Arc::new(member));
         mistake
     }
@@ -70,13 +70,13 @@ impl Roster {
     }
 
     /// Asks every plugin what it has in flight, and waits for `limit` at most.
-    pub(super) async fn survey(&self, steps: &Steps, limit: Duration) -> Vec<InFlight> {
+    pub(super) async fn collect_in_flight(&self, steps: &Steps, limit: Duration) -> Vec<InFlight> {
         let answers = self.all().into_iter().map(async |member| {
-            let question = member.ask(steps);
-            match timeout_at(question.asked + limit, question.answer.wait()).await {
+            let query = member.ask(steps);
+            match timeout_at(query.asked + limit, query.answer.wait()).await {
                 Ok(items) => items.clone(),
                 Err(_) => {
-                    let item = InFlight::new("its in_flight() blocks", question.asked.elapsed());
+                    let item = InFlight::new("its in_flight() blocks", query.asked.elapsed());
                     vec![InFlight { owner: member.name.clone(), ..item }]
                 }
             }
@@ -87,27 +87,28 @@ impl Roster {
 
 impl Member {
     pub(crate) fn in_flight(&self) -> Vec<InFlight> {
-        let items = unless_it_panics(|| self.plugin.in_flight()).unwrap_or_default();
+        let items = catch_panic(|| self.plugin.in_flight()).unwrap_or_default();
         items.into_iter().map(|item| InFlight { owner: self.name.clone(), ..item }).collect()
     }
 
     pub(crate) fn gauges(&self) -> Vec<Gauge> {
-        unless_it_panics(|| self.plugin.gauges()).unwrap_or_default()
+        catch_panic(|| self.plugin.gauges()).unwrap_or_default()
     }
 
-    /// A plugin that has not answered is not asked again, so it costs one thread and one wait.
-    fn ask(self: &Arc<Self>, steps: &Steps) -> Arc<Question> {
-        let mut latest = self.latest_question.lock();
-        if let Some(open) = latest.as_ref().filter(|question| !question.answer.initialized()) {
+    /// Starts a call of `in_flight`, or returns the previous call if that has not finished. A
+    /// plugin that blocks therefore costs only one thread and one timeout.
+    fn ask(self: &Arc<Self>, steps: &Steps) -> Arc<InFlightQuery> {
+        let mut latest = self.latest_query.lock();
+        if let Some(open) = latest.as_ref().filter(|query| !query.answer.initialized()) {
             return open.clone();
         }
-        let question = Arc::new(Question { asked: Instant::now(), answer: SetOnce::new() });
-        let (member, asked) = (self.clone(), latest.insert(question.clone()).clone());
+        let query = Arc::new(InFlightQuery { asked: Instant::now(), answer: SetOnce::new() });
+        let (member, asked) = (self.clone(), latest.insert(query.clone()).clone());
         steps.run("in_flight", async move { drop(asked.answer.set(member.in_flight())) });
-        question
+        query
     }
 }
 
-fn unless_it_panics<T>(call: impl FnOnce() -> T) -> Option<T> {
+fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call)).ok()
 }

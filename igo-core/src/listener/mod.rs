@@ -1,4 +1,4 @@
-//! Taking connections in, and ceasing to without dropping one.
+//! Accepts connections, and stops accepting at the drain without dropping any.
 
 mod syn_filter;
 
@@ -18,36 +18,37 @@ use tokio::{
 
 use crate::{Handle, Stage, listeners::Listening, unless::unless};
 
-/// How long handshakes that are under way get to complete, once new ones are dropped.
+/// How long handshakes in progress have to complete, once new SYNs are dropped.
 const HANDSHAKE: Duration = Duration::from_millis(5);
-/// More than any accept queue holds. It ends the emptying of a queue that is being refilled.
+/// The most connections to accept while emptying the queue. It is more than any accept queue holds,
+/// and ends the loop if clients keep refilling the queue.
 const QUEUE_LIMIT: usize = 1 << 17;
 
 type Attempt = io::Result<(TcpStream, SocketAddr)>;
 
 /// A listening TCP socket in non-blocking mode, from [`Context::listen`](crate::Context::listen).
-/// Dropping it closes this process's descriptor.
+/// Dropping it closes this process's file descriptor.
 #[derive(Debug)]
 pub struct Listener {
     app: Handle,
     listening: Arc<Listening>,
-    /// The socket as the runtime knows it, from the first attempt to accept.
+    /// The socket as registered with tokio. The first attempt to accept registers it.
     registered: Option<tokio::net::TcpListener>,
-    /// Once the queue is being emptied: from when, and how many more attempts that may take.
+    /// Set once the accept queue is being emptied: when to start, and how many attempts are left.
     emptying: Option<(Instant, usize)>,
-    complained: Option<Instant>,
+    last_warned: Option<Instant>,
 }
 
 impl Listener {
     pub(crate) fn new(app: Handle, listening: Arc<Listening>) -> Self {
-        Self { app, listening, registered: None, emptying: None, complained: None }
+        Self { app, listening, registered: None, emptying: None, last_warned: None }
     }
 
-    /// The next connection, or `None` once the drain has begun and the kernel's queue is empty.
-    /// Drop the listener then, and no client is reset.
+    /// Returns the next connection, or `None` once the drain has begun and the kernel's accept
+    /// queue is empty. Drop the listener after `None`, and no client is reset.
     ///
-    /// Nothing is accepted before the app is ready. When the process is short of descriptors, this
-    /// logs a warning and tries again.
+    /// Nothing is accepted before the app is ready. When the process runs out of file descriptors,
+    /// this logs a warning and tries again.
     ///
     /// # Cancel safety
     ///
@@ -82,10 +83,11 @@ impl Listener {
     }
 }
 
-/// The parts of `accept`. They are for igo-http, which makes room when descriptors run out and
-/// empties the queue from another thread, and they may change in any release.
+/// The parts of `accept`. They are for igo-http, which makes room when file descriptors run out and
+/// empties the queue from another thread. They may change in any release.
 ///
-/// An error has been logged, and means that the caller should rest for `PAUSE`.
+/// When one of them returns an error, it has already logged it, and the caller should sleep for
+/// `PAUSE`.
 #[doc(hidden)]
 impl Listener {
     pub const PAUSE: Duration = Duration::from_millis(50);
@@ -94,7 +96,7 @@ impl Listener {
         let (app, is_shared) = (self.app.clone(), self.is_shared());
         async move {
             app.reached(Stage::Ready).await;
-            // A start that failed must take nothing from a process that is well.
+            // A process that failed to start must not take connections from a healthy one.
             if is_shared && !app.0.has_served() {
                 pending::<()>().await;
             }
@@ -113,7 +115,8 @@ impl Listener {
         }
     }
 
-    /// Closing a listener resets what waits in its queue, so this gives all of that first.
+    /// Returns the next connection in the accept queue, or `None` when none is left to take.
+    /// Closing a listener resets the queued connections, so they are accepted first.
     pub async fn accept_remaining(&mut self, drops_new_syns: bool) -> Option<Attempt> {
         if self.emptying.is_none() && !self.is_shared() {
             let is_filtered = drops_new_syns && syn_filter::drop_new_syns(self.socket()).is_ok();
@@ -147,7 +150,7 @@ impl Listener {
         Ok(self.registered.insert(registered))
     }
 
-    /// Asks the kernel itself, since the runtime's view of the socket may be old.
+    /// Calls `accept` on the socket directly, since tokio's readiness state may be stale.
     fn accept_queued(&self) -> Attempt {
         let (stream, peer) = self.socket().accept()?;
         stream.set_nonblocking(true)?;
@@ -155,15 +158,16 @@ impl Listener {
         Ok((TcpStream::from_std(stream)?, peer))
     }
 
-    /// Passes over an error that concerns only one connection, and logs any other.
+    /// Returns `None` for an error that affects only one connection. Any other error is returned,
+    /// and logged at most every 10 s.
     fn unless_transient(&mut self, attempt: Attempt) -> Option<Attempt> {
         use ErrorKind::{ConnectionAborted, ConnectionReset, Interrupted};
         let Err(error) = &attempt else { return Some(attempt) };
         if matches!(error.kind(), ConnectionAborted | ConnectionReset | Interrupted) {
             return None;
         }
-        if self.complained.is_none_or(|at| at.elapsed() >= Duration::from_secs(10)) {
-            self.complained = Some(Instant::now());
+        if self.last_warned.is_none_or(|at| at.elapsed() >= Duration::from_secs(10)) {
+            self.last_warned = Some(Instant::now());
             tracing::warn!(target: "igo", "pausing, since no connection can be accepted: {error}");
         }
         Some(attempt)

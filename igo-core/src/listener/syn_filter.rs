@@ -1,9 +1,9 @@
-//! The filter that lets a listener close without resetting anybody.
+//! The socket filter that lets a listener close without resetting any client.
 
 use std::{io, net::TcpListener};
 
-/// Lets no new handshake begin, while those under way complete. A client whose SYN is dropped sends
-/// it again a second later and is refused, which beats being accepted and then reset.
+/// Drops new SYNs, while handshakes in progress complete. A client whose SYN is dropped sends it
+/// again a second later and is refused, which is better than being accepted and then reset.
 #[cfg(target_os = "linux")]
 pub(super) fn drop_new_syns(listener: &TcpListener) -> io::Result<()> {
     use socket2::{SockFilter, SockRef};

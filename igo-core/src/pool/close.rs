@@ -1,4 +1,4 @@
-//! The pool as a plugin, and above all its close.
+//! The pool's `Plugin` implementation, most of which is `close`.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout};
 use super::Pool;
 use crate::{Blockers, Context, Gauge, InFlight, Layer, Plugin, Result};
 
-/// The most that a close keeps back from its time, to stop what still runs on the server.
-const CANCELLING: Duration = Duration::from_secs(1);
+/// The most time that `close` reserves for cancelling what still runs on the server.
+const CANCEL_RESERVE: Duration = Duration::from_secs(1);
 
 #[async_trait]
 impl<M: ManageConnection> Plugin for Pool<M> {
@@ -28,11 +28,13 @@ impl<M: ManageConnection> Plugin for Pool<M> {
     }
 
     async fn close(&self, cx: &Context) -> Result {
-        let allowed = cx.deadline().map_or(CANCELLING, |cut| cut.duration_since(Instant::now()));
-        let kept_back = CANCELLING.min(allowed / 2);
+        let allowed = cx
+            .deadline()
+            .map_or(CANCEL_RESERVE, |deadline| deadline.duration_since(Instant::now()));
+        let kept_back = CANCEL_RESERVE.min(allowed / 2);
         let (shared, sockets) = (&self.0, &self.0.sockets);
 
-        shared.turns.close();
+        shared.permits.close();
         let idle = shared.stock.lock().close();
         drop(idle);
         shared.changed.notify_waiters();
@@ -44,11 +46,12 @@ impl<M: ManageConnection> Plugin for Pool<M> {
             return Ok(());
         }
 
-        // A borrower whose statement is cancelled gives its connection back, to be closed politely.
+        // Cancel running statements, so that borrowers return their connections for a clean close.
         let (borrowed, unfinished) = (Blockers::among(self.in_flight()), sockets.unfinished());
         let _stuck =
             timeout(kept_back / 3, async { tokio::join!(sockets.interrupt(), ended()) }).await;
-        // One who does not may have sent another statement, so cancel again when no more can follow.
+        // A borrower that kept its connection may have sent another statement. So drop the
+        // connection tasks, after which no more can be sent, and cancel again.
         sockets.sever();
         let _stuck =
             timeout(kept_back / 3, async { tokio::join!(sockets.interrupt(), sockets.closed()) })
@@ -65,10 +68,10 @@ impl<M: ManageConnection> Plugin for Pool<M> {
 
     async fn check(&self) -> Result {
         let mut connection = self.get().await?;
-        // A check that fails, or that is dropped because it is late, condemns its connection.
-        connection.is_doomed = true;
+        // If the check fails, or is dropped on a timeout, the connection is discarded.
+        connection.should_discard = true;
         self.0.manager.is_valid(&mut connection).await.map_err(self.0.to_error)?;
-        connection.is_doomed = false;
+        connection.should_discard = false;
         Ok(())
     }
 

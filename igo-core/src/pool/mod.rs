@@ -1,8 +1,9 @@
-//! A connection pool that really closes.
+//! A connection pool that closes its connections at shutdown.
 //!
-//! [`Pool`] takes any bb8 manager, and adds what a shutdown and a fail-over need. It wakes waiters,
-//! waits for borrowed connections by name and refuses every later use, and it can retire all of its
-//! connections at once. It adds itself to the app as a plugin.
+//! [`Pool`] takes any bb8 manager, and adds what a shutdown and a fail-over need. On closing, it
+//! wakes waiting borrowers, waits for borrowed connections (each named by the line that borrowed
+//! it) and refuses every later use. It can also retire all of its connections at once. It adds
+//! itself to the app as a plugin.
 //!
 //! ```
 //! use igo_core::{App, Config, Layer, pool::{Options, Pool, bb8}};
@@ -85,15 +86,16 @@ struct Shared<M: ManageConnection> {
     app: Handle,
     options: Options,
     manager: M,
-    /// Kept as a function, so that only the constructors need the bound.
+    /// Stored as a function, so that only the constructors need `M::Error: Into<crate::Error>`.
     to_error: fn(M::Error) -> crate::Error,
     sockets: Sockets,
-    /// One for each connection that may be borrowed. This makes the queue fair, and closable.
-    turns: Semaphore,
+    /// One permit for each connection that may be borrowed. The semaphore serves borrowers in
+    /// order, and closing it wakes them.
+    permits: Semaphore,
     stock: Mutex<Stock<M::Connection>>,
-    /// Wakes those who have a turn and wait for a connection, and the close.
+    /// Wakes `close`, and the borrowers that hold a permit and wait for a connection.
     changed: Notify,
-    /// Wakes subscriptions when the pool leaves its server.
+    /// Wakes subscriptions when the pool retires its connections.
     retired: Notify,
     waits: Waits,
 }
@@ -101,8 +103,9 @@ struct Shared<M: ManageConnection> {
 impl<M: ManageConnection> Pool<M> {
     /// Makes one real connection, and adds the pool to the app.
     ///
-    /// `manager` is given the pool's [`Sockets`], for connections that have a task of their own.
-    /// `has_broken` is asked at every borrow and return. `is_valid` is only the plugin's `check`.
+    /// `manager` receives the pool's [`Sockets`], for connections that have a task of their own.
+    /// The pool calls `has_broken` at every borrow and return, and `is_valid` only in the plugin's
+    /// `check`.
     pub async fn open(
         app: &mut App,
         options: Options,
@@ -119,7 +122,7 @@ impl<M: ManageConnection> Pool<M> {
         if pool.manager().has_broken(&mut first.connection) {
             return Err(anyhow!("{label} lost its first connection at once"));
         }
-        pool.0.stock.lock().shelve(first, Instant::now());
+        pool.0.stock.lock().put_idle(first, Instant::now());
         Ok(pool)
     }
 
@@ -136,7 +139,7 @@ impl<M: ManageConnection> Pool<M> {
             manager: manager(sockets.clone()),
             to_error: Into::into,
             sockets,
-            turns: Semaphore::new(options.max_size as usize),
+            permits: Semaphore::new(options.max_size as usize),
             options,
             stock: Mutex::default(),
             changed: Notify::new(),
@@ -147,13 +150,17 @@ impl<M: ManageConnection> Pool<M> {
         Ok(pool)
     }
 
-    /// Borrows a connection, first come first served. Dropping the future gives up the turn.
+    /// Borrows a connection. Borrowers are served in the order in which they arrive.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up the caller's place in the queue.
     #[track_caller]
     pub fn get(&self) -> impl Future<Output = Result<Pooled<M>, Error>> + Send + use<'_, M> {
         let caller = Location::caller();
         async move {
             let mut borrow = pin!(self.borrow(caller));
-            // A borrower who need not wait pays for no timer.
+            // Poll once first, to avoid creating a timer when a connection is available.
             let borrowed = match poll_immediate(&mut borrow).await {
                 Some(borrowed) => Ok(borrowed),
                 None => {
@@ -171,7 +178,7 @@ impl<M: ManageConnection> Pool<M> {
 
     /// Whether the close has begun.
     pub fn is_closed(&self) -> bool {
-        self.0.turns.is_closed()
+        self.0.permits.is_closed()
     }
 
     /// How messages name this pool, such as `Db 'main'`.
@@ -179,13 +186,13 @@ impl<M: ManageConnection> Pool<M> {
         &self.0.options.label
     }
 
-    /// The manager, with which to make a connection that the pool does not count or lend.
+    /// Returns the manager. Use it to open a connection that the pool does not count or lend.
     pub fn manager(&self) -> &M {
         &self.0.manager
     }
 
     async fn borrow(&self, caller: &'static Location<'static>) -> Option<Pooled<M>> {
-        let turn = self.0.turns.acquire().await.ok()?;
+        let permit = self.0.permits.acquire().await.ok()?;
         let pooled = loop {
             let lent = self.0.stock.lock().lend(caller, Instant::now());
             match lent {
@@ -195,16 +202,18 @@ impl<M: ManageConnection> Pool<M> {
                     }
                     self.take_back(None, loan);
                 }
-                // Boxed, since few borrowers get here and all would pay for its size.
+                // Boxed, since this path is rare and would otherwise enlarge every borrower's
+                // future.
                 None => Box::pin(self.wait_for_idle()).await?,
             }
         };
-        // `Pooled` gives the turn back.
-        turn.forget();
+        // `Pooled` returns the permit when it is dropped.
+        permit.forget();
         Some(pooled)
     }
 
-    /// Waits until a connection is idle, and has one made if there is room. `None` is the close.
+    /// Waits until a connection is idle, and starts opening one if the pool has room. Returns
+    /// `None` if the pool has closed.
     async fn wait_for_idle(&self) -> Option<()> {
         struct Waiting<'a, C>(&'a Mutex<Stock<C>>);
 
@@ -229,7 +238,8 @@ impl<M: ManageConnection> Pool<M> {
                 self.connect_in_background();
             }
             changed.await;
-            // A runtime that is shutting down ends each attempt at once, and this would never yield.
+            // A runtime that is shutting down drops each connect task at once. Without this call,
+            // the loop would then never yield.
             consume_budget().await;
         }
     }

@@ -37,8 +37,8 @@ pub struct Options {
     pub acquire_timeout: Duration,
     /// A connection of this age is not lent again. 30 minutes by default, and zero is no limit.
     pub max_lifetime: Duration,
-    /// A connection that nobody has borrowed for this long is closed. 10 minutes by default, and
-    /// zero is no limit.
+    /// A connection that has been idle for this long is closed. 10 minutes by default, and zero is
+    /// no limit.
     pub idle_timeout: Duration,
     pub(super) layer: Layer,
     pub(super) label: String,
@@ -47,8 +47,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// With `("Db", "main")`, messages say `Db 'main'`, the plugin is `db_main`, and a bad limit is
-    /// blamed on the section `db.main`.
+    /// Creates the default options. With `("Db", "main")`, messages say `Db 'main'`, the plugin is
+    /// named `db_main`, and errors about a limit name the section `db.main`.
     pub fn new(kind: &str, name: &str, layer: Layer) -> Self {
         let prefix = kind.to_lowercase();
         Self {
@@ -64,8 +64,8 @@ impl Options {
         }
     }
 
-    /// Reads the pool's section of the settings. It sets the limits from the keys of their names, and
-    /// gives the section's `url` and its other keys.
+    /// Reads the pool's section of the settings. Each limit is set from the key of the same name.
+    /// Returns the section's `url`, and its other keys as a `T`.
     ///
     /// Without a URL, the error names the variable to set: `conventional` for the pool `main`, such
     /// as `DATABASE_URL`.
@@ -103,7 +103,7 @@ impl Options {
         self.validate(config).map(|()| (section.url, rest))
     }
 
-    /// Refuses a name or a limit that no pool can have.
+    /// Rejects an invalid name or limit.
     pub(super) fn validate(&self, config: &Config) -> Result {
         let spellable = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
         ensure!(

@@ -16,8 +16,9 @@ use super::{
 };
 use crate::{Stage, unless::unless};
 
-/// Long enough for most abandoned work to finish, so that overload makes no storm of reconnects.
-const GRACE: Duration = Duration::from_millis(500);
+/// How long `return_after` waits for the clean-up. Most abandoned work finishes in this time, so
+/// overload does not cause a storm of reconnects.
+const CLEANUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A borrowed connection, which goes back to its [`Pool`] when dropped.
 pub struct Pooled<M: ManageConnection> {
@@ -25,33 +26,34 @@ pub struct Pooled<M: ManageConnection> {
     /// Present until the drop.
     entry: Option<Entry<M::Connection>>,
     loan: Loan,
-    /// It will be closed instead of being given back.
-    pub(super) is_doomed: bool,
+    /// Whether dropping this closes the connection instead of returning it to the pool.
+    pub(super) should_discard: bool,
 }
 
 impl<M: ManageConnection> Pooled<M> {
     pub(super) fn new(pool: Pool<M>, entry: Entry<M::Connection>, loan: Loan) -> Self {
-        Self { pool, entry: Some(entry), loan, is_doomed: false }
+        Self { pool, entry: Some(entry), loan, should_discard: false }
     }
 
     /// Closes the connection, which makes room for a new one.
     pub fn discard(mut self) {
-        self.is_doomed = true;
+        self.should_discard = true;
     }
 
-    /// Gives the connection back once `clean` has resolved to true, in the background.
+    /// Runs `clean` in the background, and returns the connection to the pool if it resolves to
+    /// `true`.
     ///
     /// The connection is dropped instead if that takes more than 500 ms, or the drain is over.
     pub fn return_after(
         mut self,
         clean: impl FnOnce(&mut M::Connection) -> BoxFuture<'_, bool> + Send + 'static,
     ) {
-        self.is_doomed = true;
+        self.should_discard = true;
         let app = self.pool.0.app.clone();
         app.0.runtime().clone().spawn(async move {
-            let cleaning = timeout(GRACE, clean(&mut self));
+            let cleaning = timeout(CLEANUP_TIMEOUT, clean(&mut self));
             let cleaned = unless(app.reached(Stage::Closing), cleaning).await;
-            self.is_doomed = cleaned != Some(Ok(true));
+            self.should_discard = cleaned != Some(Ok(true));
             drop(self);
         });
     }
@@ -69,7 +71,7 @@ impl<M: ManageConnection> Pool<M> {
         let entry = entry.filter(|entry| !entry.is_older_than(self.0.options.max_lifetime, now));
         let mut stock = self.0.stock.lock();
         stock.end_loan(loan);
-        let refused = entry.and_then(|entry| stock.shelve(entry, now));
+        let refused = entry.and_then(|entry| stock.put_idle(entry, now));
         let is_awaited = stock.waiting > 0 || stock.is_closed;
         drop(stock);
         drop(refused);
@@ -82,13 +84,13 @@ impl<M: ManageConnection> Pool<M> {
 impl<M: ManageConnection> Drop for Pooled<M> {
     fn drop(&mut self) {
         let is_sound = |entry: &mut Entry<_>| {
-            !self.is_doomed && !self.pool.manager().has_broken(&mut entry.connection)
+            !self.should_discard && !self.pool.manager().has_broken(&mut entry.connection)
         };
         let sound = self.entry.take_if(is_sound);
         self.entry = None;
         self.pool.take_back(sound, self.loan);
-        // The next borrower's turn comes only when the connection is back.
-        self.pool.0.turns.add_permits(1);
+        // Release the permit last, so that the next borrower finds the connection in the pool.
+        self.pool.0.permits.add_permits(1);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Noticing a server that has vanished without a FIN.
+//! Detects a server that has vanished without sending a FIN.
 
 use std::{io, os::fd::AsFd, time::Duration};
 
@@ -7,8 +7,8 @@ use socket2::{SockRef, TcpKeepalive};
 /// How long a pool's server may acknowledge nothing before the kernel ends the connection. By
 /// itself the kernel would retransmit for a quarter of an hour, and never probe an idle connection.
 ///
-/// A connection that vanished while idle can be borrowed just before this has passed, and then
-/// waits as long again. So a pool recovers within twice this.
+/// A connection that vanished while idle can be borrowed just before this timeout expires, and the
+/// borrower then waits for the full timeout. So a pool recovers within twice this time.
 pub const SILENCE: Duration = Duration::from_secs(14);
 
 /// How often a quiet connection is probed.

@@ -1,4 +1,4 @@
-//! The tasks that drive a pool's connections. Their end is the proof that the sockets are closed.
+//! The tasks that drive a pool's connections. Once they have ended, the sockets are closed.
 
 use std::{fmt, sync::Arc};
 
@@ -35,8 +35,8 @@ impl Sockets {
 
     /// Spawns the task of one connection. It should end soon after the connection is dropped.
     ///
-    /// If it still runs when the close runs out of patience, `interrupt` is called to stop the
-    /// connection's work on the server, and the task is dropped.
+    /// If it is still running shortly before the deadline of the pool's `close`, `interrupt` is
+    /// called to stop the connection's work on the server, and the task is dropped.
     pub fn spawn<Fut>(
         &self,
         driver: impl Future<Output = ()> + Send + 'static,
@@ -55,7 +55,7 @@ impl Sockets {
         });
     }
 
-    /// Makes the close wait for a socket that has no task of its own here, or not yet.
+    /// Returns a guard that makes `close` wait for a socket that has no task here, or none yet.
     pub(super) fn hold(&self) -> Option<Ticket> {
         self.open.enter("pool", "socket", None).ok()
     }
@@ -73,7 +73,8 @@ impl Sockets {
         self.interrupts.lock().len()
     }
 
-    /// Runs in the caller's task, so it works even when the app's runtime is blocked.
+    /// Calls every connection's `interrupt`. They run in the caller's task, so this works even when
+    /// the app's runtime is blocked.
     pub(super) async fn interrupt(&self) {
         let interrupts: Vec<_> = self.interrupts.lock().iter().map(|(_, f)| f.clone()).collect();
         join_all(interrupts.iter().map(|interrupt| interrupt())).await;

@@ -1,4 +1,4 @@
-//! The count of a pool's connections: idle, lent and being made. It touches no socket.
+//! The bookkeeping for a pool's idle, borrowed and opening connections. It does no I/O.
 
 use std::{mem, panic::Location, time::Duration};
 
@@ -7,20 +7,20 @@ use tokio::time::Instant;
 
 use crate::InFlight;
 
-/// How soon after one retirement another is allowed. The wait doubles each time, up to the longest.
-const SHORTEST_RESPITE: Duration = Duration::from_secs(1);
-const LONGEST_RESPITE: Duration = Duration::from_secs(16);
+/// The minimum time between two retirements. It doubles each time, up to `MAX_COOLDOWN`.
+const MIN_COOLDOWN: Duration = Duration::from_secs(1);
+const MAX_COOLDOWN: Duration = Duration::from_secs(16);
 
 pub(super) struct Stock<C> {
-    /// The one that came back last is lent first, so that spare ones reach their idle time-out.
+    /// The connection returned last is lent first, so that spare ones reach their idle timeout.
     idle: Vec<(Entry<C>, Instant)>,
     loans: Slab<(&'static Location<'static>, Instant)>,
     pub(super) connecting: usize,
-    /// How many borrowers have a turn and no connection.
+    /// How many borrowers hold a permit but have no connection yet.
     pub(super) waiting: usize,
     /// Why the latest attempt to connect failed, until one succeeds.
     pub(super) last_error: Option<String>,
-    /// When all connections were last retired, and how long after that they may be again.
+    /// When all connections were last retired, and the cooldown before that may happen again.
     retired: Option<(Instant, Duration)>,
     pub(super) generation: u64,
     pub(super) is_closed: bool,
@@ -29,8 +29,9 @@ pub(super) struct Stock<C> {
 pub(super) struct Entry<C> {
     /// Boxed, since an entry moves several times in each borrow.
     pub(super) connection: Box<C>,
-    pub(super) born: Instant,
-    /// The stock's, from when the attempt to connect began.
+    pub(super) created_at: Instant,
+    /// The stock's generation when the attempt to connect began. Retiring the connections
+    /// increments the stock's, and entries with an older one are not reused.
     pub(super) generation: u64,
 }
 
@@ -39,7 +40,7 @@ pub(super) struct Loan(usize);
 
 impl<C> Entry<C> {
     pub(super) fn is_older_than(&self, limit: Duration, now: Instant) -> bool {
-        has_passed(limit, self.born, now)
+        has_passed(limit, self.created_at, now)
     }
 }
 
@@ -72,8 +73,9 @@ impl<C> Stock<C> {
         self.loans.remove(loan.0);
     }
 
-    /// Makes a connection idle. One that has been retired is handed back, to be dropped.
-    pub(super) fn shelve(&mut self, entry: Entry<C>, now: Instant) -> Option<Entry<C>> {
+    /// Adds a connection to the idle list. If it has been retired or the pool is closed, this
+    /// returns it for the caller to drop.
+    pub(super) fn put_idle(&mut self, entry: Entry<C>, now: Instant) -> Option<Entry<C>> {
         if self.is_closed || entry.generation != self.generation {
             return Some(entry);
         }
@@ -81,7 +83,8 @@ impl<C> Stock<C> {
         None
     }
 
-    /// Counts one more attempt to connect, if a waiter has none yet and the pool has room.
+    /// Reserves an attempt to connect, if there are more waiters than attempts and the pool has
+    /// room. Returns whether it did.
     pub(super) fn reserve_connect(&mut self, max_size: usize) -> bool {
         let size = self.idle() + self.lent() + self.connecting;
         let is_wanted = self.connecting < self.waiting && size < max_size;
@@ -96,22 +99,21 @@ impl<C> Stock<C> {
         idle: Duration,
         now: Instant,
     ) -> Vec<Entry<C>> {
-        let is_spent = |(entry, shelved): &mut (Entry<C>, Instant)| {
-            entry.is_older_than(lifetime, now) || has_passed(idle, *shelved, now)
+        let is_spent = |(entry, idle_since): &mut (Entry<C>, Instant)| {
+            entry.is_older_than(lifetime, now) || has_passed(idle, *idle_since, now)
         };
         self.idle.extract_if(.., is_spent).map(|(entry, _)| entry).collect()
     }
 
-    /// Takes out the idle connections and condemns all others, unless that was done a moment ago.
+    /// Removes and returns the idle connections, and marks all others as retired. Returns `None`
+    /// and does nothing during the cooldown after the last retirement.
     pub(super) fn retire(&mut self, now: Instant) -> Option<Vec<Entry<C>>> {
-        let respite = match self.retired {
-            Some((at, respite)) if now < at + respite => return None,
-            Some((at, respite)) if now < at + 4 * LONGEST_RESPITE => {
-                LONGEST_RESPITE.min(2 * respite)
-            }
-            _ => SHORTEST_RESPITE,
+        let cooldown = match self.retired {
+            Some((at, cooldown)) if now < at + cooldown => return None,
+            Some((at, cooldown)) if now < at + 4 * MAX_COOLDOWN => MAX_COOLDOWN.min(2 * cooldown),
+            _ => MIN_COOLDOWN,
         };
-        self.retired = Some((now, respite));
+        self.retired = Some((now, cooldown));
         self.generation += 1;
         Some(self.take_idle())
     }
@@ -141,7 +143,7 @@ impl<C> Default for Stock<C> {
     }
 }
 
-/// A limit of zero never passes.
+/// Whether `limit` has elapsed since `since`. Zero means no limit.
 fn has_passed(limit: Duration, since: Instant, now: Instant) -> bool {
     !limit.is_zero() && now.duration_since(since) >= limit
 }

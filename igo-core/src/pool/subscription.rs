@@ -1,4 +1,4 @@
-//! Messages that a server pushes, on a connection that is made again whenever it breaks.
+//! Messages that a server pushes, on a connection that is reopened whenever it breaks.
 
 use std::{
     fmt,
@@ -19,13 +19,13 @@ const BACKLOG: usize = 4096;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
-/// What a [`Subscription`] gives its reader.
+/// An item that a [`Subscription`] yields.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Delivery<T> {
     /// One message.
     Message(T),
     /// Messages before this point may have been lost, because the connection broke or the reader
-    /// was 4,096 behind. The subscription works again, so read the current state afresh now.
+    /// was 4,096 messages behind. The subscription works again, so reload the current state now.
     Missed,
 }
 
@@ -33,8 +33,11 @@ pub enum Delivery<T> {
 pub struct Subscription<T>(mpsc::Receiver<Delivery<T>>);
 
 impl<T> Subscription<T> {
-    /// The next delivery, or `None` once the drain has begun and the backlog has been read.
-    /// Dropping the future loses nothing.
+    /// Returns the next delivery, or `None` once the drain has begun and the backlog has been read.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses no delivery.
     pub async fn recv(&mut self) -> Option<Delivery<T>> {
         self.0.recv().await
     }
@@ -91,7 +94,8 @@ impl<M: ManageConnection> Pool<M> {
     }
 }
 
-/// Reads `stream` to its end without ever waiting for the reader, so that the server need not.
+/// Forwards `stream` to its end. It never waits for the reader, so a slow reader cannot hold up the
+/// server. Messages that do not fit are dropped, and reported as `Delivery::Missed`.
 async fn forward<S: Stream>(stream: S, mut has_gap: bool, to: &mpsc::Sender<Delivery<S::Item>>) {
     let mut stream = pin!(stream);
     loop {

@@ -1,4 +1,4 @@
-//! Making new connections, and letting go of old ones.
+//! Opens new connections, and closes old ones.
 
 use std::time::Duration;
 
@@ -7,16 +7,16 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Pool, stock::Entry};
 
-/// How long a failed attempt to connect keeps its place, before a waiter may try again.
+/// How long a failed attempt to connect keeps its reservation, which delays the next attempt.
 const RETRY: Duration = Duration::from_millis(400);
 
 impl<M: ManageConnection> Pool<M> {
     /// Replaces every connection, because the server is no longer the right one, and logs `reason`.
     /// Idle connections close now, borrowed ones when they come back, and subscriptions reconnect.
     ///
-    /// New connections may lead to the same server. So that this makes no storm of reconnects, a
-    /// call does nothing and gives `false` within a second of the last that gave `true`. That wait
-    /// doubles while the calls go on, up to 16 s.
+    /// New connections may lead to the same server. To prevent a storm of reconnects, a call within
+    /// a second of the last successful one does nothing and returns `false`. That cooldown doubles
+    /// while the calls go on, up to 16 s.
     pub fn retire_connections(&self, reason: &str) -> bool {
         let Some(idle) = self.0.stock.lock().retire(Instant::now()) else { return false };
         drop(idle);
@@ -28,7 +28,7 @@ impl<M: ManageConnection> Pool<M> {
 
     pub(super) async fn connect(&self) -> Result<Entry<M::Connection>, String> {
         let shared = &self.0;
-        // The close waits for this, so that a session that is just being opened ends politely.
+        // `close` waits for this guard, so that a session that is still being opened ends cleanly.
         let _connecting = shared.sockets.hold();
         let (generation, limit) = (shared.stock.lock().generation, shared.options.connect_timeout);
         // Boxed, or the depth of its type would count against the recursion limit of the app.
@@ -38,9 +38,11 @@ impl<M: ManageConnection> Pool<M> {
             false => shared.sockets.unless_severed(timeout(limit, connecting)).await,
         };
         let outcome = match outcome {
-            Some(Ok(Ok(connection))) => {
-                Ok(Entry { connection: Box::new(connection), born: Instant::now(), generation })
-            }
+            Some(Ok(Ok(connection))) => Ok(Entry {
+                connection: Box::new(connection),
+                created_at: Instant::now(),
+                generation,
+            }),
             Some(Ok(Err(error))) => Err(format!("{:#}", (shared.to_error)(error))),
             Some(Err(_)) => Err(format!("no answer within {limit:?}")),
             None => Err("the pool is closed".into()),
@@ -49,16 +51,17 @@ impl<M: ManageConnection> Pool<M> {
         outcome
     }
 
-    /// Makes a connection that the stock has reserved. A borrower who gives up does not stop it.
+    /// Opens a connection that the stock has reserved. It runs in its own task, so it continues if
+    /// the borrower stops waiting.
     pub(super) fn connect_in_background(&self) {
-        /// Gives up the reservation, also if the manager panics.
+        /// Releases the reservation when dropped, even if the manager panics.
         struct Reserved<M: ManageConnection>(Pool<M>, Option<Entry<M::Connection>>);
 
         impl<M: ManageConnection> Drop for Reserved<M> {
             fn drop(&mut self) {
                 let mut stock = self.0.0.stock.lock();
                 stock.connecting -= 1;
-                let refused = self.1.take().and_then(|made| stock.shelve(made, Instant::now()));
+                let refused = self.1.take().and_then(|made| stock.put_idle(made, Instant::now()));
                 drop((stock, refused));
                 self.0.0.changed.notify_waiters();
             }
@@ -85,7 +88,7 @@ impl<M: ManageConnection> Pool<M> {
         self.0.app.0.runtime().spawn(async move {
             loop {
                 sleep(period).await;
-                let Some(shared) = weak.upgrade().filter(|it| !it.turns.is_closed()) else {
+                let Some(shared) = weak.upgrade().filter(|it| !it.permits.is_closed()) else {
                     return;
                 };
                 let spent = shared.stock.lock().reap(lifetime, idle, Instant::now());

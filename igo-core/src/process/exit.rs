@@ -1,4 +1,5 @@
-//! The three ways out: in order, at the ceiling, and at a second signal.
+//! The three ways in which the process exits: after a complete shutdown, at the ceiling, and at a
+//! second signal.
 
 use std::{
     sync::{Arc, mpsc},
@@ -10,15 +11,15 @@ use super::log;
 use crate::{Blockers, Event, FailureKind, lifecycle::Lifecycle};
 
 /// How long a second signal waits for the blockers to be named and the log to be written.
-const AT_ONCE: Duration = Duration::from_millis(100);
+const SECOND_SIGNAL_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// When the process must be gone. Waits until there is a cause.
+/// Returns the time by which the process must have exited. Blocks until a shutdown has begun.
 fn ceiling(life: &Lifecycle) -> Instant {
     let trigger = life.wait_for_trigger();
     trigger.at.into_std() + trigger.delay + life.policy().timeout
 }
 
-/// Gives the exit code of a finished shutdown, once its log has been written.
+/// Flushes the log of a finished shutdown, and returns its exit code.
 pub(super) fn orderly(life: &Lifecycle) -> u8 {
     flush(life, ceiling(life));
     life.complete().exit_code
@@ -33,10 +34,15 @@ pub(super) fn at_ceiling(life: &Arc<Lifecycle>) {
 }
 
 pub(super) fn at_second_signal(life: &Arc<Lifecycle>, signal: &'static str) {
-    force(life, Instant::now() + AT_ONCE, FailureKind::SecondSignal, move |life, blockers| {
-        life.fail(FailureKind::SecondSignal, signal, "a second signal: exiting at once");
-        life.journal().emit(Event::Waiting { phase: life.journal().phase(), blockers });
-    });
+    force(
+        life,
+        Instant::now() + SECOND_SIGNAL_TIMEOUT,
+        FailureKind::SecondSignal,
+        move |life, blockers| {
+            life.fail(FailureKind::SecondSignal, signal, "a second signal: exiting at once");
+            life.journal().emit(Event::Waiting { phase: life.journal().phase(), blockers });
+        },
+    );
 }
 
 fn force(
@@ -45,7 +51,8 @@ fn force(
     kind: FailureKind,
     explain: impl FnOnce(&Lifecycle, Blockers) + Send + 'static,
 ) {
-    // Explaining needs a thread and a timer, and the exit must not depend on getting either.
+    // Listing the blockers needs a thread and a timer. The exit must not depend on either, so the
+    // listing runs elsewhere and is waited for with a timeout.
     let (sender, explained) = mpsc::channel();
     let (explaining, left) = (life.clone(), by.saturating_duration_since(Instant::now()));
     life.steps().run("exit", async move {

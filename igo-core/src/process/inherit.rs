@@ -1,4 +1,4 @@
-//! Descriptors that the parent process left open for us.
+//! File descriptors inherited from the parent process.
 
 use std::{
     collections::BTreeMap,
@@ -46,7 +46,8 @@ impl Inheritance {
         let Some(fd) = env::var(CHANNEL).ok().filter(|_| pm2::is_manager()) else { return };
         // A wrapper between pm2 and us may have passed on the variable and not the descriptor.
         self.pm2 = fd.parse().ok().and_then(|fd| adopt(fd).ok()).map(UnixStream::from);
-        // Our children do not get the descriptor, and Node.js aborts if it is named but missing.
+        // Child processes do not inherit the file descriptor, and Node.js aborts if the variable
+        // names one that is missing.
         for name in [CHANNEL, "NODE_CHANNEL_SERIALIZATION_MODE"] {
             // SAFETY: this is the first thing that `App::run` does, so igo has no thread yet. Threads
             // that read the environment through the standard library take the same lock as this.
@@ -95,7 +96,8 @@ impl Inheritance {
     }
 }
 
-/// Takes over a descriptor that the environment names, and keeps it from our own children.
+/// Takes ownership of a file descriptor that the environment names, and sets close-on-exec so that
+/// child processes do not inherit it.
 #[allow(unsafe_code)]
 fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
     if fd < 3 || Path::new(&format!("/dev/fd/{fd}")).symlink_metadata().is_err() {

@@ -1,4 +1,5 @@
-//! Telling whoever started us how we are: systemd, pm2, or the process that we replace.
+//! Reports readiness and shutdown to what started this process: systemd, pm2, or the old process of
+//! a reload.
 
 use std::{os::unix::net::UnixStream, sync::Arc};
 
@@ -28,20 +29,20 @@ impl Manager {
 
     pub(super) fn announce_ready(&self) {
         tracing::info!(target: "igo", pid = std::process::id(), "ready");
-        // In a reload the old process says this, when it names the new one.
+        // In a reload the old process sends READY, together with the new process's pid.
         if self.predecessor.is_none() {
             self.systemd.notify(&[NotifyState::Ready]);
         }
         self.pm2.iter().for_each(pm2::announce_ready);
     }
 
-    /// With `KillMode=mixed`, systemd kills the rest of a unit when its main process exits. So that
-    /// one must outlast the old process of a reload, which may still be draining.
+    /// Under systemd, waits for the old process of a reload, which may still be draining. With
+    /// `KillMode=mixed`, systemd kills the rest of a unit when its main process exits.
     pub(super) fn before_exit(&self) {
         self.predecessor
             .iter()
             .filter(|_| self.systemd.is_manager())
-            .for_each(Predecessor::outlive);
+            .for_each(Predecessor::wait_for_exit);
     }
 
     /// Waits for the shutdown to begin, and announces it.

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | main | assembly, and the script |
 //! | the app's runtime | everything the app spawns |
-//! | `igo-sequence` | the shutdown sequence and its timers, and nobody else's code |
+//! | `igo-sequence` | the shutdown sequence and its timers, and no app or plugin code |
 //! | `igo-steps` | timers, sockets and tasks of shutdown steps, and steps that get no thread |
 //! | `igo-signals`, `igo-ceiling` | the forced exits, which need no runtime at all |
 //! | `igo-journal` | passes the shutdown's events to the subscriber, which may block |
@@ -51,18 +51,18 @@ use crate::{
     step::Steps,
 };
 
-/// How far `App::run` raises the limit on descriptors, where the hard limit is higher still.
-/// Some programs close every possible descriptor before they start a child.
+/// The highest value to which `App::run` raises the soft limit on file descriptors. It is capped
+/// because some programs close every possible descriptor before they start a child process.
 const MAX_DESCRIPTORS: u64 = 1 << 20;
 
 impl App {
     /// Runs a service until a signal or the app itself stops it. Return the result from `main`.
     ///
     /// This reads the settings, sets up the log (unless a `tracing` subscriber is installed
-    /// already), raises the soft limit on descriptors, makes the runtime and handles SIGTERM and
-    /// SIGINT. It returns when the shutdown is complete. If it cannot, it ends the process
-    /// `shutdown.delay + shutdown.timeout` after the cause. Call it once, before the program starts
-    /// threads, and not from inside a runtime.
+    /// already), raises the soft limit on file descriptors, creates the runtime and handles SIGTERM
+    /// and SIGINT. It returns when the shutdown is complete. If the shutdown hangs, it ends the
+    /// process `shutdown.delay + shutdown.timeout` after the shutdown began. Call it once, before
+    /// the program starts threads, and not from inside a runtime.
     pub fn run<S>(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> ExitCode {
         let inheritance = Inheritance::take();
         Process::main(Mode::Run, |process, config| {
@@ -88,7 +88,7 @@ impl App {
                 }
                 manager.announce_stop(&life).await;
                 life.completed().await;
-                // Its `Drop` is somebody else's code, and the last line has been written.
+                // The state's `Drop` is the app's code, and must not run after the last log line.
                 mem::forget(state);
             });
             reload.finish();
@@ -145,7 +145,8 @@ struct Process {
 }
 
 impl Process {
-    /// Everything that `run` and `exec` share, around a `body` that returns once there is a report.
+    /// Does the setup and exit that `run` and `exec` share. `body` returns once the shutdown is
+    /// complete.
     fn main(mode: Mode, body: impl FnOnce(&Self, Config) -> Result<Arc<Lifecycle>>) -> ExitCode {
         let mut cannot_start = 1;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -163,10 +164,11 @@ impl Process {
                 _ => tracing::info!(target: "igo", "{found}"),
             }
             let runtime = Builder::new_multi_thread().enable_all().build()?;
-            // With two workers, a step that has no thread and blocks still holds up no other.
+            // Steps run here if no thread can be started. With two workers, one such step can block
+            // without delaying the others.
             let mut steps = Builder::new_multi_thread();
             let steps = steps.worker_threads(2).thread_name("igo-steps").enable_all().build()?;
-            // Dropping a runtime waits for its blocked threads, and those must not hold the exit.
+            // Dropping a runtime waits for its blocked threads, which must not delay the exit.
             let process = mem::ManuallyDrop::new(Self { mode, policy, runtime, steps });
             body(&process, config)
         }));

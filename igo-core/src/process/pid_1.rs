@@ -1,7 +1,8 @@
-//! Letting SIGTERM and SIGINT end a script that is PID 1, as they end any other.
+//! Makes SIGTERM and SIGINT end a script that runs as PID 1, as they end any other process.
 //!
-//! The kernel drops a signal for PID 1 unless there is a handler, and a handler cannot die of its
-//! signal there. So ours exits with the code that a shell would report: 128 and the signal's number.
+//! The kernel discards a signal for PID 1 unless there is a handler, and the handler cannot end the
+//! process by raising the signal again. So ours exits with the code that a shell would report: 128
+//! plus the signal's number.
 
 #![allow(unsafe_code)]
 

@@ -14,11 +14,15 @@ use signal_hook::{
 use super::{exit, reload::Reload, spawn};
 use crate::{Cause, Event, lifecycle::Lifecycle, policy::SecondSignal};
 
-/// A wrapper that relays a signal which we got directly too is this quick. A person is not.
-const ECHO: Duration = Duration::from_millis(50);
+/// A signal this soon after the first counts as the same one, relayed by a wrapper process. A
+/// person cannot send two that quickly.
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(50);
 
-/// `predecessor` is the old process of the reload that started this one. It relays its own stop
-/// signal, which a manager may send to both, so a signal from it never counts as one of two.
+/// Starts the thread that handles signals.
+///
+/// `predecessor` is the pid of the old process of the reload that started this one. That process
+/// relays its own stop signal, which a process manager may also send here directly. So a signal
+/// from it never counts towards the two that force an exit.
 pub(super) fn listen(
     life: Arc<Lifecycle>,
     reload: Arc<Reload>,
@@ -45,7 +49,7 @@ pub(super) fn listen(
                     }
                     reload.stop_successor();
                 }
-                Some(first) if is_relayed || first.elapsed() < ECHO => {}
+                Some(first) if is_relayed || first.elapsed() < DUPLICATE_WINDOW => {}
                 Some(_) if life.policy().second_signal == SecondSignal::Ignore => ignore(),
                 Some(_) => {
                     reload.kill_successor();

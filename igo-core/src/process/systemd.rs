@@ -16,10 +16,10 @@ use sd_notify::NotifyState;
 use super::spawn;
 use crate::{Cause, Stage, lifecycle::Lifecycle};
 
-/// The way to systemd. Without `NOTIFY_SOCKET`, every method does nothing.
+/// The connection to systemd. Without `NOTIFY_SOCKET`, every method does nothing.
 #[derive(Clone, Default)]
 pub(super) struct Systemd {
-    /// Opened once, so that a process that is out of descriptors can still be heard.
+    /// Opened once, so that notifications still work when the process is out of file descriptors.
     socket: Option<Arc<(UnixDatagram, SocketAddr)>>,
     /// How soon the watchdog must be fed again.
     watchdog: Option<Duration>,
@@ -77,7 +77,8 @@ impl Systemd {
     }
 }
 
-/// systemd listens to one process of a unit. In a reload that is the old one until it makes way.
+/// Whether this is the unit's main process, the only one whose notifications systemd accepts. In a
+/// reload that is the old process until it hands over.
 pub(super) fn is_main_process(life: &Lifecycle) -> bool {
     !life.is_settling() && life.cause() != Some(&Cause::Reload)
 }

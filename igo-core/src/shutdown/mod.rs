@@ -1,4 +1,4 @@
-//! The shutdown: its timetable, and the sequence that keeps to it.
+//! The shutdown: its deadlines, and the sequence of its steps.
 
 mod schedule;
 mod sequence;

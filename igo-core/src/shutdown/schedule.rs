@@ -1,4 +1,4 @@
-//! When each step is cut.
+//! The deadline of each shutdown step.
 //!
 //! ```text
 //! |------------- timeout ---------------------------|
@@ -6,7 +6,7 @@
 //!                                   | hook | closing|
 //! ```
 //!
-//! These are cut points and not slots: a step that ends early leaves its time to the next.
+//! These are deadlines and not fixed slots: a step that ends early leaves its time to the next.
 
 use tokio::time::Instant;
 
@@ -28,8 +28,8 @@ impl Schedule {
         Self { drain, hook: drain + reserve / 2, end: drain + reserve - 2 * policy.margin() }
     }
 
-    /// The cut point of closing step `index` of `count`. It leaves an equal share of the reserve's
-    /// second half to each later step and to the reports, however long this one hangs.
+    /// Returns the deadline of closing step `index` of `count`. It leaves an equal share of the
+    /// reserve's second half to each later step and to the reports, however long this one hangs.
     pub(super) fn closing(&self, index: usize, count: usize) -> Instant {
         let part = (index + 1) as f64 / (count + 1) as f64;
         self.hook + (self.end - self.hook).mul_f64(part)

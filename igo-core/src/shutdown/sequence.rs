@@ -13,10 +13,10 @@ use crate::{
     unless::unless,
 };
 
-/// How often a slow shutdown says what it is waiting for.
-const NARRATION: Duration = Duration::from_secs(1);
-/// How long plugins have to tell the outside how it went.
-const REPORTING: Duration = Duration::from_secs(1);
+/// How often a slow shutdown logs what it is waiting for.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How long the plugins' `report` may take.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Waits for a reason to stop, then takes the app through every step.
 pub(crate) async fn drive(life: Arc<Lifecycle>) {
@@ -29,10 +29,10 @@ pub(crate) async fn drive(life: Arc<Lifecycle>) {
         sequence.hook(schedule.hook).await;
         sequence.close(&schedule).await;
     };
-    unless(steps, sequence.narrate()).await;
+    unless(steps, sequence.log_progress()).await;
     sequence.report(schedule.end).await;
 
-    // Their `Drop` is somebody else's code, so it runs after the last line.
+    // Dropping the plugins and hooks runs the app's code, so it happens after the last log line.
     let _released = life.release();
     life.complete();
 }
@@ -59,17 +59,18 @@ impl Sequence {
         Schedule::new(life.policy(), over.min(Instant::now()), life.has_crashed())
     }
 
-    async fn drain(&self, cut: Instant) {
+    async fn drain(&self, deadline: Instant) {
         let life = &self.0;
         let in_time = {
             let mut drained = pin!(async {
                 life.begin_drain().await;
-                self.drain_plugins(cut).await;
+                self.drain_plugins(deadline).await;
                 life.finish_work().await;
             });
-            let in_time = timeout_at(cut, &mut drained).await.is_ok();
+            let in_time = timeout_at(deadline, &mut drained).await.is_ok();
             if !in_time {
-                // Named while they still run: leaving this block cuts the plugins' steps.
+                // List the blockers while they still run: leaving this block drops the plugins'
+                // steps.
                 self.timed_out("drain", "work in flight").await;
             }
             in_time
@@ -80,22 +81,24 @@ impl Sequence {
         }
     }
 
-    async fn drain_plugins(&self, cut: Instant) {
+    async fn drain_plugins(&self, deadline: Instant) {
         let (life, began) = (&self.0, Instant::now());
         let plugins = life.plugins().all();
         let names = plugins.iter().map(|member| member.name.clone()).collect();
         life.journal().emit(Event::Stopping { plugins: names });
 
-        // The cut itself is the caller's business, so that it is one event for all plugins.
+        // Only a plugin's own timeout is enforced here. The caller enforces the drain deadline, so
+        // that there is one timeout event for all plugins.
         let call = |member: &Arc<Member>, call| {
-            let own = self.own_limit(member, began).filter(|own| *own < cut);
-            self.call(member.clone(), call, own.unwrap_or(cut), own.is_some())
+            let own = self.own_limit(member, began).filter(|own| *own < deadline);
+            self.call(member.clone(), call, own.unwrap_or(deadline), own.is_some())
         };
         let stopping: Vec<_> = plugins.iter().map(|p| call(p, Call::BeginDrain).shared()).collect();
-        // One that is slow to stop goes on in the background, and costs the others no more.
-        let _slow = timeout(cut.duration_since(began) / 4, join_all(stopping.clone())).await;
+        // Wait a quarter of the drain at most. A slower `begin_drain` continues in the background,
+        // and does not delay the other plugins further.
+        let _slow = timeout(deadline.duration_since(began) / 4, join_all(stopping.clone())).await;
 
-        life.journal().emit(Event::Draining { allowed: cut.duration_since(Instant::now()) });
+        life.journal().emit(Event::Draining { allowed: deadline.duration_since(Instant::now()) });
         let draining = plugins.iter().zip(stopping).map(|(member, stopping)| async move {
             let in_time = stopping.await;
             in_time && call(member, Call::Drain).await
@@ -103,7 +106,7 @@ impl Sequence {
         join_all(draining).await;
     }
 
-    async fn hook(&self, cut: Instant) {
+    async fn hook(&self, deadline: Instant) {
         let life = &self.0;
         let crashed = life.has_crashed();
         let hook = if crashed { None } else { life.hooks().take_on_shutdown() };
@@ -113,7 +116,7 @@ impl Sequence {
 
         let hook = hook.map(|hook| life.steps().spawn(name, "hook", async move { hook(()).await }));
         if let Some(mut step) = hook.or(crash_hook) {
-            match timeout_at(cut, step.outcome()).await {
+            match timeout_at(deadline, step.outcome()).await {
                 Ok(Ok(())) => {}
                 Ok(Err(fault)) => life.fail(FailureKind::Hook, name, fault),
                 Err(_) => self.timed_out(name, "the hook").await,
@@ -136,10 +139,11 @@ impl Sequence {
             if announced.replace(layer) != Some(layer) {
                 self.0.journal().emit(Event::Closing { layer });
             }
-            let (began, cut) = (Instant::now(), schedule.closing(index, groups.len()));
+            let (began, deadline) = (Instant::now(), schedule.closing(index, groups.len()));
             let closing = group.iter().map(|member| {
-                let cut = self.own_limit(member, began).map_or(cut, |own| own.min(cut));
-                self.call(member.clone(), Call::Close, cut, true)
+                let deadline =
+                    self.own_limit(member, began).map_or(deadline, |own| own.min(deadline));
+                self.call(member.clone(), Call::Close, deadline, true)
             });
             join_all(closing).await;
         }
@@ -148,7 +152,7 @@ impl Sequence {
 
     async fn report(&self, end: Instant) {
         let life = &self.0;
-        let cut = end.min(Instant::now() + REPORTING);
+        let deadline = end.min(Instant::now() + REPORT_TIMEOUT);
         let report = Arc::new(life.progress());
         let reporting = life.plugins().all().into_iter().map(|member| {
             let (name, report) = (member.name.clone(), report.clone());
@@ -157,7 +161,7 @@ impl Sequence {
                 Ok(())
             });
             async move {
-                let message = match timeout_at(cut, step.outcome()).await {
+                let message = match timeout_at(deadline, step.outcome()).await {
                     Ok(Ok(())) => return,
                     Ok(Err(fault)) => format!("report {fault}"),
                     Err(_) => "gave up on its report, which took too long".into(),
@@ -168,23 +172,31 @@ impl Sequence {
         join_all(reporting).await;
     }
 
-    async fn narrate(&self) {
+    async fn log_progress(&self) {
         loop {
-            sleep(NARRATION).await;
+            sleep(PROGRESS_INTERVAL).await;
             let (phase, blockers) = (self.0.journal().phase(), self.blockers().await);
             self.0.journal().emit(Event::Waiting { phase, blockers });
         }
     }
 
-    /// Runs one step of one plugin, records how it went, and tells whether it ended in time.
-    async fn call(&self, member: Arc<Member>, call: Call, cut: Instant, enforce: bool) -> bool {
+    /// Runs one step of one plugin, records the outcome, and returns whether it ended in time.
+    /// Without `enforce`, the plugin is told the deadline but the caller must enforce it.
+    async fn call(
+        &self,
+        member: Arc<Member>,
+        call: Call,
+        deadline: Instant,
+        enforce: bool,
+    ) -> bool {
         let (name, layer) = (member.name.clone(), member.layer);
         let (what, done) = match call {
             Call::BeginDrain => ("begin_drain", Event::Stopped { plugin: name.clone() }),
             Call::Drain => ("drain", Event::Drained { plugin: name.clone() }),
             Call::Close => ("close", Event::Closed { plugin: name.clone(), layer }),
         };
-        let cx = Context { app: Handle(self.0.clone()), plugin: name.clone(), deadline: Some(cut) };
+        let cx =
+            Context { app: Handle(self.0.clone()), plugin: name.clone(), deadline: Some(deadline) };
         let mut step = self.0.steps().spawn(&name, what, async move {
             match call {
                 Call::BeginDrain => member.plugin.begin_drain(&cx).await,
@@ -198,7 +210,7 @@ impl Sequence {
                 Ok(()) => self.0.journal().emit(done),
                 Err(fault) => self.0.fail(FailureKind::Plugin, &name, format!("{what}: {fault}")),
             },
-            () = sleep_until(cut), if enforce => {
+            () = sleep_until(deadline), if enforce => {
                 self.timed_out(&name, what).await;
                 return false;
             }
@@ -215,6 +227,6 @@ impl Sequence {
     }
 
     async fn blockers(&self) -> Blockers {
-        self.0.blockers(self.0.policy().survey_limit()).await
+        self.0.blockers(self.0.policy().in_flight_timeout()).await
     }
 }

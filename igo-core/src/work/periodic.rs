@@ -10,7 +10,7 @@ use crate::{App, Result, Stage, unless::unless};
 impl App {
     /// Runs `tick` once the app is ready, and then every `period`. Scripts do not run it.
     ///
-    /// Ticks never overlap, and missed ones are not made up for. The drain waits for a running tick
+    /// Ticks never overlap, and missed ticks are not run later. The drain waits for a running tick
     /// and starts no new one. A tick's error or panic is logged, and the next tick runs as usual.
     #[track_caller]
     pub fn every<S, F, Fut>(&mut self, name: &str, period: Duration, state: S, tick: F)

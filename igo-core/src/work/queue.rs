@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::span::Origin;
-use crate::{App, Refused, Result, Tracker, Work, failure::contain};
+use crate::{App, Refused, Result, Tracker, Work, failure::catch_fault};
 
 /// The sending end of a queue, from [`App::queue`]. Cheap to clone.
 pub struct Queue<T> {
@@ -50,7 +50,7 @@ impl App {
         self.consumer(name, async move |stop| {
             while let Some((item, _work, origin)) = stop.or(queued.recv()).await.flatten() {
                 let (handle, state) = (handle.clone(), state.clone());
-                let job = contain(async move { handle(state, item).await }).map(Result::err);
+                let job = catch_fault(async move { handle(state, item).await }).map(Result::err);
                 origin.run(&label, job, || format!("an item of '{label}'")).await;
             }
             Ok(())
@@ -60,10 +60,14 @@ impl App {
 }
 
 impl<T: Send> Queue<T> {
-    /// Adds an item, and waits for room if there is none. Dropping the future takes the item back.
+    /// Adds an item, and waits for room if the queue is full.
     ///
-    /// Items are admitted all through the drain, and refused after it. The queue's own handler must
-    /// not wait here, since only it can make room.
+    /// Items are accepted throughout the drain, and refused after it. The queue's own handler must
+    /// not await this, since only it can make room and a full queue would deadlock.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped before it resolves, the item is dropped and not queued.
     #[track_caller]
     pub fn push(&self, item: T) -> impl Future<Output = Result<(), Refused>> + Send + use<'_, T> {
         const WHAT: &str = "queued item";

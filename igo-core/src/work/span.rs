@@ -1,4 +1,4 @@
-//! One piece of background work, as the log and a trace show it.
+//! The `tracing` span and the failure log line of a piece of background work.
 
 use tracing::{Instrument, Span};
 
@@ -9,7 +9,7 @@ tokio::task_local! {
     static RUNNING: (Span, Origin);
 }
 
-/// The span in which a job was asked for.
+/// The span that was current when a job was submitted.
 #[derive(Clone)]
 pub(super) struct Origin(Span);
 
@@ -18,16 +18,17 @@ impl Origin {
         Self(Span::none())
     }
 
-    /// A job that a job asks for has the same origin. As its child it would keep the other's span
-    /// open, and a job that starts its successor would grow a chain without end.
+    /// Returns the origin for a job that is submitted now. A job submitted by another job inherits
+    /// that job's origin. As a child it would keep the other job's span open, and jobs that each
+    /// submit the next would build an endless chain of spans.
     pub(super) fn current() -> Self {
         let current = Span::current();
         let inherited = RUNNING.try_with(|(job, origin)| (*job == current).then(|| origin.clone()));
         inherited.ok().flatten().unwrap_or(Self(current))
     }
 
-    /// Runs `job` in a span that is named after its tracker, queue or timer, and logs how it went
-    /// wrong after the words that `describe` gives.
+    /// Runs `job` in a span that is named after its tracker, queue or timer. If the job fails, this
+    /// logs the failure with the description that `describe` returns.
     pub(super) async fn run(
         self,
         owner: &str,
@@ -36,8 +37,9 @@ impl Origin {
     ) {
         let span =
             tracing::debug_span!(target: "igo::span", parent: &self.0, "job", otel.name = owner);
-        // The log shows an app's span only if it is entered. One of igo's must not be, since a trace
-        // would take it to last as long as the job.
+        // The log shows an app's span only while it is entered, so enter the origin. But do not
+        // enter one of igo's own spans, since a trace would then show it lasting as long as the
+        // job.
         let is_igos = self.0.metadata().is_some_and(|it| it.target() == "igo::span");
         let outer = if is_igos && !span.is_disabled() { Span::none() } else { self.0.clone() };
         let logged = async {

@@ -10,8 +10,8 @@ use crate::{App, Handle, Result, Stage, ledger::Ticket};
 /// Counts named work in flight, so that the drain waits for it. Made by
 /// [`App::tracker`], and cheap to clone.
 ///
-/// Work that work starts is awaited too: a tracker admits new items all through the drain, and
-/// refuses them once the drain is over.
+/// Work that is started by other work is awaited too: a tracker accepts new items throughout the
+/// drain, and refuses them once the drain is over.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> igo_core::Result {
@@ -87,7 +87,7 @@ impl Tracker {
         Ok(())
     }
 
-    /// Whether the drain has begun. A long job can ask between two pieces of its work.
+    /// Whether the drain has begun. A long job can check this between two pieces of its work.
     pub fn is_draining(&self) -> bool {
         self.app.stage() >= Stage::Draining
     }

@@ -17,13 +17,13 @@ pub struct Stop {
 enum Role {
     /// Brings work in, so it stops when the drain begins.
     Producer,
-    /// Works off the app's own work, so it stops when there is none left.
+    /// Processes work that the app itself has queued, so it stops when none is left.
     Consumer,
 }
 
 impl Stop {
-    /// One that is requested when the drain begins. This is for igo-jobs, and may change in any
-    /// release.
+    /// Creates a `Stop` that is requested when the drain begins. This is for igo-jobs, and may
+    /// change in any release.
     #[doc(hidden)]
     pub fn at_drain(app: Handle) -> Self {
         Self { app, role: Role::Producer }
@@ -45,8 +45,8 @@ impl Stop {
         }
     }
 
-    /// Waits for `next`, or drops it and gives `None` when it is time to stop. Wrap the waiting for
-    /// an item in this, and not the handling of one.
+    /// Waits for `next`, or drops it and returns `None` when it is time to stop. Use this around
+    /// the wait for an item, and not around the handling of one.
     pub async fn or<T>(&self, next: impl Future<Output = T>) -> Option<T> {
         unless(self.requested(), next).await
     }
@@ -56,10 +56,12 @@ impl App {
     /// Adds a long-lived task that brings work in, such as a poller. It starts once the app is
     /// ready, is told to stop when the drain begins, and is awaited. Scripts do not run it.
     ///
-    /// If it returns an error, the app shuts down in order and exits 1. A panic is a crash.
+    /// If it returns an error, the app shuts down normally and exits with code 1 by default. A
+    /// panic counts as a crash.
     ///
-    /// Do not read the app's own channel in one, since what is queued would be dropped with it.
-    /// That takes a [`queue`](Self::queue) or a [`consumer`](Self::consumer).
+    /// Do not use a worker to read a channel that the app itself fills, since the queued items
+    /// would be lost when the worker stops. Use a [`queue`](Self::queue) or a
+    /// [`consumer`](Self::consumer) for that.
     ///
     /// ```
     /// # async fn next_message() {}
@@ -82,9 +84,9 @@ impl App {
         self.when_ready(move || launch(life, Role::Producer, name, location, worker));
     }
 
-    /// Adds a long-lived task that works off the app's own work, where a [`queue`](Self::queue)
-    /// does not fit: in batches, say. It starts at once, in scripts too, and is told to stop only
-    /// when nothing is in flight.
+    /// Adds a long-lived task that processes work queued by the app itself. Use it where a
+    /// [`queue`](Self::queue) does not fit, such as for batches. It starts at once, in scripts too,
+    /// and is told to stop only when nothing is in flight.
     ///
     /// Queue each item with its [`Work`](crate::Work) guard, so that it counts until it is done.
     ///
@@ -112,7 +114,7 @@ impl App {
     }
 
     pub(super) fn when_ready(&mut self, launch: impl FnOnce() + Send + 'static) {
-        // The lock only makes it `Sync`, so that a future that holds `&App` is `Send`.
+        // The mutex only makes the closure `Sync`, so that a future that holds `&App` is `Send`.
         let launch = Mutex::new(launch);
         self.launches.push(Box::new(move || launch.into_inner()()));
     }
@@ -134,7 +136,7 @@ fn launch<F, Fut>(
     };
     let Some(ticket) = ticket else { return };
     life.runtime().clone().spawn(async move {
-        // Held until the failure is on record, so that the drain cannot end before that.
+        // Held until the failure has been recorded, so that the drain cannot end before that.
         let _ticket = ticket;
         let stop = Stop { app: Handle(life.clone()), role };
         if let Some(fault) = life.run_until_cut(async move { worker(stop).await }).await {

@@ -23,7 +23,8 @@ pub(super) struct AddedLayers(Arc<List>);
 
 struct List {
     first: OnceLock<Box<Node>>,
-    /// Numbers the layers' own filters, since the real registry can no longer be changed.
+    /// A spare registry that assigns ids to the layers' own filters, since the real registry can no
+    /// longer be changed.
     numbering: Mutex<Registry>,
 }
 
@@ -59,7 +60,8 @@ impl AddedLayers {
     }
 }
 
-/// Each layer is asked what it wants, which is how its own filter works. None can veto the log.
+/// The `enabled` calls are forwarded to each layer, because per-layer filters rely on them. The
+/// answers are ignored, so that no layer can disable an event for igo's log.
 impl Layer<Registry> for AddedLayers {
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         self.each(|layer| _ = layer.register_callsite(metadata));

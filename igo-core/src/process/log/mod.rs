@@ -40,7 +40,7 @@ const LOG_QUERIES: [&str; 3] =
 pub(super) const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<Log> = OnceLock::new();
-/// Set when `App::run` or `App::exec` returns. From then on nobody waits for the queue.
+/// Set when `App::run` or `App::exec` returns. From then on nothing flushes the queue.
 static CLOSED: AtomicBool = AtomicBool::new(false);
 
 struct Log {
@@ -109,8 +109,9 @@ pub(super) fn install(config: &Config) -> Result {
 impl App {
     /// Adds a `tracing` layer, such as Sentry's, beside igo's log.
     ///
-    /// The layer gets what `log.level` lets through, and igo's spans for requests, queries and jobs.
-    /// To give it less, use its `with_filter`. It runs on the thread that logs, so it must not block.
+    /// The layer receives what `log.level` lets through, and igo's spans for requests, queries and
+    /// jobs. To narrow that, use its `with_filter`. It runs on the thread that logs, so it must not
+    /// block.
     ///
     /// This does nothing under [`start`](Self::start) and [`configure`](Self::configure), which have
     /// no log. If the program has installed a subscriber of its own, add the layer to that one.
@@ -135,8 +136,8 @@ impl App {
         }
     }
 
-    /// Has each line of the log say the trace id that `current` gives. Gives `false` if this app
-    /// has no log of igo's. This is for igo-telemetry, and may change in any release.
+    /// Adds the trace id that `current` returns to each log line. Returns `false` if this app does
+    /// not use igo's log. This is for igo-telemetry, and may change in any release.
     #[doc(hidden)]
     pub fn log_trace_ids(&mut self, current: fn() -> Option<u128>) -> bool {
         self.log().map(|log| log.tags.take_trace_ids_from(current)).is_some()
@@ -147,7 +148,8 @@ impl App {
     }
 }
 
-/// Replaces the default hook, which writes to standard error itself: that may block and is not JSON.
+/// Sends panics to the log. The default panic hook writes to standard error directly, which may
+/// block and is not JSON.
 fn log_panics() {
     let previous = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -189,7 +191,8 @@ pub(super) fn close() {
     CLOSED.store(true, Ordering::Release);
 }
 
-/// Logs why there is no app to shut down, even if it is the log itself that cannot start.
+/// Logs an error that occurred before there was an app to shut down. This works even if the log
+/// itself failed to start.
 pub(super) fn fatal(error: &Error) {
     if INSTALLED.get().is_none() {
         let json = env::var("IGO_LOG__FORMAT").is_ok_and(|format| format == "json");

@@ -1,6 +1,6 @@
-//! The queue between those who log and the one thread that writes.
+//! The queue between the threads that log and the single thread that writes.
 //!
-//! When the reader falls behind, the oldest lines go, so the last one is always kept.
+//! When the reader falls behind, the oldest lines are dropped, so the last line is always kept.
 
 use std::{
     collections::VecDeque,
@@ -17,8 +17,9 @@ use tracing_subscriber::fmt::MakeWriter;
 use crate::{journal::LAST_LINE, process::spawn};
 
 const MAX_BYTES: usize = 8 << 20;
-/// What is kept of a backlog that will not be written in time: enough for a shutdown's lines.
-const ENDING_BYTES: usize = 16 << 10;
+/// How much of the backlog a flush keeps if it cannot write everything in time. It is enough for a
+/// shutdown's lines.
+const TAIL_BYTES: usize = 16 << 10;
 /// `PIPE_BUF`: a write up to this size is never mixed with another process's.
 const BATCH_BYTES: usize = 4096;
 
@@ -54,7 +55,7 @@ impl LogQueue {
         let unwritten = |backlog: &mut Backlog| backlog.writing || !backlog.lines.is_empty();
         let mut backlog = self.0.backlog.lock();
         self.0.emptied.wait_while_until(&mut backlog, unwritten, half_way);
-        backlog.trim(ENDING_BYTES);
+        backlog.trim(TAIL_BYTES);
         self.0.emptied.wait_while_until(&mut backlog, unwritten, by);
     }
 
@@ -80,10 +81,11 @@ impl LogQueue {
             let dropped =
                 if backlog.lines.is_empty() { std::mem::take(&mut backlog.dropped) } else { 0 };
             drop(backlog);
-            write_patiently(&mut sink, &batch);
+            write_with_retry(&mut sink, &batch);
             if dropped > 0 {
                 let warn = || tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
-                // An app's layer runs here too, and must not take the only writer with it.
+                // The app's layers handle this warning too, and a panic in one must not end the
+                // writer thread.
                 let _logged_by_the_panic_hook = std::panic::catch_unwind(warn);
             }
         }
@@ -111,8 +113,9 @@ impl Backlog {
     }
 }
 
-/// Waits out a pipe that the parent made non-blocking. If the reader is gone, so is the line.
-fn write_patiently(sink: &mut impl Write, mut bytes: &[u8]) {
+/// Writes all bytes, and retries if the parent made the pipe non-blocking and it is full. If the
+/// reader is gone, the bytes are dropped.
+fn write_with_retry(sink: &mut impl Write, mut bytes: &[u8]) {
     while !bytes.is_empty() {
         match sink.write(bytes).map_err(|error| error.kind()) {
             Ok(written @ 1..) => bytes = &bytes[written..],

@@ -1,4 +1,4 @@
-//! The request's id and the trace's, on each line that is logged for them.
+//! Adds the request id and the trace id to each line that is logged within a request or trace.
 
 use std::{
     fmt,
@@ -28,12 +28,12 @@ pub(super) struct Tags(Arc<Sources>);
 
 #[derive(Default)]
 struct Sources {
-    /// The way to igo's own spans, which the log's filter hides from its formatter.
+    /// Used to look up igo's own spans, which the log's filter hides from its formatter.
     subscriber: OnceLock<WeakDispatch>,
     trace_id: OnceLock<fn() -> Option<u128>>,
 }
 
-/// Quoted and escaped, and so valid in both formats.
+/// A request id that is already quoted and escaped, and so is valid in both text and JSON.
 #[derive(Clone)]
 struct RequestId(String);
 

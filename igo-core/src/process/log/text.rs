@@ -15,7 +15,8 @@ impl<'a> FormatFields<'a> for TextFields {
         let (mut gap, mut outcome) = ("", Ok(()));
         fields.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             outcome = outcome.and(match field.name() {
-                // Where a line of the `log` crate came from, which its target says already.
+                // These fields give the source of a `log` crate record, which its target already
+                // shows.
                 name if name.starts_with("log.") => return,
                 "message" => write!(OneLine(&mut out), "{gap}{value:?}"),
                 "backtrace" => write!(out, "{gap}backtrace={value:?}"),
@@ -27,7 +28,7 @@ impl<'a> FormatFields<'a> for TextFields {
     }
 }
 
-/// Escapes what would let a client's text forge a line or drive a terminal.
+/// Escapes characters with which a client's text could forge a log line or control a terminal.
 struct OneLine<W>(W);
 
 impl<W: Write> Write for OneLine<W> {

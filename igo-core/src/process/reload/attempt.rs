@@ -15,13 +15,14 @@ use sd_notify::NotifyState;
 use super::{Progress, Reload, successor::Successor};
 use crate::{Cause, Result, Stage};
 
-/// How often a wait looks up.
+/// How often the waiting loops check their condition.
 const POLL: Duration = Duration::from_millis(20);
 /// How long a new process that never served has to close what it opened.
-const UNWINDING: Duration = Duration::from_secs(1);
+const UNREADY_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Reload {
-    /// Reloads, and again for as long as a SIGHUP comes while a new process fails to settle.
+    /// Runs a reload. If it fails and another SIGHUP came while the new process was settling, this
+    /// runs another.
     pub(super) fn run(&self) {
         while self.life.is_settling() && self.is_serving() {
             thread::sleep(POLL);
@@ -61,7 +62,7 @@ impl Reload {
         let sees_filters = !self.undo_syn_filter();
         self.successor()?.go_ahead().context("the new process is gone")?;
         self.wait_until_settled(sees_filters)?;
-        self.make_way(ready.split_whitespace().skip(1).collect())
+        self.complete_handover(ready.split_whitespace().skip(1).collect())
     }
 
     fn wait_until_ready(&self) -> Result<String> {
@@ -80,16 +81,17 @@ impl Reload {
         let settled = Instant::now() + self.settings.settle;
         while let Some(left) = settled.checked_duration_since(Instant::now()) {
             thread::sleep(left.min(POLL));
-            let is_well =
+            let is_healthy =
                 self.successor()?.read_line().is_ok() && !(sees_filters && self.undo_syn_filter());
-            ensure!(is_well, "the new process stopped right after it was ready");
+            ensure!(is_healthy, "the new process stopped right after it was ready");
         }
         Ok(())
     }
 
-    /// Leaves the listeners that are `taken` to the new process, and begins the drain.
-    fn make_way(&self, taken: Vec<&str>) -> Result {
-        // Holding the successor keeps a stop signal from being passed on half-way through.
+    /// Hands the listeners named in `taken` over to the new process, and begins the drain.
+    fn complete_handover(&self, taken: Vec<&str>) -> Result {
+        // Holding this lock prevents a stop signal from being forwarded in the middle of the
+        // hand-over.
         let mut successor = self.successor()?;
         let mut progress = self.progress.lock();
         for (name, listening) in self.life.listeners().live() {
@@ -106,17 +108,18 @@ impl Reload {
         Ok(())
     }
 
-    /// Ends a new process that has not taken over, and tells how it ended.
+    /// Ends a new process that has not taken over, and returns its exit status.
     fn retire(&self) -> Option<ExitStatus> {
         let policy = self.life.policy();
         let has_served = *self.progress.lock() != Progress::Starting;
         let allowed = match has_served {
             true => policy.delay + policy.timeout,
-            false => UNWINDING.min(policy.timeout / 2),
+            false => UNREADY_EXIT_TIMEOUT.min(policy.timeout / 2),
         };
         let kill_at = Instant::now() + allowed;
         loop {
-            // One that closed the channel is exiting, and its own status says more than our signal's.
+            // Wait before signalling. A process that closed the channel is already exiting, and its
+            // own exit status is more informative than a death by our signal.
             thread::sleep(POLL);
             let mut slot = self.successor.lock();
             let successor = slot.as_mut()?;
@@ -137,7 +140,7 @@ impl Reload {
         }
     }
 
-    /// Gives the new process, unless this one has been told to stop.
+    /// Returns the new process, or an error if this process is stopping.
     fn successor(&self) -> Result<MappedMutexGuard<'_, Successor>> {
         let successor = MutexGuard::try_map(self.successor.lock(), Option::as_mut).ok();
         successor.filter(|_| self.is_serving()).context("the app is stopping")
@@ -147,10 +150,11 @@ impl Reload {
         self.life.stage() == Stage::Ready
     }
 
-    /// Removes the filter that drops new connections, and tells whether there was one.
+    /// Removes the filter that drops new connections, and returns whether there was one.
     ///
-    /// The first release of igo takes the HTTP listener for its own from the go-ahead on. When it
-    /// stops, it attaches that filter to the socket on which this process still accepts.
+    /// A new process that runs the first release of igo assumes that it owns the HTTP listener from
+    /// the go-ahead on. When it stops, it attaches that filter to the socket on which this process
+    /// still accepts.
     fn undo_syn_filter(&self) -> bool {
         #[cfg(target_os = "linux")]
         for (name, listening) in self.life.listeners().live() {

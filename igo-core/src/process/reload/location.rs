@@ -1,22 +1,22 @@
-//! Where the next release will be.
+//! Finds the program and the working folder for the new process of a reload.
 //!
-//! In the usual layout each release has a folder, and a link named `current` points to the newest.
-//! The kernel resolves that link when a process starts, so the way through it has to be recovered
-//! from `PWD` or from the program's path.
+//! In the usual layout each release has a folder, and a symlink named `current` points to the
+//! newest. The kernel resolves that link when a process starts, so the unresolved path has to be
+//! recovered from `PWD` or from the program's path.
 
 use std::{
     env, fs, iter,
     path::{Path, PathBuf},
 };
 
-/// More links than this in a row are a loop.
+/// A chain of more symlinks than this is treated as a loop.
 const MAX_LINKS: usize = 40;
 
 #[derive(Debug)]
 pub(super) struct Location {
-    /// As this process was called, with links unresolved.
+    /// The path by which this process was started, with symlinks unresolved.
     pub(super) program: PathBuf,
-    /// The working folder by way of a link, if this process was started through one.
+    /// The working folder as a path through a symlink, if this process was started through one.
     pub(super) folder: Option<PathBuf>,
 }
 
@@ -38,8 +38,8 @@ impl Location {
     }
 }
 
-/// Moves to this release's folder, if the process `old` has started this one in its own.
-/// The first release of igo does that.
+/// Changes to this release's folder, if the process `old` started this one in the old release's
+/// folder. The first release of igo does that.
 pub(in crate::process) fn leave_folder_of(old: u32) {
     let (Ok(old_program), Ok(here)) =
         (fs::read_link(format!("/proc/{old}/exe")), env::current_dir())
@@ -60,8 +60,8 @@ pub(in crate::process) fn leave_folder_of(old: u32) {
     }
 }
 
-/// Spells `folder` by way of a link to a folder that the path of `program` passes through.
-/// `target` is given such a link and the rest of the path, and says where the link leads.
+/// Rewrites `folder` as a path through one of the folder symlinks in the path of `program`.
+/// `target` receives such a link and the rest of the path, and returns where the link leads.
 fn through_link(
     program: &Path,
     folder: &Path,

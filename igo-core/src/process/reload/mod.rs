@@ -9,8 +9,9 @@
 //! | The old one sends a second byte, and closes its sending half. | The old one drains. |
 //! | Or the new one closes its own first, by stopping or dying. | The old one serves on. |
 //!
-//! The first release of igo closes the channel right after the byte, and as the new process it
-//! closes the channel only when it exits. So it can be on either side.
+//! The first release of igo closes the channel right after the first byte, and as the new process
+//! it closes the channel only when it exits. So it is compatible as either the old or the new
+//! process.
 
 mod attempt;
 pub(super) mod location;
@@ -32,8 +33,8 @@ use crate::{Config, Result, config::duration, lifecycle::Lifecycle};
 /// process's parent, and `PID` the old process. The first `FD` is a socket to the old process, and
 /// `!` marks a listener that systemd holds.
 ///
-/// Any release may start any other with this, so it can only be extended, by words without `=`.
-/// The first release sends no `from:`, and is always the parent itself.
+/// Any release may start any other with this message, so the format can only be extended, and only
+/// by words without `=`. The first release sends no `from:`, and is always the parent itself.
 pub(super) const HANDOVER: &str = "IGO_HANDOVER";
 
 #[derive(Debug, Deserialize)]
@@ -81,7 +82,7 @@ enum Progress {
     Starting,
     /// Both processes serve.
     Settling,
-    /// Both serve, and another SIGHUP has come. Whichever process stays will answer it.
+    /// Both processes serve, and another SIGHUP has come. The process that remains will handle it.
     AskedAgain,
 }
 
@@ -102,7 +103,7 @@ impl Reload {
         self.settings.enabled
     }
 
-    /// Answers a SIGHUP.
+    /// Handles a SIGHUP.
     pub(super) fn begin(self: &Arc<Self>) {
         let mut progress = self.progress.lock();
         let refusal = match *progress {
@@ -124,7 +125,7 @@ impl Reload {
                 }
             }
         };
-        // This is the thread that handles signals, and the subscriber may block.
+        // Log from another thread, since this one handles signals and the subscriber may block.
         let warn = async move {
             tracing::warn!(target: "igo", reload = "refused", "reload refused: {refusal}")
         };
@@ -144,7 +145,7 @@ impl Reload {
         }
     }
 
-    /// Waits until no new process is left that has not taken over.
+    /// Waits for a reload in progress, until its new process has either taken over or ended.
     pub(super) fn finish(&self) {
         let thread = self.thread.lock().take();
         thread.map(JoinHandle::join);

@@ -22,24 +22,25 @@ pub(in crate::process) struct Predecessor {
     pid: u32,
     /// The first release sends no second byte, and does not keep the channel open until it exits.
     is_first_release: bool,
-    has_made_way: Arc<AtomicBool>,
+    has_handed_over: Arc<AtomicBool>,
 }
 
 impl Predecessor {
-    /// `pid` is what the hand-over's message says, if it does.
+    /// `pid` is the `from:` value of the hand-over message, which the first release does not send.
     pub(in crate::process) fn new(channel: UnixStream, pid: Option<u32>) -> Self {
-        let (is_first_release, has_made_way) = (pid.is_none(), Arc::default());
-        Self { channel, pid: pid.unwrap_or_else(parent_id), is_first_release, has_made_way }
+        let (is_first_release, has_handed_over) = (pid.is_none(), Arc::default());
+        Self { channel, pid: pid.unwrap_or_else(parent_id), is_first_release, has_handed_over }
     }
 
     pub(in crate::process) fn pid(&self) -> u32 {
         self.pid
     }
 
-    /// Says that this process is ready, and waits for the go-ahead. So a new process that the old
-    /// one has given up on never takes a request.
+    /// Tells the old process that this one is ready, and waits for the go-ahead. A new process that
+    /// the old one has given up on therefore never takes a request.
     ///
-    /// This blocks on purpose: a signal must not come between the question and its answer.
+    /// This blocks on purpose, so that a signal cannot cancel start-up between the message and the
+    /// reply.
     pub(in crate::process) fn ask_to_serve(&self, life: &Arc<Lifecycle>) -> Result {
         let mut taken = life.listeners().live();
         taken.retain(|(_, listening)| listening.shared.load(Ordering::Acquire));
@@ -52,11 +53,12 @@ impl Predecessor {
 
         let (mut channel, life) = (self.channel.try_clone()?, life.clone());
         let taken: Vec<_> = taken.iter().map(|(_, listening)| Arc::downgrade(listening)).collect();
-        let (has_made_way, is_first_release) = (self.has_made_way.clone(), self.is_first_release);
+        let (has_handed_over, is_first_release) =
+            (self.has_handed_over.clone(), self.is_first_release);
         spawn("igo-settle", move || {
-            // The channel ends when the old process makes way, and also if it dies.
+            // The channel reaches end of file when the old process hands over, and also if it dies.
             let is_confirmed = io::copy(&mut channel, &mut io::sink()).is_ok_and(|bytes| bytes > 0);
-            has_made_way.store(is_confirmed || is_first_release, Ordering::Release);
+            has_handed_over.store(is_confirmed || is_first_release, Ordering::Release);
             for listening in taken.iter().filter_map(|weak| weak.upgrade()) {
                 listening.shared.store(false, Ordering::Release);
             }
@@ -65,19 +67,19 @@ impl Predecessor {
         Ok(())
     }
 
-    /// Waits until the old process has drained and gone, if it has made way for this one.
-    pub(in crate::process) fn outlive(&self) {
+    /// Waits until the old process has drained and exited, if it has handed over to this one.
+    pub(in crate::process) fn wait_for_exit(&self) {
         let is_running = || match self.is_first_release {
             true => parent_id() == self.pid,
-            // Writing nothing fails once the other end has been closed.
+            // An empty write fails once the other end has been closed.
             false => (&self.channel).write(&[]).is_ok(),
         };
-        while self.has_made_way.load(Ordering::Acquire) && is_running() {
+        while self.has_handed_over.load(Ordering::Acquire) && is_running() {
             thread::sleep(Duration::from_millis(10));
         }
     }
 
-    /// Tells the old process that this one has begun to stop, so that it does not make way.
+    /// Tells the old process that this one has begun to stop, so that it does not hand over.
     pub(in crate::process) fn withdraw(&self) {
         let _already_gone = self.channel.shutdown(Shutdown::Write);
     }

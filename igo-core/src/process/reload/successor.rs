@@ -19,28 +19,29 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{HANDOVER, location::Location};
 use crate::{Result, listeners::Listeners};
 
-/// Starts its arguments as a child, and writes that child's id to the socket on its input.
+/// A shell script that runs its arguments as a child process, and writes that child's pid to the
+/// socket on its standard input.
 ///
-/// At a stop, systemd does not wait for a main process that was not its own child when it was
-/// named. So under systemd this shell stands between the two processes. Killing it gives the new
-/// one to systemd, while the old one lives on to drain.
-const GO_BETWEEN: &str = r#"
+/// When it stops a unit, systemd does not wait for a main process that was not its own child at the
+/// time of `MAINPID`. So under systemd this shell is the new process's parent. Killing the shell
+/// reparents the new process to systemd, while the old one keeps running to drain.
+const WRAPPER_SCRIPT: &str = r#"
     trap : HUP INT TERM
     IGO_HANDOVER="$$ $IGO_HANDOVER" /bin/sh -c 'echo $$ >&0; exec "$@" </dev/null' sh "$@"
     exit
 "#;
 const SHELL: &str = "/bin/sh";
-/// How long the go-between may take to name the new process.
-const NAMING: Duration = Duration::from_secs(10);
+/// How long the wrapper shell may take to report the new process's pid.
+const PID_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Successor {
     pid: Pid,
-    /// The new process or its go-between, until that is killed.
+    /// The new process, or its wrapper shell until that is killed.
     child: Option<Child>,
     channel: UnixStream,
     /// The line that is being read from the channel.
     line: Vec<u8>,
-    /// A released successor would take a second SIGTERM as a reason to exit at once.
+    /// Whether SIGTERM has been sent. A released successor would exit at once on a second one.
     signalled: bool,
 }
 
@@ -51,7 +52,7 @@ impl Successor {
         let indirect = for_systemd && std::path::Path::new(SHELL).exists();
         let mut command = if indirect {
             let mut shell = Command::new(SHELL);
-            shell.args(["-c", GO_BETWEEN, "sh"]).arg(&at.program);
+            shell.args(["-c", WRAPPER_SCRIPT, "sh"]).arg(&at.program);
             shell.stdin(OwnedFd::from(theirs.try_clone()?));
             shell
         } else {
@@ -79,7 +80,7 @@ impl Successor {
         let pid = Pid::from_child(&child);
         let mut new = Self { pid, child: Some(child), channel, line: Vec::new(), signalled: false };
         if indirect {
-            new.channel.set_read_timeout(Some(NAMING))?;
+            new.channel.set_read_timeout(Some(PID_TIMEOUT))?;
             let named = new.read_line().ok().flatten().and_then(|line| line.parse().ok());
             let named = named.and_then(Pid::from_raw).context("the shell started no process");
             new.pid = named.inspect_err(|_| new.signal(Signal::KILL))?;
@@ -92,7 +93,8 @@ impl Successor {
         self.pid.as_raw_pid() as u32
     }
 
-    /// Gives the next line if it has come. An error means that the new process is gone or going.
+    /// Returns the next line if a whole one has arrived. An error means that the new process has
+    /// exited or is stopping.
     pub(super) fn read_line(&mut self) -> io::Result<Option<String>> {
         loop {
             let mut byte = [0];
@@ -111,7 +113,7 @@ impl Successor {
         self.channel.write_all(b"\n")
     }
 
-    /// Tells the new process that this one has made way, and will not wait for it.
+    /// Tells the new process that this one has handed over, and will not wait for it.
     pub(super) fn confirm(&mut self) {
         let _already_gone = self.channel.write_all(b"\n");
         self.release();
@@ -122,7 +124,7 @@ impl Successor {
         let _already_gone = self.channel.shutdown(Shutdown::Write);
     }
 
-    /// Ends the go-between, if there is one, which makes the new process a child of systemd.
+    /// Kills the wrapper shell, if there is one, which makes the new process a child of systemd.
     pub(super) fn orphan(&mut self) {
         if let Some(mut shell) = self.child.take_if(|child| Pid::from_child(child) != self.pid) {
             let _already_gone = shell.kill().and_then(|()| shell.wait());
@@ -141,7 +143,7 @@ impl Successor {
         }
     }
 
-    /// Does nothing if the process has ended, since its id may be another's by now.
+    /// Sends `signal`, unless the process has ended, since its pid may have been reused.
     pub(super) fn signal(&mut self, signal: Signal) {
         let is_running = match self.child {
             Some(_) => self.exit_status().is_none(),
