@@ -15,8 +15,8 @@ use crate::{connection::Drain, server::Server, settings::Settings};
 const NAME: &str = "admin";
 /// `/in-flight` lists this many of the oldest items.
 const LISTED: usize = 1000;
-/// How long a request that is being answered at the very end may hold the exit.
-const LAST_REPLY: Duration = Duration::from_millis(100);
+/// How long a request that is still being answered at the end of the shutdown may delay the exit.
+const FINAL_RESPONSE_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -82,7 +82,8 @@ impl Plugin for Admin {
     }
 
     async fn begin_drain(&self, cx: &Context) -> Result {
-        // After a reload the port speaks for the new process.
+        // After a reload the admin port must report on the new process, so this one stops
+        // accepting.
         if cx.app().is_reloading() {
             self.0.stop_accepting(self.0.drain_within(cx)).await;
         }
@@ -96,14 +97,15 @@ impl Plugin for Admin {
         Ok(())
     }
 
-    /// The port closes here and not in `close`, so that it sees every other plugin close.
+    /// The port closes here rather than in `close`, so that it still answers while the other
+    /// plugins close.
     async fn report(&self, _: &Report) {
         let drained = async {
             let now = Instant::now();
-            self.0.stop_accepting(Drain::new(now, Some(now + LAST_REPLY))).await;
+            self.0.stop_accepting(Drain::new(now, Some(now + FINAL_RESPONSE_TIMEOUT))).await;
             self.0.state.connections.emptied().await;
         };
-        let _cut_either_way = timeout(LAST_REPLY, drained).await;
+        let _cut_either_way = timeout(FINAL_RESPONSE_TIMEOUT, drained).await;
         self.0.cut();
     }
 }

@@ -19,10 +19,10 @@ use crate::connection::CURRENT;
 pub struct Peer(pub SocketAddr);
 
 impl Peer {
-    /// The peer of the request that this task is handling, for a service that has no extractors.
-    /// `None` in a task that the handler spawned, and outside igo's server.
+    /// Returns the peer of the request that this task is handling, for a service that has no
+    /// extractors. Returns `None` in a task that the handler spawned, and outside igo's server.
     pub fn current() -> Option<Self> {
-        // On a socket that takes both families, IPv4 clients appear as `::ffff:a.b.c.d`.
+        // On a dual-stack socket, IPv4 clients appear as `::ffff:a.b.c.d`.
         let mut address = CURRENT.try_with(|connection| connection.peer).ok()?;
         address.set_ip(address.ip().to_canonical());
         Some(Self(address))
@@ -37,8 +37,9 @@ impl<S: Sync> FromRequestParts<S> for Peer {
     }
 }
 
-/// The certificates that the client showed, its own first, as an extractor. With
-/// `http.tls.client_ca` they have been verified, and without it there are none.
+/// An extractor for the certificate chain that the client presented, with its own certificate
+/// first. With `http.tls.client_ca` the chain has been verified. Without that setting there is no
+/// chain.
 ///
 /// ```
 /// async fn whoami(igo_http::PeerCertificates(chain): igo_http::PeerCertificates) -> Vec<u8> {
@@ -51,7 +52,8 @@ pub struct PeerCertificates(pub Vec<rustls::pki_types::CertificateDer<'static>>)
 
 #[cfg(feature = "tls")]
 impl PeerCertificates {
-    /// Those of the request that this task is handling, for a service that has no extractors.
+    /// Returns the client's certificates for the request that this task is handling, for a service
+    /// that has no extractors.
     pub fn current() -> Option<Self> {
         CURRENT.try_with(|connection| connection.peer_certificates()).ok()?.map(Self)
     }
@@ -66,7 +68,7 @@ impl<S: Sync> FromRequestParts<S> for PeerCertificates {
     }
 }
 
-/// An extractor with which a long poll learns that the drain has begun, and can answer early.
+/// An extractor that tells a long poll when the drain has begun, so that it can respond early.
 ///
 /// ```
 /// # async fn news() -> String { String::new() }
@@ -81,13 +83,13 @@ impl<S: Sync> FromRequestParts<S> for PeerCertificates {
 pub struct Draining(CancellationToken);
 
 impl Draining {
-    /// The drain of the server whose request this task is handling, for a service that has no
-    /// extractors. Outside igo's server it never begins.
+    /// Returns the drain signal of the server whose request this task is handling, for a service
+    /// that has no extractors. Outside igo's server the signal never fires.
     pub fn current() -> Self {
         Self(CURRENT.try_with(|connection| connection.server.draining.clone()).unwrap_or_default())
     }
 
-    /// Resolves once the drain has begun. The delay before it does not count.
+    /// Resolves once the drain has begun, which is after `shutdown.delay`.
     pub async fn begun(&self) {
         self.0.cancelled().await;
     }

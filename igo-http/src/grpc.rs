@@ -1,4 +1,4 @@
-//! What igo knows of gRPC's wire format.
+//! The parts of gRPC's wire format that igo needs.
 
 use hyper::{
     HeaderMap, Response,
@@ -13,7 +13,7 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
-/// The status `UNAVAILABLE`, at which a client tries another server.
+/// Trailers with the status `UNAVAILABLE`, which tells a client to try another server.
 pub(crate) fn unavailable_trailers() -> HeaderMap {
     let mut trailers = HeaderMap::new();
     trailers.insert("grpc-status", HeaderValue::from_static("14"));
@@ -21,7 +21,7 @@ pub(crate) fn unavailable_trailers() -> HeaderMap {
     trailers
 }
 
-/// A reply that has nothing but that status. `body` must be empty.
+/// A response that carries only the status `UNAVAILABLE`. `body` must be empty.
 pub(crate) fn unavailable<B>(body: B) -> Response<B> {
     let mut response = Response::new(body);
     *response.headers_mut() = unavailable_trailers();
@@ -29,11 +29,12 @@ pub(crate) fn unavailable<B>(body: B) -> Response<B> {
     response
 }
 
-/// A place in a stream of messages. Each has a byte of flags and four of length before it.
+/// A position in a stream of gRPC messages. Each message has a five-byte prefix: one byte of flags
+/// and four of length.
 #[derive(Debug, Default)]
 pub(crate) struct Position {
     prefix_bytes: u8,
-    /// The length as far as it has been read, and then what is left of the message.
+    /// Within the prefix, the length read so far. After it, the bytes left in the message.
     left: u32,
 }
 

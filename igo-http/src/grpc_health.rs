@@ -15,10 +15,12 @@ use tonic_health::pb::{
 
 use crate::OnDrain;
 
-/// The routes of gRPC's health service, which Kubernetes's `grpc` probes and load balancers ask.
+/// Returns the routes of gRPC's health service, which Kubernetes's `grpc` probes and load balancers
+/// call.
 ///
-/// It follows readiness, for the server as a whole and for each of the `services` that you name. A
-/// `Watch` hears `NOT_SERVING` when the shutdown begins, and ends with `UNAVAILABLE` in the drain.
+/// The service reports the app's readiness, for the server as a whole and for each of the
+/// `services` that you name. A `Watch` call receives `NOT_SERVING` when the shutdown begins, and
+/// ends with `UNAVAILABLE` during the drain.
 ///
 /// ```
 /// use igo_http::{Http, axum::Router, grpc_health};
@@ -77,7 +79,7 @@ impl Health for Readiness {
             .map(|status| Ok(HealthCheckResponse { status: status.into() }));
         let end = async { Err(Status::unavailable("the server is shutting down")) };
         let mut response = Response::new(changes.chain(end.into_stream()).boxed());
-        // It ends by itself, and must not be ended before it has said `NOT_SERVING`.
+        // The stream ends by itself. The drain must not end it before it has sent `NOT_SERVING`.
         response.extensions_mut().insert(OnDrain::Finish);
         Ok(response)
     }

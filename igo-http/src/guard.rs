@@ -18,10 +18,10 @@ use tower::{Layer, Service};
 
 use crate::grpc;
 
-/// A tower layer for routes whose work should not begin on an instance that is going away.
+/// A tower layer for routes whose work should not begin on an instance that is shutting down.
 ///
-/// Each request counts on the tracker until its handler has answered. From the start of the drain
-/// (not during the delay, and not in a reload) new ones never reach the handler. They get 503,
+/// The tracker counts each request until its handler has responded. Once the drain has begun (not
+/// during the delay, and not in a reload), new requests never reach the handler. They get 503,
 /// `Retry-After: 0` and `{"code":"SERVICE_UNAVAILABLE","message":"…"}`, or in gRPC the status
 /// `UNAVAILABLE`.
 ///

@@ -1,9 +1,8 @@
 //! An HTTP server for igo that loses no request at a shutdown.
 //!
-//! It speaks HTTP/1.1 and HTTP/2, with or without TLS, for an axum `Router`, a tonic service or any
-//! other tower service.
-//! A client that never retries loses nothing, and a connection without a request in flight
-//! holds the exit for 2 s at most. Handlers need no shutdown code, not even for event streams and
+//! It serves an axum `Router`, a tonic service or any other tower service over HTTP/1.1 and HTTP/2,
+//! with or without TLS. Even a client that never retries loses no request, and an idle connection
+//! delays the exit by 2 s at most. Handlers need no shutdown code, not even for event streams and
 //! [WebSockets](WebSocketUpgrade).
 //!
 //! ```

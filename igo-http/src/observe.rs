@@ -1,20 +1,20 @@
-//! Seeing an app and its shutdown from outside.
+//! Sets up the admin port and the telemetry.
 
 use igo_core::{App, Result};
 
 use crate::admin;
 
-/// Adds whichever of the admin port, the metrics, the traces and the webhook the settings turn on.
+/// Adds the admin port, the metrics, the traces and the webhook, each if the settings turn it on.
 ///
-/// [`Http::serve`](crate::Http::serve) calls this. Call it yourself in an app without routes, or
-/// first in assembly so that the webhook also hears of a failed start. A second call does nothing,
-/// and so does a call in a script.
+/// [`Http::serve`](crate::Http::serve) calls this. Call it yourself in an app without routes, or at
+/// the start of assembly so that the webhook also reports a failed start. It does nothing when
+/// called a second time or in a script.
 ///
 /// | Setting | Cargo feature | Effect |
 /// |---|---|---|
 /// | `admin.port` | | The probes and `/in-flight`, until the last step of the shutdown |
 /// | `admin.port` | `metrics` | `/metrics`, with whatever the app records through the `metrics` crate |
-/// | `metrics.push_url` | `metrics` | The final figures go to a Pushgateway |
+/// | `metrics.push_url` | `metrics` | The final metrics go to a Pushgateway |
 /// | `webhook.url` | `webhook` | A JSON POST when the shutdown starts, and one when it is complete |
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT` | `otel` | Traces go to a collector |
 pub fn observe(app: &mut App) -> Result {

@@ -30,10 +30,10 @@ impl Http {
         Self::add(app, None, Settings::read(app.config())?, service)
     }
 
-    /// Serves `service` on one more port, as the plugin `http_<name>`.
+    /// Serves `service` on an additional port, as the plugin `http_<name>`.
     ///
-    /// Its settings are under `http.servers.<name>`. They must have a `port`, and take whatever else
-    /// they lack from `http`, except `tls`.
+    /// Its settings are under `http.servers.<name>`. They must include a `port`. Every other
+    /// setting except `tls` defaults to its value under `http`.
     ///
     /// ```
     /// use igo_core::{App, Config};
@@ -47,7 +47,7 @@ impl Http {
     /// # Ok(()) }
     /// ```
     pub fn serve_named(app: &mut App, name: &str, service: impl HttpService) -> Result {
-        // A script opens no port, and so need not be given one.
+        // A script opens no port, so it does not need the `port` setting.
         if !app.mode().is_service() {
             return Ok(());
         }
@@ -90,7 +90,7 @@ impl Plugin for Http {
     }
 
     async fn begin_drain(&self, cx: &Context) -> Result {
-        let cut = Cut { server: &self.server, cx };
+        let cut = CutOnDrop { server: &self.server, cx };
         if let Some(address) = cx.app().local_addr(self.name()) {
             let open = self.server.state.connections.len();
             cx.emit(
@@ -104,13 +104,13 @@ impl Plugin for Http {
     }
 
     async fn drain(&self, cx: &Context) -> Result {
-        let _cut = Cut { server: &self.server, cx };
+        let _cut = CutOnDrop { server: &self.server, cx };
         self.server.state.drained().await;
         Ok(())
     }
 
     async fn close(&self, cx: &Context) -> Result {
-        drop(Cut { server: &self.server, cx });
+        drop(CutOnDrop { server: &self.server, cx });
         Ok(())
     }
 
@@ -134,13 +134,14 @@ impl Plugin for Http {
     }
 }
 
-/// Closes what is left when it is dropped, which is how a step learns that its time is up.
-struct Cut<'a> {
+/// A guard that cuts the remaining connections when it is dropped. A shutdown step that times out
+/// has its future dropped, so this is how the step reacts to the timeout.
+struct CutOnDrop<'a> {
     server: &'a Server,
     cx: &'a Context,
 }
 
-impl Drop for Cut<'_> {
+impl Drop for CutOnDrop<'_> {
     fn drop(&mut self) {
         if let connections @ 1.. = self.server.cut() {
             let requests = self.server.state.requests_cut();

@@ -34,32 +34,33 @@ impl Probe {
 
     pub(crate) async fn answer(self, server: Arc<ServerState>) -> Response<Bytes> {
         let app = &server.app;
-        let word = |well| if well { "ok" } else { "failing" };
+        let word = |is_healthy| if is_healthy { "ok" } else { "failing" };
         match self {
             Self::Ready => json_reply(app.is_ready(), &json!({ "stage": app.stage() })),
             Self::Live => json_reply(true, &json!({ "stage": app.stage() })),
             Self::Health => {
-                let (mut checks, mut well) = (BTreeMap::new(), true);
+                let (mut checks, mut is_healthy) = (BTreeMap::new(), true);
                 for (plugin, outcome) in app.check(server.settings.health_timeout).await {
-                    // The cause is for the log alone: anybody may be asking.
+                    // The cause is logged but not returned, since anybody may call this endpoint.
                     if let Err(error) = &outcome {
                         tracing::warn!(target: "igo", "the check of {plugin} failed: {error:#}");
                     }
-                    well &= outcome.is_ok();
+                    is_healthy &= outcome.is_ok();
                     checks.insert(plugin, word(outcome.is_ok()));
                 }
                 json_reply(
-                    well,
-                    &json!({ "status": word(well), "stage": app.stage(), "checks": checks }),
+                    is_healthy,
+                    &json!({ "status": word(is_healthy), "stage": app.stage(), "checks": checks }),
                 )
             }
         }
     }
 }
 
-fn json_reply(well: bool, body: &Value) -> Response<Bytes> {
+fn json_reply(is_healthy: bool, body: &Value) -> Response<Bytes> {
     let mut response = Response::new(Bytes::from(body.to_string()));
-    *response.status_mut() = if well { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    *response.status_mut() =
+        if is_healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

@@ -12,7 +12,7 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// `http`, or a named server's own.
+    /// The section that these settings came from: `http` or `http.servers.<name>`.
     #[serde(skip)]
     pub(crate) section: String,
     #[serde(deserialize_with = "non_empty")]
@@ -74,7 +74,7 @@ impl Default for Settings {
             max_head_bytes: 64 << 10,
             max_detached: 1024,
             head_timeout: Duration::from_secs(30),
-            // Above a load balancer's usual 60 s, so that it is the one who closes.
+            // Longer than a load balancer's usual 60 s, so that the load balancer closes first.
             idle_timeout: Duration::from_secs(75),
             stall_timeout: Duration::ZERO,
             keepalive: Duration::from_secs(60),
@@ -93,7 +93,7 @@ impl Settings {
         config.section_without::<Self>("http", &["servers"])?.checked(config)
     }
 
-    /// A named server has the values of `http` as its defaults, but for the port and TLS.
+    /// A named server inherits the values of `http`, except for the port and TLS.
     pub(crate) fn read_named(config: &Config, name: &str) -> Result<Self> {
         let is_word = |word: &str| {
             !word.is_empty() && word.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9'))
@@ -102,7 +102,7 @@ impl Settings {
             name.split('_').all(is_word),
             "the server {name:?} needs a name that a variable can spell: lower-case letters, digits and _"
         );
-        // A bad value that would be inherited is blamed on its own key.
+        // Check `http` first, so that an invalid inherited value is reported under its own key.
         Self::read(config)?;
         let section = format!("http.servers.{name}");
         let settings: Self =
@@ -126,7 +126,7 @@ impl Settings {
         ] {
             require(key, valid, "must be above zero")?;
         }
-        // hyper's read buffer ends at 408 KiB, so a larger head could never be read.
+        // hyper's read buffer is limited to 408 KiB, so a larger head could never be read.
         let fits = (1 << 10..=256 << 10).contains(&self.max_head_bytes);
         require("max_head_bytes", fits, "must be from 1024 to 262144")?;
         for (key, path) in [

@@ -30,10 +30,11 @@ use crate::connection::{CURRENT, Connection};
 
 /// Use this in place of axum's extractor of the same name, whose sockets know nothing of a drain.
 ///
-/// When the drain begins, the handler first gets 2 s to answer a message that it has in hand. Then
-/// the client is sent close code 1001, `send` fails, and `recv` gives `None` once the client has
-/// closed too or 2 s have passed. The handler is awaited before the hook runs. Only one that has
-/// never read, and so has no client's work in hand, is dropped at that point.
+/// When the drain begins, the handler first gets 2 s to answer a message that it has already
+/// received. Then igo sends the client close code 1001 and `send` starts to fail. `recv` returns
+/// `None` once the client has closed too, or after another 2 s. The drain waits for the handler
+/// before `on_shutdown` runs. The exception is a handler that has never read from the socket: it
+/// cannot be working on a client's message, so it is dropped when those 2 s have passed.
 ///
 /// After `recv` has failed on a bad frame, the close code says why: 1009 for a message that is too
 /// large, 1007 for text that is not UTF-8, and 1002 for anything else.
@@ -75,17 +76,19 @@ impl WebSocketUpgrade {
         Self { inner: with(self.inner), ..self }
     }
 
-    /// Gives the response that completes the handshake, and runs `handler` on the socket.
+    /// Returns the response that completes the handshake, and runs `handler` on the socket.
     pub fn on_upgrade<F, Fut>(self, handler: F) -> Response
     where
         F: FnOnce(WebSocket) -> Fut + Send + 'static,
         Fut: Future<Output = ()> + Send + 'static,
     {
-        // axum spawns this untracked. The connection that it holds is what the drain waits for.
+        // axum spawns this as an untracked task. The drain still waits for it, because it holds a
+        // reference to the connection.
         self.inner.on_upgrade(async move |socket| {
             let (reading, watched) = watch::channel(Reading::Never);
             let (reader, writer) = (Waker::noop().clone(), Waker::noop().clone());
-            let shared = Shared { socket, leaving: Leaving::No, fault: None, reader, writer };
+            let shared =
+                Shared { socket, close_state: CloseState::No, fault: None, reader, writer };
             let shared = Arc::new(Mutex::new(shared));
             let handler = handler(WebSocket { shared: shared.clone(), reading });
             let Some(connection) = self.connection else { return handler.await };
@@ -98,12 +101,13 @@ impl WebSocketUpgrade {
                         Ok(()) = abandoned => {}
                     }
                 };
-                let escort = async {
-                    if escort(shared, watched, &connection).await == Reading::Never {
+                let closer = async {
+                    if close_on_drain_or_drop(shared, watched, &connection).await == Reading::Never
+                    {
                         let _has_ended = abandon.send(());
                     }
                 };
-                tokio::join!(handler, escort);
+                tokio::join!(handler, closer);
             };
             connection.server.cut.run_until_cancelled(handled).await;
         })
@@ -113,21 +117,21 @@ impl WebSocketUpgrade {
 /// An open WebSocket: a `Stream` and a `Sink` of axum's messages, so it can be split.
 pub struct WebSocket {
     shared: Arc<Mutex<Shared>>,
-    /// Dropping this tells the escort that the handler is done with the socket.
+    /// Dropping this tells [`close_on_drain_or_drop`] that the handler is done with the socket.
     reading: watch::Sender<Reading>,
 }
 
 struct Shared {
     socket: ws::WebSocket,
-    leaving: Leaving,
-    /// The close code for what the client did wrong.
+    close_state: CloseState,
+    /// The close code to send after a bad frame from the client.
     fault: Option<CloseCode>,
     reader: Waker,
     writer: Waker,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Leaving {
+enum CloseState {
     No,
     CloseSent,
     Over,
@@ -140,9 +144,9 @@ enum Reading {
     MessageInHand,
 }
 
-/// Closes the socket when the drain begins or the handler lets go of it. Gives how the handler was
-/// reading if it still holds the socket at the end.
-async fn escort(
+/// Closes the socket when the drain begins or the handler drops it. Returns the handler's reading
+/// state if it still holds the socket at the end, and `Reading::Waiting` otherwise.
+async fn close_on_drain_or_drop(
     shared: Arc<Mutex<Shared>>,
     mut reading: watch::Receiver<Reading>,
     connection: &Connection,
@@ -159,7 +163,7 @@ async fn escort(
     let usual = if draining.is_cancelled() { close_code::AWAY } else { close_code::NORMAL };
     let code = shared.lock().fault.unwrap_or(usual);
     let mut close = Some(Message::Close(Some(CloseFrame { code, reason: "".into() })));
-    shared.lock().advance(Leaving::CloseSent);
+    shared.lock().advance(CloseState::CloseSent);
     let send_close = poll_fn(|cx| {
         let socket = &mut shared.lock().socket;
         if close.is_some() {
@@ -173,7 +177,7 @@ async fn escort(
 
     tokio::select! {
         () = released() => return Reading::Waiting,
-        () = sleep_until(deadline) => shared.lock().advance(Leaving::Over),
+        () = sleep_until(deadline) => shared.lock().advance(CloseState::Over),
     }
     *reading.borrow()
 }
@@ -188,27 +192,35 @@ fn close_code_for(error: &Error) -> CloseCode {
 }
 
 impl Shared {
-    fn advance(&mut self, leaving: Leaving) {
-        self.leaving = leaving;
+    fn advance(&mut self, close_state: CloseState) {
+        self.close_state = close_state;
         self.reader.wake_by_ref();
         self.writer.wake_by_ref();
     }
 
     fn sink(&mut self) -> Result<&mut ws::WebSocket, Error> {
-        match self.leaving {
-            Leaving::No => Ok(&mut self.socket),
+        match self.close_state {
+            CloseState::No => Ok(&mut self.socket),
             _ => Err(Error::new("the WebSocket is closed: the application is shutting down")),
         }
     }
 }
 
 impl WebSocket {
-    /// The next message, or `None` once the socket has closed. Dropping the future loses none.
+    /// Returns the next message, or `None` once the socket has closed.
+    ///
+    /// # Cancel safety
+    ///
+    /// This method is cancel safe: dropping the future loses no message.
     pub async fn recv(&mut self) -> Option<Result<Message, Error>> {
         self.next().await
     }
 
-    /// Sends a message. Fails once either side has begun to close.
+    /// Sends a message.
+    ///
+    /// # Errors
+    ///
+    /// Fails once either side has begun to close.
     pub async fn send(&mut self, message: Message) -> Result<(), Error> {
         SinkExt::send(self, message).await
     }
@@ -229,7 +241,7 @@ impl Stream for WebSocket {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut shared = self.shared.lock();
-        if shared.leaving == Leaving::Over {
+        if shared.close_state == CloseState::Over {
             return Poll::Ready(None);
         }
         shared.reader.clone_from(cx.waker());

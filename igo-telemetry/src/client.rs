@@ -1,4 +1,5 @@
-//! The few requests that igo itself sends. They follow no redirect and use no proxy.
+//! The HTTP client for the requests that igo itself sends. It follows no redirect and uses no
+//! proxy.
 
 use std::time::Duration;
 
@@ -23,8 +24,9 @@ use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use tokio::time::{Instant, timeout_at};
 
-/// Inside the second that a plugin has for its report.
-pub(crate) const LAST_REQUEST: Duration = Duration::from_millis(900);
+/// The timeout for a request at the end of a shutdown. It fits within the second that a plugin has
+/// for `report`.
+pub(crate) const FINAL_REQUEST_TIMEOUT: Duration = Duration::from_millis(900);
 /// How much of a reply's body is read.
 const MAX_REPLY_BYTES: usize = 64 << 10;
 
@@ -35,7 +37,8 @@ pub(crate) struct Url {
     authorization: Option<HeaderValue>,
 }
 
-/// PEM files for `https`. Without them the system's authorities count, and no certificate is shown.
+/// PEM files for `https`. By default the system's root certificates are trusted, and no client
+/// certificate is sent.
 #[derive(Default)]
 pub(crate) struct TlsFiles {
     pub(crate) roots: Option<String>,
@@ -49,7 +52,8 @@ pub(crate) struct Receiver {
 }
 
 impl Url {
-    /// Turns `user:password@` into a Basic authorization, as curl would. No error quotes the text.
+    /// Parses a URL, and turns `user:password@` into Basic authorization, as curl does. Errors
+    /// never quote `text`, since it may contain a secret.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         const EXPECTED: &str = "expected an http:// or https:// URL";
         let mut parts = text.trim().parse::<Uri>().ok().context(EXPECTED)?.into_parts();
@@ -59,7 +63,7 @@ impl Url {
         let (credentials, address) = authority.as_str().rsplit_once('@').unzip();
         let address = parts.authority.insert(address.unwrap_or(authority.as_str()).parse()?);
         ensure!(!address.host().is_empty(), EXPECTED);
-        // hyper would take a port that it cannot read for the scheme's own.
+        // hyper would fall back to the scheme's default port if it could not parse this one.
         let has_port = address.as_str().len() > address.host().len() + 1;
         ensure!(!has_port || address.port_u16().is_some(), "its port must be from 0 to 65535");
 
@@ -71,7 +75,7 @@ impl Url {
         Ok(Self { uri: Uri::from_parts(parts)?, authorization: authorization.transpose()? })
     }
 
-    /// The same URL with another path, and the query that it had.
+    /// Replaces the path, and keeps the query.
     #[cfg(any(feature = "metrics", feature = "otel"))]
     pub(crate) fn with_path(self, path: &str) -> Result<Self> {
         let query = self.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
@@ -102,8 +106,8 @@ impl Receiver {
         Ok(Self { url, client })
     }
 
-    /// Sends `request` to this receiver's URL, once. The reply's body is left out if it is long or
-    /// late.
+    /// Sends `request` to this receiver's URL, without retries. The returned body is empty if the
+    /// real one is too long or does not arrive within `limit`.
     pub(crate) async fn send(
         &self,
         mut request: Request<Bytes>,
@@ -122,8 +126,8 @@ impl Receiver {
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
-    /// Logs a failure to send `what`, since there is nobody to return it to.
-    pub(crate) fn complain(&self, what: &str, outcome: Result) {
+    /// Logs a failure to send `what`, since no caller could handle the error.
+    pub(crate) fn log_failure(&self, what: &str, outcome: Result) {
         if let Err(error) = outcome {
             let host = self.url.uri.host().unwrap_or_default();
             tracing::warn!(target: "igo", "cannot send {what} to {host}: {error:#}");
@@ -132,7 +136,7 @@ impl Receiver {
 }
 
 /// Fails unless the reply is a success.
-pub(crate) fn accepted(reply: &Response<Bytes>) -> Result {
+pub(crate) fn ensure_success(reply: &Response<Bytes>) -> Result {
     match reply.status() {
         status if status.is_success() => Ok(()),
         status if status.is_redirection() => {

@@ -1,7 +1,8 @@
-//! Metrics, traces and a webhook for igo, which survive the exit.
+//! Metrics, traces and a webhook for igo. Each can send its final data before the process exits.
 //!
 //! Each is a Cargo feature, and costs nothing until a setting turns it on. igo-http has features of
-//! the same names, and calls [`observe`] itself. An app without it calls that first in assembly.
+//! the same names, and calls [`observe`] itself. An app without igo-http should call it at the
+//! start of assembly.
 //!
 //! ```
 //! use igo_core::{App, Result};
@@ -39,18 +40,18 @@ pub use crate::traces::continue_trace;
 #[doc(hidden)]
 pub use crate::traces::rename_span;
 
-/// Adds whichever of these the settings turn on. A second call does nothing, and so does a call in
-/// a script.
+/// Adds each of the following that the settings turn on. It does nothing when called a second time
+/// or in a script.
 ///
 /// | Setting | Cargo feature | Effect |
 /// |---|---|---|
-/// | `metrics.push_url` | `metrics` | The final figures go to a Pushgateway |
+/// | `metrics.push_url` | `metrics` | The final metrics go to a Pushgateway |
 /// | `webhook.url` | `webhook` | A JSON POST when the shutdown starts, and one when it is complete |
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT` | `otel` | Traces go to a collector, the last ones after the pools have closed |
 ///
 /// # Errors
 ///
-/// It fails on a setting or an `OTEL_…` variable that it cannot honour, and names it.
+/// Fails if a setting or an `OTEL_…` variable is invalid or unsupported. The error names it.
 pub fn observe(app: &mut App) -> Result {
     #[derive(Clone)]
     struct Observed;

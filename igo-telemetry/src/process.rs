@@ -1,11 +1,12 @@
-//! What the whole process shares. Only an app under `App::run` sets any of it.
+//! Process-wide globals. Only an app under `App::run` sets them.
 
 #[cfg(feature = "metrics")]
 pub(crate) fn install_recorder(recorder: metrics_exporter_prometheus::PrometheusRecorder) {
     let _the_program_has_its_own = metrics::set_global_recorder(recorder);
 }
 
-/// For libraries that make spans or pass the trace on through OpenTelemetry's own API.
+/// Sets the global provider, for libraries that create spans or propagate the trace through
+/// OpenTelemetry's own API.
 #[cfg(feature = "otel")]
 pub(crate) fn install_tracer(provider: opentelemetry_sdk::trace::SdkTracerProvider) {
     opentelemetry::global::set_tracer_provider(provider);

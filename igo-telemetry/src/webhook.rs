@@ -11,11 +11,12 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::client::{LAST_REQUEST, Receiver, TlsFiles, Url, accepted};
+use crate::client::{FINAL_REQUEST_TIMEOUT, Receiver, TlsFiles, Url, ensure_success};
 
 const NAME: &str = "webhook";
-/// The first POST runs beside the shutdown, so it can afford to wait.
-const FIRST_REQUEST: Duration = Duration::from_secs(5);
+/// The timeout of the first POST. It can be long, since that POST runs concurrently with the
+/// shutdown.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,21 +48,23 @@ struct Webhook {
 }
 
 impl Webhook {
-    /// Sends the first POST, or waits for whoever is sending it.
+    /// Sends the first POST, or waits for it if another task is already sending it.
     async fn announce(&self) {
         let Some(Report { shutdown_id, cause, .. }) = self.app.progress() else { return };
         let body =
             json!({ "event": "shutdown_started", "shutdown_id": shutdown_id, "cause": cause });
-        self.started.get_or_init(|| self.post(body, FIRST_REQUEST)).await;
+        self.started.get_or_init(|| self.post(body, FIRST_REQUEST_TIMEOUT)).await;
     }
 
     async fn post(&self, body: Value, limit: Duration) {
         let what = format!("the webhook {}", body["event"]);
         let sent = async {
             let request = Request::post("/").header(CONTENT_TYPE, "application/json");
-            accepted(&self.receiver.send(request.body(body.to_string().into())?, limit).await?)
+            ensure_success(
+                &self.receiver.send(request.body(body.to_string().into())?, limit).await?,
+            )
         };
-        self.receiver.complain(&what, sent.await);
+        self.receiver.log_failure(&what, sent.await);
     }
 }
 
@@ -76,16 +79,17 @@ impl Plugin for Webhook {
     }
 
     async fn report(&self, report: &Report) {
-        // The two arrive in order, unless the first is so slow that the second would be lost.
+        // Wait for the first POST so that the two arrive in order, but leave time to send the
+        // second.
         let began = Instant::now();
-        let _still_on_its_way = timeout(LAST_REQUEST / 2, self.announce()).await;
+        let _still_on_its_way = timeout(FINAL_REQUEST_TIMEOUT / 2, self.announce()).await;
         let body = json!({
             "event": "shutdown_complete",
             "shutdown_id": report.shutdown_id,
             "exit_code": report.exit_code,
             "report": report,
         });
-        self.post(body, LAST_REQUEST.saturating_sub(began.elapsed())).await;
+        self.post(body, FINAL_REQUEST_TIMEOUT.saturating_sub(began.elapsed())).await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! Closing a connection so that its last reply arrives whole.
+//! Closes a connection in a way that lets the client receive all of the last response.
 
 use std::{
     future::poll_fn,
@@ -12,26 +12,27 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Connection, life::TAIL_POLL, watch::Watch};
 
 impl Connection {
-    /// Whether no reply can be waiting in the kernel, and no more input is to be expected.
+    /// Whether the staged close can be skipped: no response can be waiting in the kernel, and no
+    /// more input is expected.
     pub(crate) fn may_close_at_once(&self, orderly: bool) -> bool {
         let inner = self.lock();
         let asked_to_close = || {
             orderly
                 && !inner.had_body
                 && self.server.app.stage() == Stage::Ready
-                && inner.transport.look(false).unread == 0
+                && inner.transport.status(false).unread == 0
         };
         !inner.upgraded
             && !inner.transport.may_have_tail()
             && (inner.peer_closed || asked_to_close())
     }
 
-    /// Closing with unread input sends a reset, which discards what is still on its way to the
-    /// client. So let the reply leave, send a FIN, and read until the client's own (RFC 9112,
-    /// section 9.6).
+    /// Waits until the response has been sent, sends a FIN, and then reads until the client's FIN
+    /// (RFC 9112, section 9.6). Closing a socket with unread input would send a reset, which
+    /// discards the data that is still on its way to the client.
     pub(crate) async fn close_in_stages(&self) {
         poll_fn(|_| if self.lock().lent { Poll::Pending } else { Poll::Ready(()) }).await;
-        if !self.let_the_tail_leave().await {
+        if !self.wait_until_sent().await {
             return;
         }
         self.lock().life.sent_fin(Instant::now());
@@ -52,17 +53,17 @@ impl Connection {
 
     pub(crate) fn close(&self) {
         let mut inner = self.lock();
-        if !inner.life.is_resting() {
+        if !inner.life.is_idle() {
             inner.transport.withhold_close_notify();
         }
         inner.transport.close();
     }
 
-    /// Waits until the kernel has sent all that was written, and gives `false` if that takes too long.
-    async fn let_the_tail_leave(&self) -> bool {
+    /// Waits until the kernel has sent all that was written. Returns `false` on a timeout.
+    async fn wait_until_sent(&self) -> bool {
         let (server, began) = (&self.server, Instant::now());
         let mut undelivered = 0;
-        while self.lock().transport.look(true).unsent {
+        while self.lock().transport.status(true).unsent {
             {
                 let inner = &mut *self.lock();
                 let before = mem::replace(&mut undelivered, inner.transport.undelivered());
@@ -71,7 +72,8 @@ impl Connection {
                 }
                 let limit = match server.drain() {
                     Some(drain) => inner.tail_limit.map(|limit| drain.bound(limit)),
-                    // Outside a drain the kernel can finish alone, since the host is not going away.
+                    // Outside a drain the kernel can finish sending after we close, since the host
+                    // is not going away.
                     None => Some(began + server.settings.idle_timeout),
                 };
                 if limit.is_some_and(|limit| Instant::now() >= limit) {

@@ -1,10 +1,10 @@
-//! Noticing that an HTTP/1 client has gone while its request is being worked on.
+//! Detects that an HTTP/1 client has disconnected while its request is being handled.
 //!
-//! hyper can do this itself, but only by reading. The request still refers to the read buffer then,
-//! so every request would allocate a new one. A peek needs none.
+//! hyper can detect this itself, but only by reading. The request still refers to the read buffer
+//! at that point, so every request would allocate a new buffer. A peek needs no buffer.
 //!
-//! A client that has gone and one that has only closed its sending half both send a FIN. They differ
-//! only when we write: the first then answers with a reset.
+//! A client that has disconnected and one that has only closed its sending half both send a FIN. We
+//! can tell them apart only by writing: the disconnected client then answers with a reset.
 
 use std::{
     pin::Pin,
@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{Connection, Inner, ServerState, UnsafeRequest, life::State};
 
-/// How often to look for a reset. After the FIN, tokio has no event left to report it with.
+/// How often to check for a reset. After the FIN, tokio has no readiness event left to report it.
 const RESET_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -27,20 +27,20 @@ pub(crate) struct Departure(Option<Box<HalfClosed>>);
 
 /// A connection that stays open after the client's FIN, for the reply to an unsafe method.
 struct HalfClosed {
-    /// Counts a handler that may be running without its client.
+    /// Counts the handler against `http.max_detached`, since its client may have disconnected.
     permit: Option<OwnedSemaphorePermit>,
     /// How many bytes had been written when the FIN was seen.
     written: u64,
-    /// When to give up on a streamed reply, unless it has been written to since the FIN.
+    /// When to abandon a streamed response, unless more of it has been written since the FIN.
     give_up_at: Option<Instant>,
     timer: Pin<Box<Sleep>>,
 }
 
-/// Why hyper should be stopped, though it is not done.
+/// The reason to stop polling hyper before it has finished.
 pub(crate) enum Pause {
-    /// The client has gone, and the connection should follow.
+    /// The client has disconnected, and the connection should be closed.
     Departed,
-    /// The connection rests, and is now parked.
+    /// The connection is idle and is now parked, so hyper's state can be freed.
     Parked,
 }
 
@@ -52,7 +52,7 @@ impl Departure {
         if !matches!(inner.life.state(), State::Working { .. }) {
             return if inner.life.park() { Poll::Ready(Pause::Parked) } else { Poll::Pending };
         }
-        // Input that hyper has yet to ask for hides whatever follows it.
+        // A peek cannot see a FIN behind input that hyper has not read yet.
         if !inner.peer_closed && ready!(inner.transport.poll_has_input(cx)).unwrap_or(false) {
             return Poll::Pending;
         }
@@ -84,7 +84,7 @@ impl Departure {
         let is_read = inner.transport.written() > this.written || inner.transport.undelivered() > 0;
         let now = Instant::now();
         let give_up_at = (!is_read).then(|| *this.give_up_at.get_or_insert(server.wait_limit()));
-        if give_up_at.is_some_and(|at| at <= now) || inner.transport.look(false).broken {
+        if give_up_at.is_some_and(|at| at <= now) || inner.transport.status(false).broken {
             return Poll::Ready(());
         }
         let next = give_up_at.map_or(now + RESET_POLL, |at| at.min(now + RESET_POLL));

@@ -12,18 +12,21 @@ use super::{Connection, watch::Watch};
 use crate::tls::Tls;
 
 impl Connection {
-    /// Gives `None` if the handshake fails, or if the connection expires or is cut.
-    pub(crate) async fn shake_hands(&self, tls: &Tls, watch: &mut Watch<'_>) -> Option<()> {
-        // A client that sends nothing takes no turn, and no memory for a session.
+    /// Performs the handshake. Returns `None` if it fails, or if the connection times out or is
+    /// cut.
+    pub(crate) async fn tls_handshake(&self, tls: &Tls, watch: &mut Watch<'_>) -> Option<()> {
+        // Wait for input first, so that a silent client uses neither a permit nor a session's
+        // memory.
         let has_input = |cx: &mut Context<'_>, _| self.lock().transport.poll_has_input(cx);
         poll_fn(|cx| watch.poll(cx, has_input)).await?.ok().filter(|has_input| *has_input)?;
-        let mut turn = pin!(tls.turns().acquire());
-        // In a drain nobody waits, or each batch of stalled handshakes would hold it anew.
-        let mut wait = |cx: &mut Context<'_>, leaving| match leaving {
+        let mut permit = pin!(tls.handshake_permits().acquire());
+        // During a drain, connections do not wait for a permit. Otherwise each batch of stalled
+        // handshakes would extend the drain again.
+        let mut wait = |cx: &mut Context<'_>, is_draining| match is_draining {
             true => Poll::Ready(None),
-            false => turn.as_mut().poll(cx).map(Some),
+            false => permit.as_mut().poll(cx).map(Some),
         };
-        let _turn = poll_fn(|cx| watch.poll(cx, &mut wait)).await?;
+        let _permit = poll_fn(|cx| watch.poll(cx, &mut wait)).await?;
         let session = tls.session()?;
         self.lock().transport.secure(session);
         poll_fn(|cx| watch.poll(cx, |cx, _| self.poll_handshake(cx))).await?
@@ -38,7 +41,7 @@ impl Connection {
             tracing::debug!(target: "igo", peer = %self.peer, "a TLS handshake failed: {error}");
             return Poll::Ready(None);
         } else if is_complete {
-            inner.life.shook_hands(Instant::now());
+            inner.life.handshake_completed(Instant::now());
             return Poll::Ready(Some(()));
         }
         polled.map(|_closed| None)

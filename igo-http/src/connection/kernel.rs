@@ -1,4 +1,4 @@
-//! What only the kernel knows about a socket, or can do to it.
+//! Socket queries and options that go directly to the kernel.
 
 use std::io;
 
@@ -8,20 +8,21 @@ use rustix::{
 };
 use tokio::net::TcpStream;
 
-use super::life::Look;
+use super::life::SocketStatus;
 
-/// Asks the kernel itself, since tokio's view of the socket may be a moment old.
+/// Queries the kernel directly, since tokio's cached readiness may be slightly out of date.
 ///
-/// With `tail`, also whether written bytes have yet to leave. That only works before our FIN.
-pub(super) fn look(stream: &TcpStream, tail: bool) -> Look {
+/// With `tail`, it also checks whether written bytes are still unsent. That check works only before
+/// we have sent our FIN.
+pub(super) fn status(stream: &TcpStream, tail: bool) -> SocketStatus {
     let tail = tail && writable_only_when_all_is_sent(stream).is_ok();
     let found = readiness(stream);
     if found.intersects(PollFlags::ERR | PollFlags::HUP) {
-        return Look { broken: true, ..Look::default() };
+        return SocketStatus { broken: true, ..SocketStatus::default() };
     }
     let unread =
         if found.contains(PollFlags::IN) { ioctl_fionread(stream).unwrap_or(0) } else { 0 };
-    Look { unread, unsent: tail && !found.contains(PollFlags::OUT), broken: false }
+    SocketStatus { unread, unsent: tail && !found.contains(PollFlags::OUT), broken: false }
 }
 
 fn readiness(stream: &TcpStream) -> PollFlags {
@@ -31,8 +32,8 @@ fn readiness(stream: &TcpStream) -> PollFlags {
     answered.map_or(PollFlags::ERR, |_| asked[0].revents())
 }
 
-/// How many written bytes the peer has yet to acknowledge. Writes alone would hide a slow reader's
-/// progress, since the kernel takes more only when much of a large buffer has emptied.
+/// How many written bytes the peer has not acknowledged yet. Counting writes would miss a slow
+/// reader's progress, since the kernel accepts more only when much of a large buffer has emptied.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 pub(super) fn undelivered(stream: &TcpStream) -> u64 {
@@ -44,7 +45,7 @@ pub(super) fn undelivered(stream: &TcpStream) -> u64 {
     bytes.try_into().unwrap_or(0)
 }
 
-/// Elsewhere, all that is known is whether the send buffer is full.
+/// On other systems we know only whether the send buffer is full, so this returns 1 or 0.
 #[cfg(not(target_os = "linux"))]
 pub(super) fn undelivered(stream: &TcpStream) -> u64 {
     (!readiness(stream).contains(PollFlags::OUT)).into()

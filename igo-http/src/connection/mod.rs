@@ -1,9 +1,9 @@
-//! One connection, as its task, its handlers and the server share it.
+//! The state of one connection, shared by its task, its handlers and the server.
 //!
-//! [`life`] decides when a connection ends, and knows nothing of sockets. [`transport`] has the
-//! socket, and [`requests`] what is in flight on it. [`watch`] keeps its time, [`departure`] notices
-//! that its client has gone and [`stall`] that it is stuck. [`registry`] knows all of a server's
-//! connections, and [`sweep`] visits them.
+//! [`life`] decides when a connection ends, and knows nothing of sockets. [`transport`] owns the
+//! socket, and [`requests`] tracks the requests in flight on it. [`watch`] enforces its deadlines,
+//! [`departure`] detects a client that has disconnected, and [`stall`] one that has stalled.
+//! [`registry`] lists all of a server's connections, and [`sweep`] checks them periodically.
 
 mod close;
 mod departure;
@@ -56,7 +56,7 @@ pub(crate) struct Connection {
     pub(crate) server: Arc<ServerState>,
     pub(crate) peer: SocketAddr,
     key: usize,
-    /// Whether the task keeps its own time. Until then it has no timer, and pays for none.
+    /// Whether the connection's task checks its own deadlines. Until this is set, it has no timer.
     alerted: AtomicBool,
     inner: Mutex<Inner>,
 }
@@ -74,9 +74,10 @@ struct Inner {
     /// A read has found nothing since the sweep last cleared this.
     wants_input: bool,
     progress: Progress,
-    /// How long a drain waits for what has been written to leave, if not up to the cut.
+    /// When a drain stops waiting for written bytes to be sent. With `None` it waits until the
+    /// drain deadline.
     tail_limit: Option<Instant>,
-    /// HTTP/1 only ever needs the first.
+    /// One slot for each concurrent request. HTTP/1 needs only the first.
     slots: Vec<Slot>,
 }
 
@@ -112,7 +113,8 @@ impl Connection {
             server: server.clone(),
             peer,
             key,
-            // Read under the registry's lock: either the drain sees this connection, or it the drain.
+            // This is read under the registry's lock, so a drain that begins now is not missed:
+            // either the drain alerts this connection, or we see the drain here.
             alerted: AtomicBool::new(server.drain().is_some()),
             inner: Mutex::new(inner),
         })
@@ -133,14 +135,14 @@ impl Connection {
         self.alerted.load(Ordering::Acquire)
     }
 
-    /// Tells the peer at once, even if a handler is blocking the connection's task.
-    fn sever(&self) {
-        self.lock().transport.sever();
+    /// Shuts the socket down at once, even if a handler is blocking the connection's task.
+    fn shutdown_both(&self) {
+        self.lock().transport.shutdown_both();
         self.alert();
     }
 
-    /// Drops a peer that has stalled. The reset frees what the kernel holds for it, and shows the
-    /// peer that its reply is not whole.
+    /// Resets the connection of a peer that has stalled. The reset frees the kernel's buffers, and
+    /// shows the peer that the response is incomplete.
     fn reset(&self, reason: &str) {
         let mut inner = self.lock();
         inner.progress.is_over = true;
@@ -148,14 +150,14 @@ impl Connection {
         let request = inner.slots.first().map(Slot::name);
         drop(inner);
         tracing::info!(target: "igo", peer = %self.peer, request, "dropped a client: {reason}");
-        self.sever();
+        self.shutdown_both();
     }
 
     pub(crate) fn speaks_http2(&self) {
         self.lock().life.speaks_http2();
     }
 
-    /// A reply may have been cut short.
+    /// Omits TLS's `close_notify` at the close, because a response may be incomplete.
     pub(crate) fn withhold_close_notify(&self) {
         self.lock().transport.withhold_close_notify();
     }
@@ -164,7 +166,7 @@ impl Connection {
         self.is_alerted() && self.lock().life.refuses_streams()
     }
 
-    /// Makes a drain give up at `limit` on what has been written, unless the peer is reading it.
+    /// Makes a drain stop waiting for unsent bytes at `limit`, unless the peer is still reading.
     pub(crate) fn limit_tail(&self, limit: Instant) {
         self.lock().tail_limit = Some(limit);
     }
@@ -183,7 +185,7 @@ impl Connection {
                     last(" (sending the reply)")
                 }
                 (_, Some(drain))
-                    if inner.life.is_resting() && inner.transport.look(false).unread > 0 =>
+                    if inner.life.is_idle() && inner.transport.status(false).unread > 0 =>
                 {
                     Some(InFlight::new("a request that has not been read", drain.began.elapsed()))
                 }

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 use slab::Slab;
 use tokio::sync::watch;
 
-/// A connection stays here until nothing refers to it: not its task, not a handler whose client
-/// has gone, not a WebSocket. So an empty registry is a finished drain.
+/// A connection stays registered until its last reference is dropped. Its task, a handler whose
+/// client has disconnected and a WebSocket each hold one. So the drain is finished when the
+/// registry is empty.
 pub(crate) struct Registry<T>(watch::Sender<Slab<Weak<T>>>);
 
 impl<T> Default for Registry<T> {
@@ -38,7 +39,8 @@ impl<T> Registry<T> {
         self.0.borrow().len()
     }
 
-    /// A copy, since letting go of the last reference to a connection takes the lock.
+    /// Returns a copy of the list. Callers cannot iterate under the lock, since dropping the last
+    /// reference to a connection takes that lock too.
     pub(super) fn all(&self) -> Vec<Arc<T>> {
         self.0.borrow().iter().filter_map(|(_, weak)| weak.upgrade()).collect()
     }

@@ -8,16 +8,17 @@ use tokio::time::Instant;
 
 use super::{Connection, Inner, UnsafeRequest, life::State};
 
-/// A path is named in the log up to this many bytes.
+/// A path is truncated to this many bytes for the log.
 const NAMED_PATH: usize = 200;
 
-/// One request. Slots are reused, so that naming a request allocates nothing.
+/// The record of one request. Slots are reused, so that storing the method and path does not
+/// allocate.
 pub(super) struct Slot {
     /// How many clones of the request's [`Exchange`] exist. With none, the slot is free.
     holds: u32,
     /// How many of those belong to chunks that wait for HTTP/2 flow control.
     queued: u32,
-    /// For how long those chunks have waited without a byte leaving.
+    /// How long those chunks have waited without a byte being sent.
     blocked: Duration,
     method: Method,
     path: String,
@@ -37,7 +38,8 @@ impl Slot {
         InFlight::new(self.name() + note, self.since.elapsed())
     }
 
-    /// Notes that `period` has passed, and tells for how long flow control has blocked the reply.
+    /// Records that `period` has passed, and returns how long flow control has blocked the
+    /// response.
     pub(super) fn blocked_after(&mut self, period: Duration) -> Duration {
         let before = self.blocked;
         self.blocked = if self.queued > 0 { before + period } else { Duration::ZERO };
@@ -54,7 +56,7 @@ impl Inner {
     }
 }
 
-/// One request in flight, until the last clone of this is dropped.
+/// A guard for one request, which counts as in flight until the last clone is dropped.
 pub(crate) struct Exchange {
     pub(crate) connection: Arc<Connection>,
     slot: u32,
@@ -93,20 +95,21 @@ impl Exchange {
         }
     }
 
-    /// The reply hands the connection over to another protocol.
+    /// Records that the response hands the connection over to another protocol.
     pub(crate) fn upgrade(&self) {
         let mut inner = self.connection.lock();
         inner.upgraded = true;
         inner.life.upgrade();
     }
 
-    /// Keeps the request in flight until the cut, so that it counts as cut though it has been ended.
+    /// Keeps the request in flight until the drain deadline, so that it is reported as cut even
+    /// though igo ended it just before.
     pub(crate) fn hold_until_cut(&self) {
         let held = self.clone();
         tokio::spawn(async move { held.connection.server.cut.cancelled().await });
     }
 
-    /// Method and path, never the query string.
+    /// Returns the method and path, never the query string.
     pub(crate) fn name(&self) -> String {
         self.with_slot(|slot| slot.name())
     }
@@ -137,7 +140,7 @@ impl Drop for Exchange {
         slot.holds -= 1;
         if slot.holds == 0 {
             inner.life.request_ended();
-            // An HTTP/2 stream has a task of its own, so the connection's would not notice.
+            // An HTTP/2 stream runs in its own task, so the connection's task must be woken.
             if inner.life.is_http2() && inner.life.state() == State::Sending {
                 inner.task.wake_by_ref();
             }
@@ -145,7 +148,7 @@ impl Drop for Exchange {
     }
 }
 
-/// A chunk's hold on its request, from [`Exchange::queue_chunk`].
+/// A guard that keeps a queued chunk's request in flight. See [`Exchange::queue_chunk`].
 pub(crate) struct Queued(Exchange);
 
 impl Queued {

@@ -1,4 +1,4 @@
-//! The socket as hyper sees it: every read and flush is an event in the connection's life.
+//! The socket that hyper uses. It reports every read and flush to the connection's state machine.
 
 use std::{
     io::{self, IoSlice},
@@ -17,7 +17,7 @@ use super::{Connection, Inner};
 
 pub(crate) struct Socket {
     connection: Arc<Connection>,
-    /// What was read before hyper had the socket, and has to be read again.
+    /// Bytes that were read before hyper had the socket. hyper's first reads return them.
     opening: Vec<u8>,
 }
 
@@ -27,7 +27,7 @@ impl Socket {
         Self { connection, opening }
     }
 
-    /// Gives back what hyper has not asked for.
+    /// Returns the bytes of `opening` that hyper has not read.
     pub(crate) fn into_unread(mut self) -> Vec<u8> {
         std::mem::take(&mut self.opening)
     }
@@ -74,7 +74,7 @@ impl Inner {
 }
 
 impl Connection {
-    /// Passes on what has arrived, and tells whether the peer may still send more.
+    /// Reads input and passes it to `sink`. Returns whether the peer may still send more.
     pub(crate) fn poll_input(&self, cx: &mut Context<'_>, sink: impl FnOnce(&[u8])) -> Poll<bool> {
         let mut bytes = [MaybeUninit::uninit(); 4096];
         let mut buffer = ReadBuf::uninit(&mut bytes);
@@ -130,7 +130,7 @@ impl AsyncWrite for Socket {
         Poll::Ready(Ok(()))
     }
 
-    /// The FIN is part of the staged close, unless the socket is no longer hyper's.
+    /// Does nothing unless the connection was upgraded. Otherwise the staged close sends the FIN.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut inner = self.connection.lock();
         if inner.upgraded { inner.transport.poll_shutdown(cx) } else { Poll::Ready(Ok(())) }

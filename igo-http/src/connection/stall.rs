@@ -1,7 +1,7 @@
-//! Noticing a peer that has stopped reading, stopped sending or vanished.
+//! Detects a peer that has stopped reading, stopped sending or vanished.
 //!
-//! The server's sweep takes a sample of each connection. Time is counted in sweeps and not read from
-//! a clock, so that time in which we could not run is never held against a peer.
+//! The server's periodic sweep samples each connection. Time is counted in sweeps rather than read
+//! from a clock, so that time in which the server could not run never counts against a peer.
 
 use std::{mem, time::Duration};
 
@@ -21,9 +21,9 @@ pub(super) struct Progress {
     answered: u64,
     /// For how long no byte has moved in either direction.
     silent: Duration,
-    /// For how long we have been waiting for the peer in vain.
+    /// How long we have been waiting for the peer without progress.
     stalled: Duration,
-    /// The peer has been dropped, though whoever holds an upgraded socket may not have noticed.
+    /// The connection has been reset, though the owner of an upgraded socket may not have noticed.
     pub(super) is_over: bool,
 }
 
@@ -45,7 +45,7 @@ impl Stall {
 }
 
 impl Inner {
-    /// Takes a sample, `period` after the last one, and tells whether to drop the peer.
+    /// Takes a sample, `period` after the last one. Returns the reason to drop the peer, if any.
     pub(super) fn sample(&mut self, settings: &Settings, period: Duration) -> Option<Stall> {
         let is_pinged = self.life.is_http2() && !settings.keepalive.is_zero();
         let is_open = self.transport.is_open() && self.life.state() != State::Lingering;
@@ -65,8 +65,9 @@ impl Inner {
         }
         (progress.read, progress.delivered) = counts;
         progress.silent = if has_moved { Duration::ZERO } else { progress.silent + period };
-        // A ping goes out after one interval of silence, and has another one to be answered. hyper
-        // sends none while a handler works through a body, and none gets past a paused download.
+        // A ping is sent after one interval of silence, and the peer has a second interval to
+        // answer. Check that one was really sent: hyper sends none while a handler works through a
+        // body, and a ping cannot overtake a paused download.
         let was_asked = written > progress.answered && undelivered <= PING_BYTES;
         if is_pinged
             && was_asked
@@ -91,12 +92,13 @@ impl Inner {
         stall.filter(|_| *stalled >= settings.stall_timeout)
     }
 
-    /// Input that waits in the kernel shows that it is we who are behind.
+    /// Unread input in the kernel means that the server is behind, and the peer is not at fault.
     fn has_read_all(&self) -> bool {
-        self.transport.look(false).unread == 0
+        self.transport.status(false).unread == 0
     }
 
-    /// While a request is worked on, hyper reads only if the handler wants more of the body.
+    /// Whether the handler is waiting for more of the request body. While a request is being
+    /// handled, hyper reads only for that reason.
     fn awaits_body(&mut self) -> bool {
         let asked = mem::take(&mut self.wants_input);
         let awaits = asked && matches!(self.life.state(), State::Working { .. });
@@ -107,8 +109,9 @@ impl Inner {
         awaits && self.has_read_all()
     }
 
-    /// hyper cannot reset one stream for us. So a stream that stalls beside healthy ones evicts its
-    /// connection, which takes no new streams then and is dropped once only stalled ones are left.
+    /// Whether the peer's flow control blocks every open stream. hyper offers no way to reset a
+    /// single stream. So if one stream stalls while others are healthy, this evicts the connection:
+    /// it then accepts no new streams, and is dropped once only stalled ones are left.
     fn all_streams_are_blocked(&mut self, settings: &Settings, period: Duration) -> bool {
         let open = self.slots.iter_mut().filter(|slot| slot.is_open());
         let (shortest, longest) = open

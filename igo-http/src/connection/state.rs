@@ -21,10 +21,10 @@ pub(crate) struct ServerState {
     pub(crate) settings: Settings,
     pub(crate) tls: Option<Tls>,
     pub(crate) connections: Registry<Connection>,
-    /// One permit for each handler that runs on without its client.
+    /// One permit for each handler that keeps running after its client has disconnected.
     pub(crate) detached: Arc<Semaphore>,
     pub(crate) draining: CancellationToken,
-    /// Cancelled just before the cut, while a stream can still be ended in good order.
+    /// Cancelled shortly before the drain deadline, while a stream can still be ended cleanly.
     pub(crate) last_call: CancellationToken,
     pub(crate) cut: CancellationToken,
     drain: OnceLock<Drain>,
@@ -54,7 +54,8 @@ impl ServerState {
         self.connections.all().iter().for_each(|connection| connection.alert());
     }
 
-    /// Resolves once no connection is left, and makes the last call on the way.
+    /// Resolves once no connection is left. Cancels `last_call` if some are still open shortly
+    /// before the drain deadline.
     pub(crate) async fn drained(&self) {
         if let Some(at) = self.drain().and_then(Drain::last_call)
             && timeout_at(at, self.connections.emptied()).await.is_err()
@@ -72,7 +73,7 @@ impl ServerState {
         self.drain.get()
     }
 
-    /// Closes every connection at once, and tells how many there were. A second call finds none.
+    /// Closes every connection at once, and returns how many there were. A second call returns 0.
     pub(crate) fn cut(&self) -> usize {
         if self.requests_cut.set(self.in_flight().len()).is_err() {
             return 0;
@@ -80,7 +81,7 @@ impl ServerState {
         self.cut.cancel();
         self.draining.cancel();
         let connections = self.connections.all();
-        connections.iter().for_each(|connection| connection.sever());
+        connections.iter().for_each(|connection| connection.shutdown_both());
         connections.len()
     }
 
@@ -100,7 +101,8 @@ impl ServerState {
         self.connections.all().iter().flat_map(|connection| connection.in_flight()).collect()
     }
 
-    /// Until when to wait for a peer from now on: [`LINGER`], but never up to the cut.
+    /// The deadline for a wait for a peer that starts now: [`LINGER`] from now, but always before
+    /// the drain deadline.
     pub(crate) fn wait_limit(&self) -> Instant {
         let until = Instant::now() + LINGER;
         self.drain().map_or(until, |drain| drain.bound(until))

@@ -1,4 +1,4 @@
-//! Visits to all connections, which do the work of a timer on each.
+//! A periodic sweep over all connections, which replaces a timer on each of them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use super::ServerState;
 use crate::tls::Session;
 
 impl ServerState {
-    /// Holds every connection to its time limits, for as long as this future is polled.
+    /// Enforces the timeouts of every connection, for as long as this future is polled.
     pub(crate) async fn enforce_limits(self: Arc<Self>) {
         let it = &self.settings;
         let limits = [it.head_timeout, it.idle_timeout, it.stall_timeout, it.keepalive];
@@ -17,12 +17,14 @@ impl ServerState {
         loop {
             sleep(period).await;
             let (timing, now) = (self.timing(None), Instant::now());
-            let lacks_turns =
-                self.tls.as_ref().is_some_and(|tls| tls.turns().available_permits() == 0);
+            let lacks_permits = self
+                .tls
+                .as_ref()
+                .is_some_and(|tls| tls.handshake_permits().available_permits() == 0);
             for connection in self.connections.all() {
                 let mut inner = connection.lock();
-                // Handshakes that have stalled make way for those that wait.
-                if lacks_turns && inner.transport.tls().is_some_and(Session::is_handshaking) {
+                // Evict stalled handshakes, to free their permits for connections that are waiting.
+                if lacks_permits && inner.transport.tls().is_some_and(Session::is_handshaking) {
                     inner.life.evict();
                 }
                 if inner.life.ask_to_park(now) {
@@ -41,14 +43,15 @@ impl ServerState {
         }
     }
 
-    /// Closes up to `count` of the connections that have been idle for longest, and tells whether
-    /// there were any. As in a drain, one that was active within the grace or has a request stays.
+    /// Closes up to `count` of the connections that have been idle longest, and returns whether
+    /// there were any. As in a drain, a connection stays open if it has a request or was active
+    /// within `http.idle_grace`.
     pub(crate) fn evict_idle(&self, count: usize) -> bool {
         let now = Instant::now();
         let idle = self.connections.all().into_iter().filter_map(|connection| {
             let inner = connection.lock();
             let life = &inner.life;
-            let is_spare = life.is_resting() && !life.is_evicted() && inner.transport.is_open();
+            let is_spare = life.is_idle() && !life.is_evicted() && inner.transport.is_open();
             let since = Some(life.last_active()).filter(|_| is_spare);
             drop(inner);
             Some((since.filter(|since| *since + self.settings.idle_grace <= now)?, connection))

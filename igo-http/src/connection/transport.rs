@@ -1,4 +1,5 @@
-//! The bytes under HTTP: TCP, with or without TLS. Nothing else touches a connection's socket.
+//! The transport under HTTP: TCP, with or without TLS. All use of a connection's socket goes
+//! through it.
 
 use std::{
     io::{self, IoSlice},
@@ -15,10 +16,10 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::{kernel, life::Look};
+use super::{kernel, life::SocketStatus};
 use crate::tls::Session;
 
-/// This much always fits the peer's first window, so it leaves no tail in the kernel.
+/// This many bytes always fit in the peer's initial window, so none stay unsent in the kernel.
 const ONE_SEGMENT: u64 = 1400;
 
 pub(super) struct Transport {
@@ -55,12 +56,12 @@ impl Transport {
         self.written() > ONE_SEGMENT
     }
 
-    /// What has arrived and, with `tail`, whether written bytes have yet to leave.
-    pub(super) fn look(&self, tail: bool) -> Look {
-        let broken = Look { broken: true, ..Look::default() };
-        let look = self.stream.as_ref().map_or(broken, |stream| kernel::look(stream, tail));
-        let buffered = self.tls().filter(|_| !look.broken).map_or(0, Session::buffered);
-        Look { unread: look.unread + buffered, ..look }
+    /// Returns how much input is unread and, with `tail`, whether written bytes are still unsent.
+    pub(super) fn status(&self, tail: bool) -> SocketStatus {
+        let broken = SocketStatus { broken: true, ..SocketStatus::default() };
+        let status = self.stream.as_ref().map_or(broken, |stream| kernel::status(stream, tail));
+        let buffered = self.tls().filter(|_| !status.broken).map_or(0, Session::buffered);
+        SocketStatus { unread: status.unread + buffered, ..status }
     }
 
     /// How many written bytes the peer has yet to acknowledge.
@@ -68,8 +69,8 @@ impl Transport {
         self.stream.as_ref().map_or(0, kernel::undelivered)
     }
 
-    /// Also gives how many of the socket's bytes have now been dealt with, which under TLS is not
-    /// how many were put in `buffer`.
+    /// Reads into `buffer`, and also returns how many bytes from the socket were consumed. Under
+    /// TLS that differs from the number of bytes put in `buffer`.
     #[inline(always)]
     pub(super) fn poll_read(
         &mut self,
@@ -86,7 +87,7 @@ impl Transport {
         }
     }
 
-    /// Waits for input without taking it, and gives `false` if the peer will send no more.
+    /// Waits for input without consuming it. Returns `false` if the peer will send no more.
     #[inline(always)]
     pub(super) fn poll_has_input(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         match self.parts()? {
@@ -130,13 +131,14 @@ impl Transport {
         Pin::new(self.parts()?.0).poll_shutdown(cx)
     }
 
-    /// Keeps the close from looking orderly to a peer that has had only part of a reply.
+    /// Omits TLS's `close_notify`, so that a peer with a partial response does not see a clean
+    /// close.
     pub(super) fn withhold_close_notify(&mut self) {
         self.tls.iter_mut().for_each(|tls| tls.withhold_close_notify());
     }
 
-    /// Ends both directions at once, whoever is using the connection.
-    pub(super) fn sever(&self) {
+    /// Shuts down both directions at once, even if another task is using the connection.
+    pub(super) fn shutdown_both(&self) {
         if let Some(stream) = &self.stream {
             let _already_closed = SockRef::from(stream).shutdown(Shutdown::Both);
         }

@@ -1,4 +1,4 @@
-//! Holds a connection to the deadlines of its life.
+//! Enforces a connection's deadlines from within its task.
 
 use std::{
     future::poll_fn,
@@ -19,7 +19,7 @@ use super::{
 
 pub(crate) struct Watch<'a> {
     connection: &'a Connection,
-    /// Made at the first alert.
+    /// Created when the connection is first alerted.
     clock: Option<Box<Clock>>,
 }
 
@@ -28,9 +28,10 @@ struct Clock {
     alarm: Option<Pin<Box<Sleep>>>,
     /// When the task should be polled next, at the latest.
     due: Option<Instant>,
-    /// The drain as it applies to this connection, which our own lateness postpones.
+    /// This connection's copy of the drain. It is postponed when the task is polled late.
     drain: Option<Drain>,
-    /// That drain is this connection's alone: it is how HTTP/2 closes while the server goes on.
+    /// Whether `drain` applies to this connection only. That is how one HTTP/2 connection is closed
+    /// gracefully while the server keeps running.
     retiring: bool,
 }
 
@@ -40,8 +41,9 @@ impl<'a> Watch<'a> {
         Self { connection, clock: None }
     }
 
-    /// Polls `work`, which is told whether the connection is on its way out. Gives `None` when the
-    /// connection expires or is cut. Until it is alerted, all of this costs one atomic load.
+    /// Polls `work`, and passes it whether the connection is draining. Returns `None` when the
+    /// connection times out or is cut. Until the connection is alerted, the overhead is one atomic
+    /// load.
     #[inline]
     pub(crate) fn poll<T>(
         &mut self,
@@ -73,11 +75,12 @@ impl<'a> Watch<'a> {
 
 impl Clock {
     fn poll_expiry(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<()> {
-        // Without budget, hyper may have stopped short of a request that it has already read.
+        // If tokio's coop budget is used up, hyper may have yielded before starting a request that
+        // it has already read, so the connection must not time out now.
         if coop::has_budget_remaining() && ready!(self.poll_fate(connection, cx)) == Fate::Close {
             return Poll::Ready(());
         }
-        // Something has changed, and the work gets to see it first.
+        // The state may have changed, so poll the work again before deciding anything.
         cx.waker().wake_by_ref();
         Poll::Pending
     }
@@ -85,7 +88,7 @@ impl Clock {
     fn poll_fate(&mut self, connection: &Connection, cx: &mut Context<'_>) -> Poll<Fate> {
         let (inner, now) = (&mut *connection.lock(), Instant::now());
         if let (Some(drain), Some(due)) = (&mut self.drain, self.due.replace(now)) {
-            inner.life.excuse_lateness(drain, due, now);
+            inner.life.extend_for_late_poll(drain, due, now);
         }
         let timing = connection.server.timing(self.drain);
         let deadline = inner.life.deadline(&timing);
@@ -97,16 +100,16 @@ impl Clock {
             return Poll::Ready(Fate::Stay);
         }
         if has_expired {
-            // What a handshake has left in the kernel is no reply, and nothing to wait for.
+            // Unsent handshake bytes are not a response, so we do not wait for them.
             let has_replied = !inner.slots.is_empty();
-            let look = inner.transport.look(has_replied && inner.transport.may_have_tail());
-            return Poll::Ready(inner.life.expire(now, look, &timing));
+            let status = inner.transport.status(has_replied && inner.transport.may_have_tail());
+            return Poll::Ready(inner.life.expire(now, status, &timing));
         }
 
-        let look = || inner.transport.look(false);
-        let refusal = self.drain.and_then(|drain| inner.life.limit_streams(now, &drain, look));
+        let status = || inner.transport.status(false);
+        let refusal = self.drain.and_then(|drain| inner.life.limit_streams(now, &drain, status));
         let next = deadline.into_iter().chain(refusal).min();
-        if !inner.life.owes_a_read() {
+        if !inner.life.must_read_more() {
             self.due = next;
         }
         let Some(next) = next else { return Poll::Pending };

@@ -9,14 +9,15 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::stream::Ending;
+use super::stream::EndOnDrain;
 use crate::connection::Exchange;
 
 pin_project! {
     #[project = SourceProjection]
     pub(super) enum Source<B> {
         App { #[pin] body: B },
-        /// Boxed, so that the usual reply is smaller to move.
+        /// A body that igo produced. It is boxed to keep the usual response small and cheap to
+        /// move.
         Own { bytes: Box<Bytes> },
     }
 }
@@ -44,15 +45,19 @@ pin_project! {
     pub(crate) struct ReplyBody<B> {
         #[pin]
         source: Source<B>,
-        ending: Option<Box<Ending>>,
+        end_on_drain: Option<Box<EndOnDrain>>,
         exchange: Exchange,
     }
 }
 
 impl<B> ReplyBody<B> {
     #[inline]
-    pub(super) fn new(source: Source<B>, ending: Option<Box<Ending>>, exchange: Exchange) -> Self {
-        Self { source, ending, exchange }
+    pub(super) fn new(
+        source: Source<B>,
+        end_on_drain: Option<Box<EndOnDrain>>,
+        exchange: Exchange,
+    ) -> Self {
+        Self { source, end_on_drain, exchange }
     }
 
     pub(super) fn exchange(&self) -> &Exchange {
@@ -70,7 +75,7 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
-        if this.ending.as_mut().is_some_and(|ending| ending.is_due(cx)) {
+        if this.end_on_drain.as_mut().is_some_and(|end_on_drain| end_on_drain.is_due(cx)) {
             return Poll::Ready(None);
         }
         let mut frame = match this.source.project() {
@@ -78,11 +83,11 @@ impl<B: Body<Data = Bytes>> Body for ReplyBody<B> {
             SourceProjection::Own { bytes } if bytes.is_empty() => None,
             SourceProjection::Own { bytes } => Some(Ok(Frame::data(std::mem::take(&mut **bytes)))),
         };
-        if let Some(ending) = this.ending
+        if let Some(end_on_drain) = this.end_on_drain
             && let Some(Ok(frame)) = &mut frame
             && let Some(data) = frame.data_mut()
         {
-            ending.pass(data);
+            end_on_drain.pass(data);
         }
         Poll::Ready(frame)
     }

@@ -1,4 +1,4 @@
-//! Ending a gRPC call in a drain: between two messages, and always with a status.
+//! Ends a gRPC call during a drain: between two messages, and always with a status.
 
 use std::{
     sync::Arc,
@@ -15,7 +15,8 @@ use crate::{
     grpc::Position,
 };
 
-/// A call that is never pending pays for no timer and no waker of this.
+/// The state of one gRPC call. It creates a timer or registers a waker only once the handler is
+/// pending.
 #[derive(Default)]
 pub(super) struct Call {
     pub(super) on_drain: Option<OnDrain>,
@@ -23,7 +24,8 @@ pub(super) struct Call {
     has_sent: bool,
     /// Since when the handler has had nothing to send. A wait for flow control does not count.
     quiet_since: Option<Instant>,
-    /// Wakes the task when the call may have to end: first at the drain, and then at its limit.
+    /// Wakes the task when the call may have to end: first when the drain begins, and then when the
+    /// call has been quiet for `http.grpc_quiet` or the drain deadline is near.
     alarm: Option<BoxFuture<'static, ()>>,
 }
 
@@ -33,7 +35,7 @@ impl Call {
         (self.has_sent, self.quiet_since) = (true, None);
     }
 
-    /// Whether to end here, though the handler may have more to send.
+    /// Whether the call must end now, even though the handler may have more to send.
     #[inline]
     pub(super) fn must_end(&self, exchange: &Exchange) -> bool {
         let server = &exchange.connection.server;

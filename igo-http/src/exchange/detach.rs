@@ -12,10 +12,11 @@ use tracing::Instrument;
 
 use crate::connection::{CURRENT, Exchange};
 
-/// hyper drops a handler when the client goes, which would cut a POST's work in half. Given an
-/// exchange, this moves the handler to a task of its own instead, where the drain waits for it.
+/// hyper drops a handler when the client disconnects, which would leave a POST's work half done. If
+/// this wrapper has an exchange, dropping it moves the handler to its own task instead, and the
+/// drain waits for that task.
 pub(super) struct Detachable<T: 'static> {
-    /// Out of its place while it is polled, so that one that ends or panics is never detached.
+    /// Taken out while it is polled, so that a future that completes or panics is never detached.
     future: Option<BoxFuture<'static, Result<T, BoxError>>>,
     exchange: Option<Exchange>,
 }

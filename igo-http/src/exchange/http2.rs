@@ -1,5 +1,5 @@
-//! What HTTP/2 needs beyond HTTP/1: refusing streams, ending gRPC calls, and following a reply
-//! through flow control.
+//! What HTTP/2 needs beyond HTTP/1: refusing streams, ending gRPC calls, and tracking a response
+//! while it waits for flow control.
 
 use std::{
     pin::Pin,
@@ -134,7 +134,8 @@ impl<B: Body<Data = Bytes>> Body for StreamBody<B> {
     }
 }
 
-/// hyper drops the body while its chunks still wait for flow control, so each holds the exchange.
+/// A chunk of a response, which keeps its request in flight. That is needed because hyper drops the
+/// body while its chunks are still waiting for flow control.
 pub(crate) struct Chunk {
     bytes: Bytes,
     queued: Queued,

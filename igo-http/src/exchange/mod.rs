@@ -1,4 +1,4 @@
-//! One request and its reply, on their way between hyper and the user's service.
+//! Passes each request from hyper to the user's service, and the response back.
 
 mod body;
 mod call;
@@ -73,7 +73,7 @@ where
 /// What hyper calls for each request of one connection.
 pub(crate) struct Dispatch<S> {
     connection: Arc<Connection>,
-    /// The connection's own clone, so that a request needs none.
+    /// One clone of the service per connection, so that it is not cloned for each request.
     service: RefCell<S>,
     observer: Option<Arc<Observer>>,
 }
@@ -105,7 +105,8 @@ impl<S: HttpService> Dispatch<S> {
         Reply::observed(Box::pin(followed.instrument(span)), exchange)
     }
 
-    /// For a request that has to wait for the service, or whose handler may outlive its client.
+    /// The slow path, for a request that must wait until the service is ready, or whose handler may
+    /// outlive its client.
     #[inline(never)]
     fn boxed(
         service: &mut S,
@@ -117,7 +118,8 @@ impl<S: HttpService> Dispatch<S> {
         let future = catch_unwind(AssertUnwindSafe(|| match readiness {
             Poll::Ready(Ok(())) => service.call(request).map_err(Into::into).boxed(),
             Poll::Ready(Err(error)) => async { Err(error.into()) }.boxed(),
-            // The instance that was asked has its place in the queue, so it takes the request.
+            // The instance that was polled holds a place in the service's queue, so the request
+            // must go to that instance and not to the clone.
             Poll::Pending => {
                 let asked = mem::replace(service, service.clone());
                 asked.oneshot(request).map_err(Into::into).boxed()
@@ -128,7 +130,8 @@ impl<S: HttpService> Dispatch<S> {
         })
     }
 
-    /// Requests and futures are large, so the usual path is laid out to move them seldom.
+    /// Requests and futures are large, so the usual path is written to move them as little as
+    /// possible.
     #[inline(always)]
     fn dispatch(&self, request: Request<Incoming>) -> Reply<S::Future, S::Body> {
         let (connection, method, path) = (&self.connection, request.method(), request.uri().path());

@@ -1,4 +1,4 @@
-//! What an operator sees of a request: its id, its line in the access log, its metric and its span.
+//! Observability for a request: its id, its line in the access log, its metric and its span.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -15,16 +15,16 @@ use super::{
 };
 use crate::{connection::Connection, probes::Probe, settings::Settings};
 
-/// The status of a request that was dropped before it had a reply, as nginx calls it.
+/// The status recorded for a request that was dropped before it had a response, as in nginx.
 const DROPPED: u16 = 499;
-/// A path is shown up to this many bytes.
+/// A path is truncated to this many bytes in the log and in spans.
 const SHOWN_PATH: usize = 200;
 
-/// A server has one of these only if something is turned on. Otherwise a request pays for none.
+/// A server has an observer only if one of these features is on. Otherwise they cost nothing.
 pub(crate) struct Observer {
     access_log: bool,
     request_id: bool,
-    /// A layer may want igo's spans, which are of the level `debug`.
+    /// Whether a tracing layer may be interested in igo's spans, which have the level `debug`.
     traces: bool,
     #[cfg(feature = "metrics")]
     metrics: Option<RequestMetrics>,
@@ -46,7 +46,7 @@ pub(super) struct Observation {
 }
 
 impl Observer {
-    /// A named server gives its `plugin`.
+    /// `plugin` is the plugin name of a named server, or `None` for the main server.
     #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
     pub(crate) fn of(app: &mut App, settings: &Settings, plugin: Option<&str>) -> Result<Self> {
         Ok(Self {
@@ -58,7 +58,7 @@ impl Observer {
         })
     }
 
-    /// Gives `None` if there is nothing to observe for.
+    /// Returns `None` if the access log, request ids, metrics and traces are all off.
     pub(crate) fn start(mut self) -> Option<Arc<Self>> {
         self.traces = LevelFilter::current() >= Level::DEBUG;
         (self.access_log || self.request_id || self.wants_routes()).then(|| Arc::new(self))
@@ -98,7 +98,7 @@ impl Observer {
     }
 }
 
-/// The fields are named as OpenTelemetry's conventions for an HTTP server name them.
+/// The field names follow OpenTelemetry's conventions for an HTTP server.
 fn span<B>(
     request: &Request<B>,
     path: &str,
@@ -125,14 +125,16 @@ fn span<B>(
             )
         };
     }
-    // A span that carries the id must pass any filter that one of the request's lines passes.
+    // A span that carries the id has the level `error`, so that it passes every filter that any of
+    // the request's log lines passes.
     let span = if id.is_some() { at_level!(Level::ERROR) } else { at_level!(Level::DEBUG) };
     #[cfg(feature = "otel")]
     igo_telemetry::continue_trace(&span, request.headers());
     span
 }
 
-/// A client can make up any number of methods, and each would be a new series.
+/// Maps non-standard methods to `_OTHER`. A client can make up any number of methods, and each
+/// would create a new metric series.
 fn standard_name(method: &Method) -> &'static str {
     let standard = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
     standard.into_iter().find(|name| method == name).unwrap_or("_OTHER")

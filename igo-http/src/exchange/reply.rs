@@ -1,4 +1,4 @@
-//! The wait for a handler's response, and what a shutdown adds to it.
+//! The future that waits for a handler's response, and adjusts the response during a shutdown.
 
 use std::{
     fmt::Display,
@@ -21,7 +21,7 @@ use pin_project_lite::pin_project;
 use super::{
     body::{ReplyBody, Source},
     detach::Detachable,
-    stream::Ending,
+    stream::EndOnDrain,
 };
 use crate::connection::Exchange;
 
@@ -33,7 +33,7 @@ pin_project! {
         Boxed { future: Detachable<Response<B>> },
         /// A probe.
         Own { future: BoxFuture<'static, Response<Bytes>> },
-        /// Another `Reply`, which an observer follows.
+        /// Another `Reply`, wrapped by an observer.
         Observed { future: BoxFuture<'static, Answer<B>> },
         /// The service panicked when it was called, or was never called.
         Nothing,
@@ -148,10 +148,10 @@ fn internal_error<B: Body>(cause: &dyn Display, exchange: &mut Option<Exchange>)
     finish(response, Source::own, exchange, Kind::default())
 }
 
-/// hyper adds `keep-alive` to any reply to an HTTP/1.0 client that asked for it, even beside `close`,
-/// unless the reply is marked as HTTP/1.0 itself.
+/// hyper adds `keep-alive` to any response to an HTTP/1.0 client that asked for it, even if the
+/// response says `Connection: close`. Marking the response itself as HTTP/1.0 prevents that.
 #[cold]
-fn keep_a_close_alone<T>(response: &mut Response<T>) {
+fn suppress_keep_alive_on_close<T>(response: &mut Response<T>) {
     let said = response.headers().get(CONNECTION);
     if said.is_some_and(|said| said.as_bytes().eq_ignore_ascii_case(b"close")) {
         *response.version_mut() = Version::HTTP_10;
@@ -174,11 +174,11 @@ fn finish<T, B: Body>(
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     if exchange.version == Version::HTTP_10 {
-        keep_a_close_alone(&mut response);
+        suppress_keep_alive_on_close(&mut response);
     }
     let (head, body) = response.into_parts();
     let source = into_source(body);
     let is_stream = source.size_hint().exact().is_none();
-    let ending = is_stream.then(|| Ending::of(&head, kind.get, server)).flatten();
-    Ok(Response::from_parts(head, ReplyBody::new(source, ending, exchange)))
+    let end_on_drain = is_stream.then(|| EndOnDrain::of(&head, kind.get, server)).flatten();
+    Ok(Response::from_parts(head, ReplyBody::new(source, end_on_drain, exchange)))
 }

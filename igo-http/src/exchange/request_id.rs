@@ -29,7 +29,8 @@ impl RequestId {
         self.0.to_str().unwrap_or_default()
     }
 
-    /// The id that the client or a proxy sent if it is sane, or else a new one in its place.
+    /// Keeps the id that the client or a proxy sent if it is valid. Otherwise generates a new id
+    /// and puts it in the header.
     pub(super) fn assign(headers: &mut HeaderMap) -> Self {
         let is_sane = |id: &&HeaderValue| {
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(byte);

@@ -1,4 +1,4 @@
-//! Learning a request's route, which is visible only inside a `Router`.
+//! Records a request's route, which is visible only inside a `Router`.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -9,7 +9,7 @@ use axum::extract::MatchedPath;
 use hyper::Request;
 use tower::{Layer, Service};
 
-/// The place for the route's pattern, which travels into the router in the request's extensions.
+/// A cell for the route's pattern. It is passed into the router in the request's extensions.
 #[derive(Clone, Default)]
 pub(super) struct Route(Arc<OnceLock<MatchedPath>>);
 
@@ -21,8 +21,8 @@ impl Route {
 
 /// A tower layer that tells the metrics and the traces which route a request has matched.
 ///
-/// [`Http::serve`](crate::Http::serve) adds it to a `Router` by itself. Add it yourself to one that
-/// is wrapped in another service, since igo cannot see inside that.
+/// [`Http::serve`](crate::Http::serve) adds it to a `Router` automatically. Add it yourself if the
+/// router is wrapped in another service, since igo cannot reach the router there.
 ///
 /// ```
 /// use igo_http::{RecordRoute, axum::{Router, routing::get}};

@@ -1,4 +1,4 @@
-//! Ending an endless reply when the drain begins.
+//! Ends an endless response, such as an event stream, when the drain begins.
 
 use std::{convert::Infallible, pin::Pin, task::Context};
 
@@ -12,7 +12,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::{connection::ServerState, grpc::is_grpc};
 
-/// What a drain does to a streamed reply. Return it beside the body to overrule the default, which
+/// What a drain does to a streamed response. Return it with the body to override the default, which
 /// is `End` for an event stream that answers a GET, and `Finish` for everything else.
 ///
 /// ```
@@ -31,7 +31,7 @@ pub enum OnDrain {
     /// End it cleanly: an event stream between two events, a gRPC stream between two messages and
     /// with the status `UNAVAILABLE`, any other body between two chunks.
     End,
-    /// Wait for it, like any other reply, also if it is a gRPC stream that has gone quiet.
+    /// Wait for it to finish like any other response, even if it is a gRPC stream that is idle.
     Finish,
 }
 
@@ -44,34 +44,41 @@ impl IntoResponseParts for OnDrain {
     }
 }
 
-pub(super) struct Ending {
+/// Ends a streamed body at a clean boundary once the drain has begun.
+pub(super) struct EndOnDrain {
     drain: Pin<Box<WaitForCancellationFutureOwned>>,
     draining: bool,
-    /// `None` where any chunk's end will do.
+    /// The position in an event stream. `None` if the body may end after any chunk.
     events: Option<Position>,
 }
 
-impl Ending {
+impl EndOnDrain {
     pub(super) fn of(head: &Parts, answers_get: bool, server: &ServerState) -> Option<Box<Self>> {
         let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
         let is_events = kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
         let chosen = head.extensions.get::<OnDrain>();
         let ends = chosen.map_or(is_events && answers_get, |chosen| *chosen == OnDrain::End);
-        // A gRPC call has an ending of its own, with trailers.
+        // A gRPC call must end with trailers, so `Call` ends it instead.
         (ends && !is_grpc(&head.headers)).then(|| {
-            let legible = is_events && !head.headers.contains_key(CONTENT_ENCODING);
+            let can_parse_events = is_events && !head.headers.contains_key(CONTENT_ENCODING);
             let drain = Box::pin(server.draining.clone().cancelled_owned());
-            Box::new(Self { drain, draining: false, events: legible.then(Position::default) })
+            Box::new(Self {
+                drain,
+                draining: false,
+                events: can_parse_events.then(Position::default),
+            })
         })
     }
 
-    /// Whether to end here. If not, the task is woken when the drain begins.
+    /// Whether the body should end now. Before the drain, this registers the task to be woken when
+    /// the drain begins.
     pub(super) fn is_due(&mut self, cx: &mut Context<'_>) -> bool {
         self.draining = self.draining || self.drain.as_mut().poll(cx).is_ready();
         self.draining && self.events.is_none_or(Position::is_between_events)
     }
 
-    /// Follows a chunk. In a drain, cuts it after the event that was under way.
+    /// Advances the position over `chunk`. During a drain, truncates the chunk at the end of the
+    /// current event.
     pub(super) fn pass(&mut self, chunk: &mut Bytes) {
         let Some(position) = &mut self.events else { return };
         for (index, byte) in chunk.iter().enumerate() {
@@ -84,7 +91,7 @@ impl Ending {
     }
 }
 
-/// A place in an event stream. An event ends at a blank line, and a line at CR, LF or CRLF.
+/// A position in an event stream. An event ends at a blank line, and a line at CR, LF or CRLF.
 #[derive(Debug, Clone, Copy, Default)]
 struct Position {
     in_event: bool,

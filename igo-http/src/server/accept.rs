@@ -1,4 +1,4 @@
-//! Turning the listener's sockets into connections, within the limits on their number.
+//! Accepts connections, within the limits on connections and file descriptors.
 
 use std::{
     future::poll_fn,
@@ -27,19 +27,19 @@ const PAUSE: Duration = Listener::PAUSE;
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// The listener, and what it takes to serve a connection from it.
+/// The listener, and everything needed to serve a connection from it.
 ///
-/// The server keeps this, and not the task that accepts. So the drain can take it away and empty the
-/// queue even while a handler blocks the app's runtime.
+/// The server owns this rather than the accept task, so that the drain can take it and empty the
+/// accept queue even while a handler blocks the app's runtime.
 pub(super) struct Acceptor {
     listener: Listener,
     launch: Launch,
     /// The app's runtime, on which connections are served.
     runtime: runtime::Handle,
     descriptors: Descriptors,
-    /// When idle connections were last looked for.
+    /// When we last searched for idle connections to evict.
     searched: Option<Instant>,
-    complaints: Vec<(&'static str, Instant)>,
+    recent_warnings: Vec<(&'static str, Instant)>,
 }
 
 /// What to do after one attempt to accept.
@@ -72,7 +72,14 @@ impl Acceptor {
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
         set_keepalive(listener.socket(), server.settings.keepalive)?;
         let (runtime, descriptors) = (runtime::Handle::current(), Descriptors::allowed());
-        Ok(Self { listener, launch, runtime, descriptors, searched: None, complaints: Vec::new() })
+        Ok(Self {
+            listener,
+            launch,
+            runtime,
+            descriptors,
+            searched: None,
+            recent_warnings: Vec::new(),
+        })
     }
 
     /// Serves what is left in the listener's queue, and closes it.
@@ -99,7 +106,8 @@ impl Acceptor {
         }
         let (free, reserve) = (self.descriptors.free_after(&stream), self.descriptors.reserve);
         self.admit(server, stream, peer);
-        // The pause gives the evicted time to close, and leaves the last descriptors to the handlers.
+        // The pause gives evicted connections time to close, and leaves the last file descriptors
+        // to the handlers.
         let pauses = free <= reserve && (self.make_room(server) || free <= reserve / 4);
         Poll::Ready(if pauses { Pace::Pause } else { Pace::GoOn })
     }
@@ -109,17 +117,18 @@ impl Acceptor {
     }
 
     fn refuse(&mut self, server: &ServerState, stream: &TcpStream) {
-        // Under TLS an answer would take the very handshake that there is no room for.
+        // Under TLS we send no 503, since it would need a handshake and the server is already full.
         if server.tls.is_none() {
             let socket = SockRef::from(stream);
             // Unread input would turn the close into a reset.
             let _best_effort = ((&*socket).read(&mut [0; 4096]), socket.send(FULL));
         }
         let reason = format_args!("{}.max_connections are open", server.settings.section);
-        self.complain("refusing connections", &reason);
+        self.warn_throttled("refusing connections", &reason);
     }
 
-    /// Tells whether any connection was evicted. That visits them all, so it is tried only so often.
+    /// Evicts idle connections, and returns whether there were any. The search visits every
+    /// connection, so it runs at most once per `PAUSE`.
     fn make_room(&mut self, server: &ServerState) -> bool {
         if self.searched.is_some_and(|at| at.elapsed() < PAUSE) {
             return false;
@@ -127,23 +136,26 @@ impl Acceptor {
         (self.searched, self.descriptors) = (Some(Instant::now()), Descriptors::allowed());
         let has_evicted = server.evict_idle(self.descriptors.reserve);
         if has_evicted {
-            self.complain("closing idle connections", &"the process is short of file descriptors");
+            self.warn_throttled(
+                "closing idle connections",
+                &"the process is short of file descriptors",
+            );
         }
         has_evicted
     }
 
     /// Logs a warning, at most every ten seconds for each `action`.
-    fn complain(&mut self, action: &'static str, reason: &dyn std::fmt::Display) {
-        self.complaints.retain(|(_, at)| at.elapsed() < Duration::from_secs(10));
-        if self.complaints.iter().all(|(recent, _)| *recent != action) {
-            self.complaints.push((action, Instant::now()));
+    fn warn_throttled(&mut self, action: &'static str, reason: &dyn std::fmt::Display) {
+        self.recent_warnings.retain(|(_, at)| at.elapsed() < Duration::from_secs(10));
+        if self.recent_warnings.iter().all(|(recent, _)| *recent != action) {
+            self.recent_warnings.push((action, Instant::now()));
             tracing::warn!(target: "igo", "{action}: {reason}");
         }
     }
 }
 
-/// Has the kernel probe a peer that has been silent for `idle`, and give up after as long again.
-/// Zero turns that off.
+/// Turns on TCP keepalive: the kernel probes a peer that has been silent for `idle`, and drops it
+/// after another `idle` without an answer. Zero turns keepalive off.
 fn set_keepalive(listener: &TcpListener, idle: Duration) -> io::Result<()> {
     const PROBES: u32 = 4;
     let socket = SockRef::from(listener);
@@ -155,7 +167,7 @@ fn set_keepalive(listener: &TcpListener, idle: Duration) -> io::Result<()> {
     socket.set_tcp_keepalive(&keepalive.with_interval(in_range(idle / PROBES)))
 }
 
-/// The process's limit on descriptors, and how many of them idle connections must leave free.
+/// The process's limit on file descriptors, and how many of them idle connections must leave free.
 struct Descriptors {
     limit: usize,
     reserve: usize,
@@ -168,7 +180,8 @@ impl Descriptors {
         Self { limit, reserve: (limit / 8).clamp(16, 1024) }
     }
 
-    /// A new descriptor gets the lowest free number, so all below that one are in use.
+    /// Estimates how many file descriptors are free. A new one gets the lowest free number, so all
+    /// below `newest` are in use.
     fn free_after(&self, newest: &TcpStream) -> usize {
         self.limit.saturating_sub(newest.as_raw_fd() as usize)
     }

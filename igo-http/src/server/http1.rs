@@ -1,4 +1,4 @@
-//! Serving HTTP/1, with hyper's state and buffers freed while the connection rests.
+//! Serves HTTP/1, and frees hyper's state and buffers while the connection is idle.
 
 use std::{
     future::poll_fn,
@@ -30,8 +30,9 @@ pub(super) async fn serve(
     mut service: Dispatch<impl HttpService>,
 ) -> Option<bool> {
     loop {
-        // hyper's `graceful_shutdown` would close under a request that is on its way. Replies say
-        // `Connection: close` instead, and the watch ends a connection that stays quiet.
+        // hyper's `graceful_shutdown` would close the connection while a request is in transit.
+        // Instead, responses carry `Connection: close`, and `watch` ends a connection that stays
+        // idle.
         let mut http = Box::new(
             Builder::new()
                 .half_close(true)
@@ -53,7 +54,8 @@ pub(super) async fn serve(
                     Pause::Departed => false,
                 },
             };
-            // hyper's answer to a malformed request is whole. After anything else a reply may not be.
+            // hyper's response to a malformed request is complete. After any other failure, a
+            // response may have been truncated.
             if !is_refusal {
                 connection.withhold_close_notify();
             }
@@ -63,7 +65,8 @@ pub(super) async fn serve(
             return Some(orderly);
         }
 
-        // hyper may have the beginning of a pipelined request, which the next one reads again.
+        // hyper may have buffered the start of a pipelined request. Keep those bytes for the next
+        // hyper connection.
         (unread, service) = {
             let Parts { io, read_buf, service, .. } = http.into_parts()?;
             ([&read_buf[..], &io.into_inner().into_unread()].concat(), service)

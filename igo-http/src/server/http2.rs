@@ -11,8 +11,8 @@ use crate::{
     exchange::{Dispatch, DispatchStreams},
 };
 
-/// hyper only sends the pings. Its own time-out would also drop a peer whose answer we are late to
-/// read, or whose ping waits behind a slow download.
+/// A ping timeout that never expires, so that hyper only sends the pings. Its timeout would also
+/// drop a peer whose answer we are late to read, or whose ping is queued behind a slow download.
 const NEVER: Duration = Duration::from_secs(1 << 30);
 
 /// `unread` is what has been read from the connection so far.
@@ -33,9 +33,9 @@ pub(super) async fn serve(
             .keep_alive_timeout(NEVER)
             .serve_connection(socket, DispatchStreams(service))
     );
-    let mut warned = false;
-    let mut serve = |cx: &mut Context<'_>, leaving: bool| {
-        if leaving && !mem::replace(&mut warned, true) {
+    let mut has_sent_goaway = false;
+    let mut serve = |cx: &mut Context<'_>, is_draining: bool| {
+        if is_draining && !mem::replace(&mut has_sent_goaway, true) {
             http.as_mut().graceful_shutdown();
         }
         http.as_mut().poll(cx).map(|outcome| outcome.is_ok())

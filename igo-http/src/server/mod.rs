@@ -27,7 +27,7 @@ type Launch = Box<dyn Fn(Arc<Connection>) + Send>;
 
 pub(crate) struct Server {
     pub(crate) state: Arc<ServerState>,
-    /// Called at the start, when every layer that may want spans has been added.
+    /// Called when the plugin starts, by which time every tracing layer has been added.
     prepare: Mutex<Option<Box<dyn FnOnce() -> Launch + Send>>>,
     acceptor: Arc<Mutex<Option<Acceptor>>>,
 }
@@ -57,14 +57,14 @@ impl Server {
         let accepting = accept::run(state.clone(), self.acceptor.clone());
         let accepting = may_accept.then(|()| accepting);
         if let Some(tls) = &state.tls {
-            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.follow_files()));
+            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.watch_files()));
         }
         tokio::spawn(state.draining.clone().run_until_cancelled_owned(accepting));
         tokio::spawn(state.cut.clone().run_until_cancelled_owned(state.clone().enforce_limits()));
         Ok(address)
     }
 
-    /// The drain that the settings ask for, beginning now, within the time of the step `cx`.
+    /// Returns a drain that begins now, follows the settings and ends by the deadline of `cx`.
     pub(crate) fn drain_within(&self, cx: &Context) -> Drain {
         let grace = self.state.settings.idle_grace;
         Drain::new(Instant::now(), cx.deadline()).waiting(grace, cx.linger())
@@ -79,7 +79,7 @@ impl Server {
         }
     }
 
-    /// Closes the listener and every connection at once, and tells how many connections there were.
+    /// Closes the listener and every connection at once. Returns how many connections there were.
     pub(crate) fn cut(&self) -> usize {
         *self.acceptor.lock() = None;
         self.state.cut()

@@ -1,4 +1,4 @@
-//! The task of one connection: shake hands, tell the protocol, serve it, close in stages.
+//! The task of one connection: do the TLS handshake, detect the protocol, serve it, and close.
 
 use std::{
     future::poll_fn,
@@ -15,7 +15,7 @@ use crate::{
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
-/// An idle connection pays for the size of this task, so whatever it does not need is boxed.
+/// Every idle connection holds this task's memory, so futures that it does not need are boxed.
 pub(super) fn spawn(
     connection: Arc<Connection>,
     service: impl HttpService,
@@ -32,11 +32,11 @@ pub(super) fn spawn(
     }));
 }
 
-/// Gives whether HTTP ended in good order, or `None` if the connection expired or was cut.
+/// Returns whether HTTP ended cleanly, or `None` if the connection timed out or was cut.
 async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>) -> Option<bool> {
     let mut watch = Watch::new(connection).await;
     if let Some(tls) = &connection.server.tls {
-        Box::pin(connection.shake_hands(tls, &mut watch)).await?;
+        Box::pin(connection.tls_handshake(tls, &mut watch)).await?;
     }
     let mut opening = Vec::new();
     poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await?;
@@ -46,7 +46,7 @@ async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>
     }
 }
 
-/// Reads until what has come is not the beginning of the HTTP/2 preface, or is all of it.
+/// Reads until the input either contains the whole HTTP/2 preface or differs from it.
 fn poll_opening(connection: &Connection, cx: &mut Context<'_>, opening: &mut Vec<u8>) -> Poll<()> {
     while opening.len() < PREFACE.len() && PREFACE.starts_with(opening) {
         if !ready!(connection.poll_input(cx, |bytes| opening.extend_from_slice(bytes))) {

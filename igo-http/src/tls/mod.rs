@@ -1,4 +1,4 @@
-//! A server's certificate, which follows its files.
+//! A server's TLS configuration, which is reloaded when its files change.
 
 mod session;
 
@@ -12,9 +12,10 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::sleep};
 pub(crate) use self::session::Session;
 use crate::settings::{Settings, TlsFiles};
 
-/// How often the files are read. Their times would miss the swap of a link, as Kubernetes does it.
+/// How often the files are read. We compare contents, since modification times would miss the
+/// symlink swap with which Kubernetes updates them.
 const POLL: Duration = Duration::from_secs(2);
-/// How many handshakes can be under way. Others wait for their turn, unread.
+/// The limit on concurrent handshakes. Further connections are not read until they get a permit.
 const HANDSHAKES: usize = 1024;
 
 #[derive(Clone)]
@@ -23,9 +24,9 @@ pub(crate) struct Tls(Arc<Shared>);
 struct Shared {
     files: TlsFiles,
     config: Mutex<Arc<ServerConfig>>,
-    /// What the files held when they were last tried, and whether that was loaded.
+    /// The files' contents at the last attempt to load them, and whether that attempt succeeded.
     seen: Mutex<(Contents, bool)>,
-    turns: Semaphore,
+    handshake_permits: Semaphore,
 }
 
 type Contents = [Option<Vec<u8>>; 3];
@@ -36,12 +37,12 @@ impl Tls {
         let seen = Mutex::new((contents(&files), true));
         let loaded =
             load(&files).map_err(|error| config.invalid(&key, format_args!("{error:#}")))?;
-        let turns = Semaphore::new(HANDSHAKES);
-        Ok(Self(Arc::new(Shared { files, config: Mutex::new(loaded), seen, turns })))
+        let handshake_permits = Semaphore::new(HANDSHAKES);
+        Ok(Self(Arc::new(Shared { files, config: Mutex::new(loaded), seen, handshake_permits })))
     }
 
-    /// Picks up every change of the files, for as long as this future is polled.
-    pub(crate) fn follow_files(&self) -> impl Future<Output = ()> + use<> {
+    /// Reloads the files whenever they change, for as long as this future is polled.
+    pub(crate) fn watch_files(&self) -> impl Future<Output = ()> + use<> {
         let shared = self.0.clone();
         async move {
             loop {
@@ -53,8 +54,8 @@ impl Tls {
     }
 
     /// One permit for each handshake that is under way.
-    pub(crate) fn turns(&self) -> &Semaphore {
-        &self.0.turns
+    pub(crate) fn handshake_permits(&self) -> &Semaphore {
+        &self.0.handshake_permits
     }
 
     pub(crate) fn session(&self) -> Option<Box<Session>> {
@@ -65,13 +66,14 @@ impl Tls {
 
 impl Shared {
     fn refresh(&self) {
-        // They are read before they are loaded, so that a change in between is seen next time.
+        // Read the contents before loading, so that a change in between is detected next time.
         let (now, mut seen) = (contents(&self.files), self.seen.lock());
         let has_changed = seen.0 != now;
         if !has_changed && seen.1 {
             return;
         }
-        // A failure may pass by itself, as a shortage of descriptors does, so it is tried again.
+        // A failed load is retried, since the cause may be temporary, such as a lack of file
+        // descriptors.
         let loaded = load(&self.files);
         *seen = (now, loaded.is_ok());
         match loaded {

@@ -1,4 +1,4 @@
-//! What stands in for TLS in a build without it. No value of these types can exist.
+//! Stubs for a build without TLS. No value of these types can exist.
 
 use std::{
     io::{self, IoSlice},
@@ -22,11 +22,11 @@ impl Tls {
         Err(config.invalid(&format!("{}.tls", settings.section), reason))
     }
 
-    pub(crate) fn follow_files(&self) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn watch_files(&self) -> impl Future<Output = ()> + use<> {
         async {}
     }
 
-    pub(crate) fn turns(&self) -> &Semaphore {
+    pub(crate) fn handshake_permits(&self) -> &Semaphore {
         match *self {}
     }
 

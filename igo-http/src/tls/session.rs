@@ -1,6 +1,7 @@
 //! TLS on one socket.
 //!
-//! tokio-rustls would own the socket and hide its own buffers, and a drain has to see both.
+//! We use rustls directly because a drain has to inspect both the socket and the TLS buffers.
+//! tokio-rustls would own the socket and hide the buffers.
 
 use std::{
     io::{self, BufRead, ErrorKind, IoSlice, Read, Write},
@@ -19,10 +20,10 @@ pub(crate) struct Session {
     tls: ServerConnection,
     /// Bytes from the socket that have not been reported as received.
     arrived: u64,
-    /// Some of those have become plain text that nobody has read.
+    /// Some of those bytes have been decrypted to plaintext that has not been read yet.
     has_text: bool,
     written: u64,
-    /// Messages of the handshake wait to be sent, which reading has to do.
+    /// Handshake messages are waiting to be sent. The read path has to flush them.
     owes_handshake: bool,
     may_notify: bool,
 }
@@ -47,13 +48,13 @@ impl Session {
         self.tls.peer_certificates()
     }
 
-    /// How many bytes have left the kernel and still count as unread.
+    /// How many bytes have been read from the socket but still count as unread.
     pub(crate) fn buffered(&self) -> u64 {
         self.arrived
     }
 
-    /// How many bytes from the socket have been dealt with since the last call. None has, as long as
-    /// any of their plain text is unread.
+    /// How many bytes from the socket have been consumed since the last call. Returns 0 while any
+    /// of their plaintext is unread.
     pub(crate) fn take_received(&mut self) -> u64 {
         if self.has_text { 0 } else { mem::take(&mut self.arrived) }
     }
@@ -63,7 +64,7 @@ impl Session {
         self.written
     }
 
-    /// Waits for plain text, and gives `false` if the peer will send no more. This also does the
+    /// Waits for plaintext, and returns `false` if the peer will send no more. This also drives the
     /// handshake.
     pub(crate) fn poll_has_input(
         &mut self,
@@ -81,7 +82,7 @@ impl Session {
                 // Many clients send no `close_notify`. HTTP itself shows whether a request is whole.
                 text => return Poll::Ready(Ok(text == Ok(true))),
             }
-            self.arrived += ready!(as_poll(self.tls.read_tls(&mut Blocking(stream, cx))))? as u64;
+            self.arrived += ready!(as_poll(self.tls.read_tls(&mut SyncIo(stream, cx))))? as u64;
             self.owes_handshake |= self.tls.is_handshaking();
             if let Err(error) = self.tls.process_new_packets() {
                 let _alert_is_sent_if_it_fits = self.poll_flush(stream, cx);
@@ -131,7 +132,7 @@ impl Session {
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
         while self.tls.wants_write() {
-            match ready!(as_poll(self.tls.write_tls(&mut Blocking(stream, cx))))? {
+            match ready!(as_poll(self.tls.write_tls(&mut SyncIo(stream, cx))))? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
                 written => self.written += written as u64,
             }
@@ -139,7 +140,7 @@ impl Session {
         Poll::Ready(Ok(()))
     }
 
-    /// A reply was cut short, and the peer must not be told that it has had everything.
+    /// Omits `close_notify`, which would tell the peer that a truncated response is complete.
     pub(crate) fn withhold_close_notify(&mut self) {
         self.may_notify = false;
     }
@@ -151,10 +152,10 @@ impl Session {
     }
 }
 
-/// The socket with the standard library's traits, which rustls takes. `Pending` is `WouldBlock`.
-struct Blocking<'a, 'b>(&'a mut TcpStream, &'a mut Context<'b>);
+/// Adapts the socket to `std::io`'s traits, which rustls needs. `Pending` becomes `WouldBlock`.
+struct SyncIo<'a, 'b>(&'a mut TcpStream, &'a mut Context<'b>);
 
-impl Read for Blocking<'_, '_> {
+impl Read for SyncIo<'_, '_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let mut buffer = ReadBuf::new(bytes);
         as_result(Pin::new(&mut *self.0).poll_read(self.1, &mut buffer))?;
@@ -162,7 +163,7 @@ impl Read for Blocking<'_, '_> {
     }
 }
 
-impl Write for Blocking<'_, '_> {
+impl Write for SyncIo<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.write_vectored(&[IoSlice::new(bytes)])
     }

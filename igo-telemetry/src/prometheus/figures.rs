@@ -1,4 +1,4 @@
-//! The figures that are worked out when somebody asks, and so cost a request nothing.
+//! Metrics that are computed when they are rendered, and so add no cost to a request.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,8 @@ pub(super) fn render(app: &Handle, runtime: &RuntimeMetrics, report: Option<&Rep
         record_process();
         record_runtime(runtime);
     });
-    // The crate's counters hold only whole numbers, so these totals were recorded as gauges.
+    // The `metrics` crate's counters hold only integers, so totals are recorded as gauges and their
+    // type is corrected here.
     recorder.handle().render().replace("_total gauge\n", "_total counter\n")
 }
 

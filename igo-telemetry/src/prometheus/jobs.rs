@@ -7,7 +7,7 @@ use metrics::{Histogram, Key, Label, Level, Metadata, Recorder};
 
 use super::{JOB_DURATION, Metrics};
 
-/// One kind of job. This is for igo-jobs, and may change in any release.
+/// The metrics of one kind of job. This is for igo-jobs, and may change in any release.
 #[derive(Debug)]
 pub struct JobMetrics {
     succeeded: Histogram,
@@ -15,7 +15,8 @@ pub struct JobMetrics {
 }
 
 impl JobMetrics {
-    /// The label is `name`, since Prometheus keeps `job` for itself.
+    /// Registers the histograms of the job `name`. The label is called `name`, since Prometheus
+    /// reserves `job`.
     pub fn of(app: &mut App, name: &'static str) -> Result<Self> {
         let recorder = Metrics::of(app)?.histograms;
         recorder.describe_histogram(JOB_DURATION.into(), None, "Time that an attempt took.".into());

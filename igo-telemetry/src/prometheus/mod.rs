@@ -1,4 +1,4 @@
-//! Figures for Prometheus: scraped while the app lives, pushed when it ends.
+//! Prometheus metrics, which are scraped while the app runs and pushed when it exits.
 
 mod figures;
 mod jobs;
@@ -20,7 +20,8 @@ pub use self::{jobs::JobMetrics, requests::RequestMetrics};
 use crate::process;
 
 const SECTION: &str = "metrics";
-/// Histograms keep every sample until they are read or tidied.
+/// How often the recorders' upkeep runs. Histograms keep every sample until then, or until they are
+/// rendered.
 const UPKEEP: Duration = Duration::from_secs(5);
 /// The bounds that OpenTelemetry advises for a request's duration, in seconds.
 const REQUEST_BUCKETS: [f64; 14] =
@@ -37,7 +38,7 @@ struct Settings {
     push_url: String,
 }
 
-/// An app's metrics, for whoever serves them. Cheap to clone.
+/// A handle to an app's metrics, for the code that serves them. It is cheap to clone.
 ///
 /// ```
 /// use igo_core::{App, Config};
@@ -54,16 +55,16 @@ pub struct Metrics {
     runtime: runtime::Handle,
     /// What the app records through the `metrics` crate.
     recorded: PrometheusHandle,
-    /// Those of igo's own, for requests and jobs.
+    /// igo's own histograms, for requests and jobs.
     histograms: Arc<PrometheusRecorder>,
 }
 
 impl Metrics {
-    /// The media type of what [`render`](Self::render) gives.
+    /// The media type of the text that [`render`](Self::render) returns.
     pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-    /// The metrics of `app`. Under `App::run`, the first call installs the recorder of the `metrics`
-    /// crate, unless the program has one of its own.
+    /// Returns the metrics of `app`. Under `App::run`, the first call installs the global recorder
+    /// of the `metrics` crate, unless the program has installed its own.
     pub fn of(app: &mut App) -> Result<Self> {
         app.shared(|app| {
             let recorder = match app.settings::<Settings>(SECTION)?.buckets {
@@ -83,12 +84,12 @@ impl Metrics {
             if app.mode() == Mode::Run {
                 process::install_recorder(recorder);
             }
-            tokio::spawn(metrics.clone().keep_tidy());
+            tokio::spawn(metrics.clone().upkeep_loop());
             Ok(metrics)
         })
     }
 
-    /// Every figure as it is now, in Prometheus's text format.
+    /// Returns the current value of every metric, in Prometheus's text format.
     pub fn render(&self) -> String {
         self.render_with(self.app.progress().as_ref())
     }
@@ -98,7 +99,7 @@ impl Metrics {
         text::merge(&(own + &self.histograms.handle().render()), &self.recorded.render())
     }
 
-    async fn keep_tidy(self) {
+    async fn upkeep_loop(self) {
         while timeout(UPKEEP, self.app.reached(Stage::Stopped)).await.is_err() {
             self.recorded.run_upkeep();
             self.histograms.handle().run_upkeep();

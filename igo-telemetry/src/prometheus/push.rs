@@ -1,4 +1,4 @@
-//! The final figures, for a Pushgateway.
+//! Pushes the final metrics to a Pushgateway.
 
 use std::{env, path::PathBuf};
 
@@ -7,7 +7,7 @@ use igo_core::{App, Layer, Plugin, Report, Result, anyhow::bail, async_trait};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Metrics, SECTION, Settings, text::rename_labels};
-use crate::client::{LAST_REQUEST, Receiver, TlsFiles, Url, accepted};
+use crate::client::{FINAL_REQUEST_TIMEOUT, Receiver, TlsFiles, Url, ensure_success};
 
 pub(crate) fn add(app: &mut App) -> Result {
     let Settings { push_url, .. } = app.settings(SECTION)?;
@@ -26,7 +26,8 @@ pub(crate) fn add(app: &mut App) -> Result {
     Ok(())
 }
 
-/// A bare Pushgateway address gets this program as the job, and this host as the instance.
+/// Adds a grouping key to a path that has none: the program's name as `job`, and the host's name as
+/// `instance`.
 fn with_group(path: &str) -> String {
     let path = path.trim_end_matches('/');
     if path.contains("/metrics/job") {
@@ -50,8 +51,8 @@ struct Push {
 }
 
 impl Push {
-    /// The labels that the gateway sets on every series. It would overwrite the app's own of those
-    /// names, and then refuse the whole push for its duplicates.
+    /// The labels that the gateway sets on every series. It would overwrite the app's labels of the
+    /// same names, and then refuse the whole push because of the resulting duplicate series.
     fn group_labels(&self) -> Vec<&str> {
         let group =
             self.path.find("/metrics/job").map_or("", |at| &self.path[at + "/metrics/".len()..]);
@@ -61,12 +62,13 @@ impl Push {
     async fn push(&self, report: &Report) -> Result {
         let figures = rename_labels(&self.metrics.render_with(Some(report)), &self.group_labels());
         let request = Request::put("/").header(CONTENT_TYPE, Metrics::CONTENT_TYPE);
-        let reply = self.gateway.send(request.body(figures.into())?, LAST_REQUEST).await?;
-        // Only this reply is known to be about the figures. Another might quote the URL.
+        let reply = self.gateway.send(request.body(figures.into())?, FINAL_REQUEST_TIMEOUT).await?;
+        // Only the body of a 400 is logged, since it is known to be about the metrics. Another body
+        // might quote the URL, which may contain a secret.
         if reply.status() == StatusCode::BAD_REQUEST {
             bail!("it refused them: {:.500}", String::from_utf8_lossy(reply.body()).trim());
         }
-        accepted(&reply)
+        ensure_success(&reply)
     }
 }
 
@@ -81,6 +83,6 @@ impl Plugin for Push {
     }
 
     async fn report(&self, report: &Report) {
-        self.gateway.complain("the final metrics", self.push(report).await);
+        self.gateway.log_failure("the final metrics", self.push(report).await);
     }
 }

@@ -11,10 +11,10 @@ use super::{Metrics, SECTION, Settings};
 const NAME: &str = "http_server_request_duration_seconds";
 const HELP: &str = "Time from a request's head to its reply's head.";
 
-/// A method and a status, with their series. A route has few.
+/// The histograms of one route, by method and status. A route has few, so a list is enough.
 type Series = Vec<((&'static str, u16), Histogram)>;
 
-/// One server's requests. This is for igo-http, and may change in any release.
+/// The request metrics of one server. This is for igo-http, and may change in any release.
 #[derive(Debug)]
 pub struct RequestMetrics {
     metrics: Metrics,
@@ -24,7 +24,8 @@ pub struct RequestMetrics {
 }
 
 impl RequestMetrics {
-    /// `None` unless `metrics.requests` is on. A named server gives its `plugin`, for a label.
+    /// Returns `None` unless `metrics.requests` is on. A named server passes its `plugin` name,
+    /// which becomes a label.
     pub fn of(app: &mut App, plugin: Option<&str>) -> Result<Option<Self>> {
         if !app.settings::<Settings>(SECTION)?.requests {
             return Ok(None);
@@ -35,7 +36,8 @@ impl RequestMetrics {
         Ok(Some(Self { metrics, plugin, by_route: RwLock::default() }))
     }
 
-    /// Counts one request. Each new combination is a series, so none may be the client's to choose.
+    /// Records one request. Each new combination of method, route and status creates a series, so
+    /// do not pass values that a client can choose freely.
     pub fn record(&self, method: &'static str, route: &str, status: u16, duration: Duration) {
         let by_route = self.by_route.read();
         let mut known = by_route.get(route).into_iter().flatten();

@@ -1,9 +1,9 @@
-//! Two changes to Prometheus's text format.
+//! Merges metrics and renames labels in Prometheus's text format.
 
 use std::collections::HashSet;
 
-/// igo's figures and then the app's. A name may stand only once, so where both have one, the app's
-/// is kept. The exporter ends each family with a blank line.
+/// Joins igo's metrics and the app's. A metric name may appear only once, so if both use a name,
+/// the app's metric is kept. This relies on the exporter ending each family with a blank line.
 pub(super) fn merge(own: &str, apps: &str) -> String {
     let taken: HashSet<_> = apps.split_inclusive("\n\n").filter_map(name).collect();
     let is_free = |family: &&str| name(family).is_none_or(|name| !taken.contains(name));
@@ -14,7 +14,7 @@ fn name(family: &str) -> Option<&str> {
     family.lines().find_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
 }
 
-/// Gives each label of one of these `names` the prefix `exported_`, as Prometheus does in a scrape.
+/// Adds the prefix `exported_` to each label in `names`, as Prometheus does in a scrape.
 pub(super) fn rename_labels(text: &str, names: &[&str]) -> String {
     let mut renamed = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {

@@ -1,4 +1,4 @@
-//! The way to the collector, for OpenTelemetry's exporter.
+//! The HTTP client through which OpenTelemetry's exporter reaches the collector.
 
 use std::{
     fmt,
@@ -12,7 +12,7 @@ use igo_core::{Result, anyhow::anyhow, async_trait};
 use opentelemetry_http::{HttpClient, HttpError};
 use tokio::runtime;
 
-use crate::client::{Receiver, accepted};
+use crate::client::{Receiver, ensure_success};
 
 pub(super) struct Collector {
     receiver: Receiver,
@@ -26,12 +26,12 @@ impl Collector {
         Self { receiver, timeout, is_failing: AtomicBool::new(false) }
     }
 
-    /// The exporter has a thread to itself. With a runtime of its own it needs nothing of the app's,
-    /// which may be blocked when the last spans are sent.
+    /// Blocks the exporter's own thread. The request runs on a separate runtime, because the app's
+    /// runtime may be blocked when the last spans are sent.
     fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let reply = runtime.block_on(self.receiver.send(request, self.timeout));
-        // Dropping it would wait for a name lookup that hangs.
+        // Dropping the runtime would wait for a DNS lookup, which may hang.
         runtime.shutdown_background();
         reply
     }
@@ -41,9 +41,9 @@ impl Collector {
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let reply = self.send(request);
-        let outcome = reply.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(accepted);
+        let outcome = reply.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(ensure_success);
         match (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {
-            (false, _) => self.receiver.complain("traces", outcome),
+            (false, _) => self.receiver.log_failure("traces", outcome),
             (true, Ok(())) => tracing::info!(target: "igo", "the collector takes traces again"),
             (true, Err(_)) => {}
         }

@@ -1,4 +1,4 @@
-//! OpenTelemetry's traces, exported in batches, and the last ones after everything has closed.
+//! Exports OpenTelemetry traces in batches. The last batch is sent after everything has closed.
 
 mod collector;
 mod variables;
@@ -17,7 +17,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use self::collector::Collector;
-use crate::{client::LAST_REQUEST, process};
+use crate::{client::FINAL_REQUEST_TIMEOUT, process};
 
 /// Makes `span` a child of the caller's span, if `headers` name one. Call it before the span is
 /// first entered. igo-http does this for each request.
@@ -26,8 +26,8 @@ pub fn continue_trace(span: &tracing::Span, headers: &HeaderMap) {
     let _traces_are_off = span.set_parent(parent);
 }
 
-/// Renames a span that has begun, which its field `otel.name` no longer can. This is for igo-http,
-/// and may change in any release.
+/// Renames a span that has started, when setting its field `otel.name` no longer has any effect.
+/// This is for igo-http, and may change in any release.
 pub fn rename_span(span: &tracing::Span, name: String) {
     span.context().span().update_name(name);
 }
@@ -41,7 +41,8 @@ pub(crate) fn add(app: &mut App) -> Result {
     let exporter = SpanExporter::builder()
         .with_http()
         .with_http_client(Collector::new(variables::collector()?, timeout))
-        // `Collector` has the real one, which the exporter's errors would quote.
+        // This is a placeholder, since the exporter's errors would quote the endpoint. `Collector`
+        // has the real URL, which may contain a secret.
         .with_endpoint("http://collector")
         .with_protocol(Protocol::HttpBinary)
         .with_timeout(timeout)
@@ -97,10 +98,10 @@ impl Plugin for Traces {
         Layer::Telemetry
     }
 
-    /// This blocks, which a step may do under `App::run`.
+    /// This blocks the thread, which a shutdown step is allowed to do under `App::run`.
     async fn report(&self, report: &Report) {
         self.trace_shutdown(report);
-        if self.0.shutdown_with_timeout(LAST_REQUEST).is_err() {
+        if self.0.shutdown_with_timeout(FINAL_REQUEST_TIMEOUT).is_err() {
             tracing::warn!(target: "igo", "the collector did not take the last spans");
         }
     }

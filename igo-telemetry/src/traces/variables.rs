@@ -1,6 +1,7 @@
 //! The standard `OTEL_…` variables that OpenTelemetry's crates leave to the application.
 //!
-//! They read the others themselves: headers, compression, the sampler, batches and the resource.
+//! Those crates read the other variables themselves: for headers, compression, the sampler, batches
+//! and the resource.
 
 use std::{env, time::Duration};
 
@@ -71,7 +72,8 @@ pub(super) fn propagator() -> TextMapCompositePropagator {
     TextMapCompositePropagator::new(chosen)
 }
 
-/// The variable that sets this option of the exporter, and its value. The one for traces wins.
+/// Returns the name and value of the variable that sets this exporter option. The `TRACES_`
+/// variable takes precedence over the general one.
 fn exporter_option(option: &str) -> Option<(String, String)> {
     let names = ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{option}"));
     names.into_iter().find_map(|name| get(&name).map(|value| (name, value)))

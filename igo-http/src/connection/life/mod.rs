@@ -1,4 +1,4 @@
-//! The life of one connection, as a state machine that touches no socket and reads no clock.
+//! The lifecycle of one connection, as a state machine that does no I/O and reads no clock.
 //!
 //! ```text
 //!            bytes          request           last one ends           flushed
@@ -9,39 +9,43 @@
 //!   once we have sent our FIN:     Lingering
 //! ```
 //!
-//! Only `Quiet`, `Head` and `Lingering` can end by time. Every other state is work in flight.
-//! Before a connection ends by time, whatever has already arrived is read.
+//! Only `Quiet`, `Head` and `Lingering` can time out. Every other state counts as work in flight.
+//! Before a connection times out, any input that has already arrived is read.
 //!
-//! Beside this, [`Parking`] says whether hyper's state can be freed while the connection is `Quiet`.
+//! Separately, [`Parking`] tracks whether hyper's state can be freed while the connection is
+//! `Quiet`.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The longest that a connection with nothing in flight holds a drain, or waits for the peer's FIN.
+/// The longest that a connection with nothing in flight delays a drain, or waits for the peer's
+/// FIN.
 pub(super) const LINGER: Duration = Duration::from_secs(2);
-/// How often to look whether a reply's tail has left the kernel.
+/// How often to check whether the kernel has sent the tail (the last bytes) of a response.
 pub(super) const TAIL_POLL: Duration = Duration::from_millis(25);
-/// What even a long-quiet HTTP/2 peer gets, to answer the ping between the two GOAWAYs.
+/// The minimum time that an HTTP/2 peer gets to answer the ping between the two GOAWAYs, even if it
+/// has long been idle.
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 /// A connection whose requests are closer together than this is busy, and is not parked.
-const REST: Duration = Duration::from_millis(200);
+const PARK_AFTER: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
-    /// Between requests.
+    /// The connection is idle, between requests.
     Quiet,
     /// Part of a request head, or of the HTTP/2 preface, has arrived.
     Head { since: Instant },
     /// Handlers run, or bodies are being produced.
     Working { requests: u32 },
-    /// hyper holds the end of a reply.
+    /// The last bytes of a response are still in hyper's buffer.
     Sending,
-    /// The kernel holds the end of a reply.
+    /// The last bytes of a response are still in the kernel's send buffer.
     Tail,
-    /// Somebody else has the socket, for as long as they like.
+    /// The socket has been handed to another protocol, and no timeout applies.
     Upgraded,
-    /// All is sent. Input is read and dropped, so that it cannot turn into a reset.
+    /// Everything has been sent. Input is read and discarded, since unread input would turn the
+    /// close into a reset.
     Lingering,
 }
 
@@ -58,16 +62,17 @@ pub(crate) struct Drain {
     pub(super) began: Instant,
     /// How long a connection that was active a moment ago is kept for its next request.
     grace: Duration,
-    /// How long every resting connection is kept.
+    /// How long every idle connection is kept open, from the start of the drain.
     linger: Duration,
-    /// Just before the cut: waiting for an idle client must never be what fails a shutdown.
+    /// A time shortly before the drain deadline, at which we stop waiting for idle clients. Such a
+    /// wait must never make a shutdown fail.
     last_call: Option<Instant>,
 }
 
 impl Drain {
-    pub(crate) fn new(began: Instant, cut: Option<Instant>) -> Self {
-        let margin = |cut: Instant| (cut.duration_since(began) / 4).min(Duration::from_millis(250));
-        let last_call = cut.map(|cut| cut - margin(cut));
+    pub(crate) fn new(began: Instant, drain_deadline: Option<Instant>) -> Self {
+        let margin = |at: Instant| (at.duration_since(began) / 4).min(Duration::from_millis(250));
+        let last_call = drain_deadline.map(|at| at - margin(at));
         Self { began, grace: Duration::ZERO, linger: Duration::ZERO, last_call }
     }
 
@@ -83,15 +88,15 @@ impl Drain {
         self.last_call.map_or(until, |last_call| until.min(last_call))
     }
 
-    /// The end of the wait for a peer that has had nothing in flight `since` then.
+    /// When to stop waiting for a peer that has had nothing in flight since the time `since`.
     fn limit(&self, since: Instant) -> Instant {
         self.bound((self.began.max(since) + LINGER).max(self.began + self.linger))
     }
 }
 
-/// What the kernel, and TLS above it, say about the socket.
+/// A snapshot of the socket's state, from the kernel and the TLS layer.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Look {
+pub(super) struct SocketStatus {
     /// How many bytes have arrived and have not been read.
     pub(super) unread: u64,
     pub(super) unsent: bool,
@@ -103,23 +108,24 @@ pub(super) struct Look {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Admission {
     Open,
-    /// Only those that had arrived by the last look.
+    /// Only streams that had arrived when the socket was last checked are accepted.
     Closing,
     Closed,
 }
 
-/// How far an HTTP/1 connection is from being parked.
+/// Whether an HTTP/1 connection can be parked, which frees hyper's state and buffers until more
+/// input arrives.
 ///
-/// A new hyper takes the next byte for the start of a request. So the old one must be known to be
-/// between requests, and its word is not enough: it is also idle when it has given up on a body that
-/// the handler did not read. That body would then run as a request.
+/// A new hyper connection treats the next byte as the start of a request, so we must be sure that
+/// the old one is between requests. It is not enough that hyper is idle: hyper is also idle when it
+/// has abandoned a body that the handler did not read. That body would then run as a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Parking {
     /// The last request had a body, or more has arrived since.
     Forbidden,
     /// The last request had no body.
     Allowed,
-    /// Its reply has left, and hyper has asked for more and got nothing.
+    /// The response has been sent, and hyper's next read found no input.
     Possible,
     Parked,
 }
@@ -134,20 +140,22 @@ pub(super) enum Fate {
 pub(super) struct Life {
     state: State,
     http2: bool,
-    /// When the peer last sent something, or a reply last left.
+    /// When the peer last sent something, or a response was last sent in full.
     active: Instant,
-    /// When a reply last left.
+    /// When a response was last sent in full.
     replied: Instant,
     /// How many bytes have been read in all.
     read: u64,
-    /// What `read` must reach before the connection can end by time.
-    owed: u64,
-    /// The peer's time was up and its input was read all the same. That happens once for each reply.
-    had_last_look: bool,
+    /// The value that `read` must reach before the connection can time out.
+    read_target: u64,
+    /// The connection had timed out, but its pending input was still read. This is allowed once
+    /// after each response.
+    had_final_read: bool,
     evicted: bool,
     admission: Admission,
     parking: Parking,
-    /// It is new, or has rested. Freed memory stays resident, so such a one is parked at once.
+    /// Whether to park without waiting for the sweep, which is so for a connection that is new or
+    /// has been idle. Parking late would save little, since freed memory stays resident.
     parks_at_once: bool,
 }
 
@@ -159,8 +167,8 @@ impl Life {
             active: now,
             replied: now,
             read: 0,
-            owed: 0,
-            had_last_look: false,
+            read_target: 0,
+            had_final_read: false,
             evicted: false,
             admission: Admission::Open,
             parking: Parking::Forbidden,
@@ -172,7 +180,7 @@ impl Life {
     pub(super) fn received(&mut self, bytes: u64, now: Instant) {
         self.read += bytes;
         if std::mem::replace(&mut self.parking, Parking::Forbidden) == Parking::Parked {
-            self.parks_at_once = now >= self.replied + REST;
+            self.parks_at_once = now >= self.replied + PARK_AFTER;
         }
         match self.state {
             State::Lingering => return,
@@ -183,7 +191,7 @@ impl Life {
         self.active = now;
     }
 
-    /// A read found nothing.
+    /// Records that a read found no input.
     #[inline]
     pub(super) fn found_no_input(&mut self) {
         if self.parking == Parking::Allowed && self.state == State::Quiet {
@@ -191,7 +199,7 @@ impl Life {
         }
     }
 
-    /// Parks the connection if that is safe and worth it, and tells whether it did.
+    /// Parks the connection if that is safe and worthwhile. Returns whether it did.
     #[inline]
     pub(super) fn park(&mut self) -> bool {
         let parks = self.parks_at_once && self.parking == Parking::Possible;
@@ -201,15 +209,17 @@ impl Life {
         parks
     }
 
-    /// Tells whether a connection that was busy has rested, so that its task should now park it.
+    /// Returns whether a busy connection has now been idle for long enough that its task should
+    /// park it.
     pub(super) fn ask_to_park(&mut self, now: Instant) -> bool {
-        let has_rested = self.parking == Parking::Possible && now >= self.replied + REST;
-        self.parks_at_once |= has_rested;
-        has_rested
+        let has_been_idle = self.parking == Parking::Possible && now >= self.replied + PARK_AFTER;
+        self.parks_at_once |= has_been_idle;
+        has_been_idle
     }
 
-    /// A client may well connect long before it has a request.
-    pub(super) fn shook_hands(&mut self, now: Instant) {
+    /// Marks the connection as idle after the TLS handshake, since a client may connect long before
+    /// it sends a request.
+    pub(super) fn handshake_completed(&mut self, now: Instant) {
         (self.state, self.active, self.evicted) = (State::Quiet, now, false);
     }
 
@@ -249,7 +259,7 @@ impl Life {
     #[inline]
     pub(super) fn reply_left(&mut self, now: Instant) {
         (self.state, self.active, self.replied) = (State::Quiet, now, now);
-        (self.had_last_look, self.evicted) = (false, false);
+        (self.had_final_read, self.evicted) = (false, false);
     }
 
     /// The kernel still holds part of a reply.
@@ -261,7 +271,7 @@ impl Life {
         self.state = State::Upgraded;
     }
 
-    /// The server wants this connection closed, as soon as it has nothing in flight.
+    /// Marks the connection to be closed as soon as it has nothing in flight.
     pub(super) fn evict(&mut self) {
         self.evicted = true;
     }
@@ -295,21 +305,21 @@ impl Life {
         self.read
     }
 
-    pub(super) fn is_resting(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         matches!(self.state, State::Quiet | State::Head { .. })
     }
 
-    pub(super) fn owes_a_read(&self) -> bool {
-        self.read < self.owed && self.state != State::Lingering
+    pub(super) fn must_read_more(&self) -> bool {
+        self.read < self.read_target && self.state != State::Lingering
     }
 
     pub(super) fn refuses_streams(&self) -> bool {
         self.admission == Admission::Closed
     }
 
-    /// We meant to look at the socket when it was `due`, and could not until `now`. The peer gets
-    /// that time back, in its own copy of the drain.
-    pub(super) fn excuse_lateness(&mut self, drain: &mut Drain, due: Instant, now: Instant) {
+    /// Extends the peer's time limits when the socket was `due` to be checked but we could not run
+    /// until `now`. `drain` is this connection's own copy, so others are not affected.
+    pub(super) fn extend_for_late_poll(&mut self, drain: &mut Drain, due: Instant, now: Instant) {
         if self.state != State::Lingering {
             drain.began += now.saturating_duration_since(due);
             self.replied += now.saturating_duration_since(due.max(self.replied));
@@ -321,7 +331,7 @@ impl Life {
         let due = match (self.state, timing.drain) {
             (State::Working { .. } | State::Sending | State::Upgraded, _) => return None,
             (State::Tail, _) => return Some(self.active + TAIL_POLL),
-            _ if self.owes_a_read() => return None,
+            _ if self.must_read_more() => return None,
             (State::Lingering, _) => self.active + LINGER,
             (State::Head { since }, None) if self.evicted => {
                 (self.active + timing.idle_grace).min(since + timing.head_timeout)
@@ -338,40 +348,41 @@ impl Life {
         Some(timing.drain.map_or(due, |drain| due.min(drain.limit(self.replied))))
     }
 
-    /// The deadline has come, and `look` is the last look at the socket.
-    pub(super) fn expire(&mut self, now: Instant, look: Look, timing: &Timing) -> Fate {
+    /// Decides what happens when the deadline has passed. `status` is a final check of the socket.
+    pub(super) fn expire(&mut self, now: Instant, status: SocketStatus, timing: &Timing) -> Fate {
         let in_time = match timing.drain {
             Some(drain) => now < drain.limit(self.replied),
             None => self.state == State::Quiet,
         };
         match (self.state, timing.drain) {
             (State::Lingering, _) => return Fate::Close,
-            (_, Some(_)) if look.unsent => self.found_tail(now),
+            (_, Some(_)) if status.unsent => self.found_tail(now),
             (State::Tail, _) => self.reply_left(now),
-            _ if look.unread > 0 && (in_time || !self.had_last_look) => {
-                (self.owed, self.had_last_look) = (self.read + look.unread, !in_time);
+            _ if status.unread > 0 && (in_time || !self.had_final_read) => {
+                (self.read_target, self.had_final_read) = (self.read + status.unread, !in_time);
             }
             _ => return Fate::Close,
         }
         Fate::Stay
     }
 
-    /// Stops taking new streams from an HTTP/2 peer that has had ample time to see the GOAWAY.
-    /// Call it when hyper has dealt with all that was read. It gives the time to call it again.
+    /// Stops accepting new streams from an HTTP/2 peer that has had enough time to see the GOAWAY.
+    /// Call it when hyper has processed all that was read. Returns the time at which to call it
+    /// again.
     pub(super) fn limit_streams(
         &mut self,
         now: Instant,
         drain: &Drain,
-        look: impl FnOnce() -> Look,
+        status: impl FnOnce() -> SocketStatus,
     ) -> Option<Instant> {
         if self.http2 && self.admission == Admission::Open {
             let due = drain.limit(drain.began);
             if now < due {
                 return Some(due);
             }
-            (self.admission, self.owed) = (Admission::Closing, self.read + look().unread);
+            (self.admission, self.read_target) = (Admission::Closing, self.read + status().unread);
         }
-        if self.admission == Admission::Closing && !self.owes_a_read() {
+        if self.admission == Admission::Closing && !self.must_read_more() {
             self.admission = Admission::Closed;
         }
         None

@@ -1,19 +1,21 @@
 use super::*;
 
-const NOTHING: Look = Look { unread: 0, unsent: false, broken: false };
-const ARRIVED: Look = Look { unread: 100, ..NOTHING };
-const UNSENT: Look = Look { unsent: true, ..NOTHING };
+const NOTHING: SocketStatus = SocketStatus { unread: 0, unsent: false, broken: false };
+const ARRIVED: SocketStatus = SocketStatus { unread: 100, ..NOTHING };
+const UNSENT: SocketStatus = SocketStatus { unsent: true, ..NOTHING };
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A new connection, a clock in milliseconds, and a drain that begins at 10,000.
-fn setting(cut: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
+fn setting(drain_deadline: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
     let zero = Instant::now();
     let at = move |millis| zero + Duration::from_millis(millis);
     let timing = Timing {
         idle_grace: GRACE,
         head_timeout: Duration::from_secs(30),
         idle_timeout: Duration::from_secs(75),
-        drain: Some(Drain::new(at(10_000), Some(at(cut))).waiting(GRACE, Duration::ZERO)),
+        drain: Some(
+            Drain::new(at(10_000), Some(at(drain_deadline))).waiting(GRACE, Duration::ZERO),
+        ),
     };
     (Life::new(zero), at, timing)
 }
@@ -45,8 +47,8 @@ fn what_has_arrived_is_read_however_late_the_look_is() {
 
 #[test]
 fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
-    for (cut, latest) in [(18_000, 12_000), (11_600, 11_350)] {
-        let (mut life, at, timing) = setting(cut);
+    for (drain_deadline, latest) in [(18_000, 12_000), (11_600, 11_350)] {
+        let (mut life, at, timing) = setting(drain_deadline);
         life.received(1, at(latest - 1));
         assert_eq!(life.deadline(&timing), Some(at(latest)));
         assert_eq!(life.expire(at(latest), ARRIVED, &timing), Fate::Stay);
@@ -59,15 +61,15 @@ fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
 #[test]
 fn time_in_which_we_could_not_look_does_not_count_against_the_peer() {
     let (mut life, at, mut timing) = setting(18_000);
-    life.excuse_lateness(timing.drain.as_mut().unwrap(), at(10_500), at(13_500));
+    life.extend_for_late_poll(timing.drain.as_mut().unwrap(), at(10_500), at(13_500));
     life.received(1, at(14_900));
     assert_eq!(life.deadline(&timing), Some(at(15_000)));
 }
 
 #[test]
 fn a_linger_keeps_a_resting_connection_but_never_up_to_the_cut() {
-    for (cut, until) in [(18_000, 15_000), (14_000, 13_750)] {
-        let (life, at, mut timing) = setting(cut);
+    for (drain_deadline, until) in [(18_000, 15_000), (14_000, 13_750)] {
+        let (life, at, mut timing) = setting(drain_deadline);
         timing.drain = timing.drain.map(|drain| drain.waiting(GRACE, Duration::from_secs(5)));
         assert_eq!(life.deadline(&timing), Some(at(until)));
     }
