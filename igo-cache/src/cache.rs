@@ -20,21 +20,22 @@ use crate::{
     span, stand_in,
 };
 
-/// How long the start waits for a server that it does not require.
+/// How long start-up waits for a server that has `required = false`.
 const OPTIONAL_START: Duration = Duration::from_secs(1);
 
 /// One Redis server: the plugin `cache_<name>`. Cheap to clone.
 ///
-/// The plain commands share one multiplexed connection, and [`connection`](Self::connection) lends
-/// others from a pool. A command whose future is dropped may still take effect. None is sent twice.
+/// The commands on this type share one multiplexed connection, and [`connection`](Self::connection)
+/// lends other connections from a pool. A command whose future is dropped may still take effect. No
+/// command is ever sent twice.
 #[derive(Clone)]
 pub struct Cache(Arc<Shared>);
 
 impl Cache {
     /// Connects to `cache.<name>.url`, which for `main` may come from `REDIS_URL`.
     ///
-    /// With `required = false` this succeeds also if the server cannot be reached, though not if it
-    /// refuses the password.
+    /// With `required = false` this succeeds even if the server cannot be reached. It still fails
+    /// if the server refuses the password.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
         let (settings, key) = (stand_in::settings(app, name).await?, format!("cache.{name}.url"));
         let server = settings
@@ -57,7 +58,7 @@ impl Cache {
         Ok(Self(shared))
     }
 
-    /// The value under `key`, if there is one.
+    /// Returns the value under `key`, if there is one.
     #[track_caller]
     pub fn get<T: DeserializeOwned>(
         &self,
@@ -69,7 +70,7 @@ impl Cache {
         self.run::<Option<Vec<u8>>>(get).map(move |json| json?.map(decode).transpose())
     }
 
-    /// Stores `value` under `key` for `ttl`, which counts as a millisecond at least.
+    /// Stores `value` under `key` for `ttl`. A `ttl` below one millisecond is rounded up to that.
     #[track_caller]
     pub fn set<T: Serialize + ?Sized>(
         &self,
@@ -77,7 +78,7 @@ impl Cache {
         value: &T,
         ttl: Duration,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
-        // Redis adds it to the time of day, in 63 bits.
+        // Redis adds the TTL to the current time, and the sum must fit in 63 bits.
         let millis = ttl.as_millis().clamp(1, 1 << 62) as u64;
         let storing = match serde_json::to_vec(value) {
             Ok(json) => {
@@ -88,24 +89,27 @@ impl Cache {
         async move { storing?.await }
     }
 
-    /// Removes `key`, and tells whether it was there.
+    /// Removes `key`, and returns whether it existed.
     #[track_caller]
     pub fn delete(&self, key: &str) -> impl Future<Output = Result<bool, Error>> + Send {
         self.run(std::mem::take(cmd("DEL").arg(key)))
     }
 
-    /// Removes `key` after what it caches has changed. Unlike [`delete`](Self::delete), this cannot
-    /// fail the request: if Redis is away, that is logged, and the old value stays until it expires.
+    /// Removes `key` after the data that it caches has changed. Unlike [`delete`](Self::delete),
+    /// this returns no error: if Redis is unavailable, the failure is logged, and the old value
+    /// stays until it expires.
     #[track_caller]
     pub fn invalidate(&self, key: &str) -> impl Future<Output = ()> + Send {
-        self.delete(key).map(|outcome| self.shrug_off("remove", outcome.err()))
+        self.delete(key).map(|outcome| self.log_ignored_error("remove", outcome.err()))
     }
 
-    /// The value under `key`, or else what `compute` gives, which is then stored for `ttl`.
+    /// Returns the value under `key`. If there is none, calls `compute`, stores its result for
+    /// `ttl` and returns it.
     ///
-    /// A stored value of another shape, such as an older release's, counts as missing. A failure to
-    /// read is an error, unless the cache has `required = false`. A failure to store is only logged,
-    /// since the value is there. Callers that miss at the same time each compute.
+    /// A stored value that does not deserialize as `T`, such as one from an older release, counts
+    /// as missing. A failure to read is an error, unless the cache has `required = false`. A
+    /// failure to store is only logged, since the computed value can still be returned. Callers
+    /// that miss at the same time each call `compute`.
     #[track_caller]
     pub fn get_or_compute<T, E, Fut>(
         &self,
@@ -128,12 +132,13 @@ impl Cache {
             }
             let value = compute().await?;
             let storing = self.set(key, &value, ttl);
-            self.shrug_off("store", storing.await.err());
+            self.log_ignored_error("store", storing.await.err());
             Ok(value)
         }
     }
 
-    /// Borrows a connection, for every other command. No time-out applies to those.
+    /// Borrows a connection, for the commands that have no method here. No timeout applies to
+    /// commands on it.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send + use<'_> {
         let borrowing = self.0.pool.get();
@@ -145,10 +150,12 @@ impl Cache {
         }
     }
 
-    /// The messages that are published on `channel` from now on, on a connection of their own.
+    /// Subscribes to the messages that are published on `channel` from now on, using a dedicated
+    /// connection.
     ///
-    /// The subscription reconnects by itself, says when messages may have been missed, and ends when
-    /// the drain begins. With `required = false` it can also be made while the server is away.
+    /// The subscription reconnects automatically, reports when messages may have been missed, and
+    /// ends when the drain begins. With `required = false`, subscribing succeeds even while the
+    /// server is unavailable.
     pub async fn subscribe(&self, channel: &str) -> Result<Subscription<Vec<u8>>, Error> {
         async fn connect(
             pool: Pool<Manager>,
@@ -192,8 +199,9 @@ impl Cache {
         self.0.outage().filter(|_| !self.0.settings.required)
     }
 
-    /// Logs a failure that the caller is not told of. A tolerated outage has had its one line.
-    fn shrug_off(&self, verb: &str, error: Option<Error>) {
+    /// Logs an error that is not returned to the caller. It logs nothing during an outage of an
+    /// optional cache, because the outage has already been logged once.
+    fn log_ignored_error(&self, verb: &str, error: Option<Error>) {
         if let Some(error) = error.filter(|_| self.tolerated_outage().is_none()) {
             tracing::warn!(target: "igo", "{} did not {verb} a value: {error}", self.0.label());
         }

@@ -1,4 +1,4 @@
-//! A borrowed connection, and what decides whether anybody else may have it.
+//! A borrowed connection, and the tracking that decides whether it can be reused.
 
 use std::{fmt, sync::Arc};
 
@@ -13,8 +13,9 @@ use crate::{
 
 /// A borrowed connection, for the commands of [`redis::AsyncCommands`], pipelines and scripts.
 ///
-/// It cannot be cloned, so it cannot escape its pool. One that is left in a transaction or a
-/// subscription, or has changed its database or user, is closed instead of being given back.
+/// It cannot be cloned, so no copy can remain in use after it has returned to the pool. It is
+/// closed instead of being returned if it is left in a transaction or a subscription, or has
+/// changed its database or user.
 ///
 /// Dropping the future of a blocking command such as `BLPOP` closes the connection at once, so that
 /// the server cannot hand it a value that nobody would read. Borrow another one to go on.
@@ -29,22 +30,23 @@ use crate::{
 pub struct Connection {
     pooled: Option<Pooled<Manager>>,
     cache: Arc<Shared>,
-    residue: Residue,
+    leftover: LeftoverState,
 }
 
-/// What the commands so far may have left behind on the connection.
+/// The state that the commands so far may have left on the connection.
 #[derive(Debug, Default)]
-struct Residue {
+struct LeftoverState {
     unanswered: bool,
     in_multi: bool,
     watching: bool,
-    /// With a command unanswered, there is no telling whether the transaction has ended.
+    /// Whether `MULTI` or `WATCH` was ever used. If a command is also unanswered, it is unknown
+    /// whether the transaction has ended.
     transacted: bool,
     changed_for_good: bool,
 }
 
-impl Residue {
-    /// Notes a command that is about to be sent, and tells whether it may block on the server.
+impl LeftoverState {
+    /// Records a command that is about to be sent, and returns whether it may block on the server.
     fn note(&mut self, command: &Cmd) -> bool {
         let Some(Arg::Simple(name)) = command.args_iter().next() else { return false };
         let is =
@@ -64,10 +66,11 @@ impl Residue {
 
 impl Connection {
     pub(crate) fn new(pooled: Pooled<Manager>, cache: Arc<Shared>) -> Self {
-        Self { pooled: Some(pooled), cache, residue: Residue::default() }
+        Self { pooled: Some(pooled), cache, leftover: LeftoverState::default() }
     }
 
-    /// Lets the cache see the server's refusals, which may show that it has become a replica.
+    /// Passes the server's error replies to the cache, since they may show that the server has
+    /// become a replica.
     fn report(&self, answers: Result<&[Value], &RedisError>) {
         let refusals: Vec<RedisError> = match answers {
             Ok(answers) => Vec::from_iter(answers.iter().filter_map(|answer| match answer {
@@ -79,16 +82,17 @@ impl Connection {
                 refusals.iter().map(|(_, refusal)| refusal.clone().into()).collect()
             }
         };
-        refusals.iter().for_each(|refusal| self.cache.notice(refusal));
+        refusals.iter().for_each(|refusal| self.cache.reconnect_if_read_only(refusal));
     }
 
     async fn send<T>(&mut self, blocks: bool, send: impl AsyncFnOnce(&mut Link) -> T) -> T {
         let link = &mut **self.pooled.as_mut().expect("present until the drop");
         let hang_up = blocks.then(|| link.closed.clone().drop_guard());
-        // A command that was given up may never have been sent, so no later answer clears this.
-        let earlier = std::mem::replace(&mut self.residue.unanswered, true);
+        // A command whose future was dropped may never have been sent, so the answer to a later
+        // command does not clear this flag.
+        let earlier = std::mem::replace(&mut self.leftover.unanswered, true);
         let answer = send(link).await;
-        self.residue.unanswered = earlier;
+        self.leftover.unanswered = earlier;
         hang_up.map(DropGuard::disarm);
         answer
     }
@@ -97,7 +101,7 @@ impl Connection {
 impl ConnectionLike for Connection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
-            let blocks = self.residue.note(command);
+            let blocks = self.leftover.note(command);
             let send = async |link: &mut Link| link.redis.send_packed_command(command).await;
             let answer = self.send(blocks, send).await;
             self.report(answer.as_ref().map(std::slice::from_ref));
@@ -113,14 +117,14 @@ impl ConnectionLike for Connection {
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
             let blocks =
-                pipeline.cmd_iter().filter(|command| self.residue.note(command)).count() > 0;
+                pipeline.cmd_iter().filter(|command| self.leftover.note(command)).count() > 0;
             let send = async |link: &mut Link| {
                 link.redis.send_packed_commands(pipeline, offset, count).await
             };
             let answer = self.send(blocks, send).await;
             self.report(answer.as_deref());
-            // Its own EXEC is not among its commands.
-            self.residue.watching &= !pipeline.is_transaction();
+            // An atomic pipeline ends with an EXEC, which clears WATCH but is not in `cmd_iter`.
+            self.leftover.watching &= !pipeline.is_transaction();
             answer
         })
     }
@@ -133,7 +137,8 @@ impl ConnectionLike for Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let Some(link) = self.pooled.take() else { return };
-        let Residue { unanswered, in_multi, watching, transacted, changed_for_good } = self.residue;
+        let LeftoverState { unanswered, in_multi, watching, transacted, changed_for_good } =
+            self.leftover;
         if in_multi || watching || changed_for_good || unanswered && transacted {
             link.closed.cancel();
         } else if unanswered {

@@ -1,8 +1,8 @@
-//! What a use of the cache can fail with.
+//! The errors that a cache operation can return.
 
 use igo_core::pool;
 
-/// Why a use of the cache failed. `pool` reads like `Cache 'main'`.
+/// Why a cache operation failed. The `pool` fields hold the pool's label, such as `Cache 'main'`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]

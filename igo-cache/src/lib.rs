@@ -1,4 +1,4 @@
-//! Redis pools for igo that really close.
+//! Redis connection pools for igo, which close their connections at shutdown.
 //!
 //! Values are stored under the key as given, as plain JSON, so any client can read them.
 //!

@@ -1,7 +1,7 @@
-//! Opening connections whose socket we can watch and close.
+//! Opens connections whose sockets igo can watch and close.
 //!
-//! bb8-redis hides both the socket's task and redis's 500 ms response time-out, which breaks every
-//! longer blocking command. So the manager is our own.
+//! igo has its own manager because bb8-redis exposes neither the socket's task nor redis's 500 ms
+//! response timeout, which breaks every command that blocks for longer.
 
 use std::{
     collections::HashMap,
@@ -33,17 +33,17 @@ use crate::url::{Address, Target};
 
 /// How many commands may wait to be written. Beyond that, callers queue for a place.
 const WRITE_QUEUE: usize = 1024;
-/// How long an address of the host has, before the next one is tried beside it.
+/// How long a connection attempt runs before the host's next address is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(250);
 
-/// The server is there, and trying again would not help.
+/// The server is reachable but cannot be used with these settings, so a retry would not help.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Misconfigured(String);
 
 pub(crate) struct Link {
     pub(crate) redis: MultiplexedConnection,
-    /// Cancelling it closes the socket, and the socket's closing cancels it.
+    /// Cancelling this token closes the socket. The token is also cancelled when the socket closes.
     pub(crate) closed: CancellationToken,
 }
 
@@ -51,13 +51,14 @@ impl Link {
     /// Waits for every earlier command, and shows that the server answers.
     pub(crate) async fn ping(&self) -> RedisResult<()> {
         match cmd("PING").exec_async(&mut self.redis.clone()).await {
-            // A user who may not ping is told so only by a server that is up and has let them in.
+            // NOPERM counts as success: it shows that the server is up and has accepted the login.
             Err(error) if error.code() == Some("NOPERM") => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// `HELLO` needs no permission, and servers before Redis 6.2 have only `INFO` to tell.
+    /// Returns the server's mode, such as `cluster`. `HELLO` is tried first because it needs no
+    /// permission. Servers before Redis 6.2 report their mode only through `INFO`.
     async fn mode(&mut self) -> Option<String> {
         if let Ok(mut facts) =
             cmd("HELLO").query_async::<HashMap<String, Value>>(&mut self.redis).await
@@ -84,8 +85,8 @@ pub(crate) struct Manager {
     tls: Option<TlsConnector>,
     connect_timeout: Duration,
     sockets: Sockets,
-    /// A mistyped URL can have its password where the host should be. So messages name the host
-    /// only once it has turned out to be one.
+    /// Whether the host name has ever resolved. A mistyped URL can have its password where the host
+    /// should be, so error messages name the host only after that.
     host_exists: AtomicBool,
 }
 
@@ -98,7 +99,7 @@ impl Manager {
         Self { target, tls, connect_timeout, sockets, host_exists: AtomicBool::new(false) }
     }
 
-    /// Connects, and makes sure that the server holds every key itself.
+    /// Connects, and refuses a server that is in cluster or sentinel mode.
     pub(crate) async fn connect_standalone(&self) -> Result<Link> {
         let connecting = async {
             let mut link = self.open_link().await?;
@@ -110,7 +111,7 @@ impl Manager {
                 _ => Ok(link),
             }
         };
-        self.within_time(connecting).await
+        self.with_connect_timeout(connecting).await
     }
 
     pub(crate) async fn subscribe(&self, channel: &str) -> Result<PubSubStream> {
@@ -120,11 +121,11 @@ impl Manager {
             pubsub.subscribe(channel).await.map_err(explain)?;
             Ok(pubsub.into_on_message())
         };
-        self.within_time(subscribing).await
+        self.with_connect_timeout(subscribing).await
     }
 
-    /// Holds an attempt to connect to its time-out, and adds the server's address to its error.
-    async fn within_time<T>(&self, attempt: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Applies the connect timeout to `attempt`, and adds the server's address to its error.
+    async fn with_connect_timeout<T>(&self, attempt: impl Future<Output = Result<T>>) -> Result<T> {
         let late = |_| Err(anyhow!("no answer within {:?}", self.connect_timeout));
         let outcome = timeout(self.connect_timeout, attempt).await.unwrap_or_else(late);
         outcome.with_context(|| match &self.target.address {
@@ -170,7 +171,8 @@ impl Manager {
         };
         // Redis drops a blocked command when the socket closes, so there is nothing to interrupt.
         self.sockets.spawn(driver, async || ());
-        // A server that wants a password accepts a client without one, and says so only when asked.
+        // A server that requires a password accepts a connection without one, and reports the
+        // problem only at the first command.
         link.ping().await.map_err(explain)?;
         Ok(link)
     }
@@ -188,7 +190,7 @@ impl ManageConnection for Manager {
     type Error = Error;
 
     async fn connect(&self) -> Result<Link> {
-        self.within_time(self.open_link()).await
+        self.with_connect_timeout(self.open_link()).await
     }
 
     async fn is_valid(&self, link: &mut Link) -> Result {

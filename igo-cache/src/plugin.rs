@@ -1,4 +1,4 @@
-//! The cache as a plugin: the shared connection and the pool, as one.
+//! The plugin that manages both the cache's shared connection and its pool.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ impl Plugin for CachePlugin {
         true
     }
 
-    /// The pool's close waits for every socket, the shared one too, and cuts what is left.
+    /// Closing the pool waits for every socket, including that of the shared connection, and cuts
+    /// those that are still open when time runs out.
     async fn close(&self, cx: &Context) -> Result {
         self.0.close();
         let running: Vec<_> = self.0.commands().into_iter().filter_map(|it| it.location).collect();

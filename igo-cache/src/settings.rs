@@ -25,7 +25,7 @@ pub(crate) struct Settings {
     identity: (Option<PathBuf>, Option<PathBuf>),
 }
 
-/// The keys that other pools do not have.
+/// The settings that only caches have.
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct OwnKeys {
@@ -64,7 +64,7 @@ impl Settings {
         })
     }
 
-    /// The server that the settings name, and the means of TLS if it needs that.
+    /// Returns the server that the settings name, and a TLS connector if the URL asks for TLS.
     pub(crate) fn server(&self) -> Result<(Target, Option<TlsConnector>)> {
         let target = Target::parse(&self.url)?;
         self.tls(&target.address).map(|tls| (target, tls))

@@ -21,7 +21,7 @@ use crate::{
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 
-/// What the handles to one cache, its plugin and its keeper have in common.
+/// The state shared by a cache's handles, its plugin and its reconnect task.
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     /// Lends the connections of `Cache::connection`.
@@ -38,15 +38,15 @@ struct State {
 }
 
 enum Status {
-    /// A link lives on after it has been replaced, until its last command has ended.
+    /// Connected. A link that has been replaced stays open until its last command has ended.
     Up(Arc<Link>),
-    /// There is no link, and no reason to think that there will be none.
+    /// There is no link yet, but the server is not known to be down.
     Connecting,
     Down(String),
     Closed,
 }
 
-/// One command in flight, by which the shutdown can name its caller.
+/// One command in flight. It is registered so that the shutdown log can name its caller.
 struct Command<'a> {
     shared: &'a Shared,
     key: usize,
@@ -60,7 +60,8 @@ impl Shared {
         Arc::new(Self { settings, pool, state, changed, closed })
     }
 
-    /// Takes the outcome of the first attempt to connect, and starts the task that makes all others.
+    /// Records the outcome of the first connection attempt, and starts the task that reconnects
+    /// from then on.
     pub(crate) fn keep_connected(self: &Arc<Self>, first: Result<Link>) {
         let (shared, first) = (self.clone(), self.publish(first));
         let keeping = async move {
@@ -68,7 +69,7 @@ impl Shared {
             loop {
                 if let Some(link) = link {
                     let since = Instant::now();
-                    shared.until_spent(link).await;
+                    shared.until_replacement_needed(link).await;
                     wait = if since.elapsed() < LONGEST_RETRY { wait } else { Duration::ZERO };
                 }
                 sleep(wait).await;
@@ -79,9 +80,9 @@ impl Shared {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(keeping));
     }
 
-    /// Resolves when `link` has broken, has been replaced or is old. An old one serves on until
-    /// there is a new one.
-    async fn until_spent(&self, link: Arc<Link>) {
+    /// Resolves when `link` has broken, has been replaced or has reached `max_lifetime`. In the
+    /// last case it stays in use until a new link is connected.
+    async fn until_replacement_needed(&self, link: Arc<Link>) {
         let lifetime = self.settings.limits.max_lifetime;
         let old =
             async { if lifetime.is_zero() { pending().await } else { sleep(lifetime).await } };
@@ -104,7 +105,7 @@ impl Shared {
         state.status.link().cloned()
     }
 
-    /// Gives up `link`, unless a newer one has taken its place already.
+    /// Stops using `link` and sets `status`, unless a newer link has already replaced it.
     fn replace(&self, link: &Arc<Link>, status: Status) {
         let mut state = self.state.lock();
         if state.status.is(link) {
@@ -136,7 +137,7 @@ impl Shared {
         }
     }
 
-    /// Runs one command, once.
+    /// Runs one command, and never retries it.
     pub(crate) async fn run(&self, command: &Cmd, caller: Caller) -> Result<Value, Error> {
         let mut now = Instant::now();
         let begun = self.begin(&mut self.state.lock(), caller, now);
@@ -152,7 +153,7 @@ impl Shared {
         match timeout_at(now + limit, redis.send_packed_command(command)).await {
             Ok(Ok(Value::ServerError(refusal))) => {
                 let refusal = refusal.into();
-                self.notice(&refusal);
+                self.reconnect_if_read_only(&refusal);
                 Err(Error::Redis(refusal))
             }
             Ok(Ok(answer)) => Ok(answer),
@@ -170,7 +171,8 @@ impl Shared {
         }
     }
 
-    /// `None` means that the command has to wait for a connection.
+    /// Registers a command on the current link. Returns `None` if the command has to wait for a
+    /// connection.
     fn begin(&self, state: &mut State, caller: Caller, now: Instant) -> Begun<'_> {
         match &state.status {
             Status::Up(link) => {
@@ -201,11 +203,12 @@ impl Shared {
         })
     }
 
-    /// Pings the server. A connection that fails, or whose check is dropped as late, is replaced.
+    /// Pings the server. The connection is replaced if the ping fails, or if this future is dropped
+    /// during the ping because the check has timed out.
     pub(crate) async fn check(&self) -> Result {
-        struct Suspect<'a>(Option<Command<'a>>);
+        struct ReplaceOnDrop<'a>(Option<Command<'a>>);
 
-        impl Drop for Suspect<'_> {
+        impl Drop for ReplaceOnDrop<'_> {
             fn drop(&mut self) {
                 if let Some(Command { shared, link, .. }) = &self.0 {
                     shared.replace(link, Status::Connecting);
@@ -214,14 +217,15 @@ impl Shared {
         }
 
         let running = self.begin_later(Location::caller()).await?;
-        let (link, mut suspect) = (running.link.clone(), Suspect(Some(running)));
+        let (link, mut guard) = (running.link.clone(), ReplaceOnDrop(Some(running)));
         link.ping().await.map_err(Error::Redis)?;
-        suspect.0 = None;
+        guard.0 = None;
         Ok(())
     }
 
-    /// Leaves a server that has become a replica, which tells its clients only by this error.
-    pub(crate) fn notice(&self, error: &RedisError) {
+    /// Reconnects if `error` is READONLY. That error is the only sign that clients get when their
+    /// server has become a replica.
+    pub(crate) fn reconnect_if_read_only(&self, error: &RedisError) {
         let is_read_only = error.kind() == ServerErrorKind::ReadOnly.into();
         if is_read_only && self.pool.retire_connections("the server is read-only") {
             let mut state = self.state.lock();

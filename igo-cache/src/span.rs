@@ -1,4 +1,4 @@
-//! A command as a trace shows it: its name, and neither key nor value.
+//! The tracing span of a command. It records the command's name, but no key or value.
 
 use redis::{Arg, Cmd};
 use tracing::{Span, field::Empty};

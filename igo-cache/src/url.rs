@@ -30,7 +30,8 @@ impl Target {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let (scheme, rest) = text.trim().split_once("://").unwrap_or_default();
         let is_unix = matches!(scheme, "unix" | "redis+unix" | "valkey+unix");
-        // Cut short by such a character, the password's beginning would pass for a host or a port.
+        // An unescaped `/`, `?` or `#` in the password ends the authority early. The start of the
+        // password would then be read as a host or a port.
         let (authority, beyond) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         ensure!(is_unix || !beyond.contains('@'), "the URL has a stray @: {ESCAPE}");
         let url = Url::parse(text.trim()).map_err(|_| anyhow!(FORM))?;
@@ -44,7 +45,7 @@ impl Target {
         parts.set("user", &decode(url.username())?)?;
         parts.set("password", &decode(url.password().unwrap_or_default())?)?;
         url.query_pairs().try_for_each(|(name, value)| parts.set(canonical(&name)?, &value))?;
-        let asks_for_tls = parts.0.get("ssl").map(|value| truth(value)).transpose()?;
+        let asks_for_tls = parts.0.get("ssl").map(|value| parse_bool(value)).transpose()?;
         let address = if is_unix {
             ensure!(asks_for_tls != Some(true), "a Unix socket cannot use TLS");
             let path = url.to_file_path().map_err(|()| anyhow!(FORM))?;
@@ -72,7 +73,8 @@ fn tcp_address(url: &Url, asks_for_tls: Option<bool>) -> Result<Address> {
     Ok(Address::Tcp { host, port: url.port().unwrap_or(DEFAULT_PORT), is_secure })
 }
 
-/// What the URL says besides the address. Most parts have two places where they can stand.
+/// The parts of the URL other than the address. Most can be given either in their usual position or
+/// as a query parameter.
 #[derive(Default)]
 struct Parts(BTreeMap<&'static str, String>);
 
@@ -116,7 +118,7 @@ fn canonical(parameter: &str) -> Result<&'static str> {
         "pass" | "password" => "password",
         "ssl" | "tls" => "ssl",
         "protocol" => "protocol",
-        // After `password=a&b`, its name is the rest of the password.
+        // Do not quote the name: in `password=a&b`, it is the rest of the password.
         _ => bail!(
             "the URL has a parameter that is not supported: those are db, user, password, ssl and \
              protocol. Time-outs and certificates are settings"
@@ -124,7 +126,7 @@ fn canonical(parameter: &str) -> Result<&'static str> {
     })
 }
 
-fn truth(value: &str) -> Result<bool> {
+fn parse_bool(value: &str) -> Result<bool> {
     match value.to_ascii_lowercase().as_str() {
         "true" | "1" | "yes" => Ok(true),
         "false" | "0" | "no" => Ok(false),

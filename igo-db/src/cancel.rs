@@ -1,7 +1,8 @@
-//! Cancelling what runs in a session.
+//! Cancels the statement that is running in a session.
 //!
-//! tokio-postgres closes the socket as soon as the request is written. PgBouncer then drops the
-//! request, and version 1.18 may crash. So this waits for the server to close, as libpq does.
+//! tokio-postgres closes the socket as soon as it has written the cancel request. PgBouncer then
+//! drops the request, and version 1.18 may crash. This module therefore waits for the server to
+//! close the socket, as libpq does.
 
 use std::{
     io,
@@ -34,7 +35,8 @@ pub(crate) enum Address {
 #[derive(Clone)]
 pub(crate) struct Canceller {
     pub(crate) token: CancelToken,
-    /// The very server that has the session, whatever its name resolves to by now.
+    /// The address that the session is connected to. The host name may resolve to a different
+    /// server by the time of the cancel.
     pub(crate) address: Address,
     pub(crate) host: String,
     pub(crate) tls: MakeRustlsConnect,
@@ -59,7 +61,8 @@ impl Canceller {
     }
 }
 
-/// A stream whose shutdown waits for the peer's. Around a TLS connector, it makes such streams.
+/// A stream whose shutdown waits until the peer has closed the connection. When it wraps a TLS
+/// connector, it wraps the streams that the connector makes in the same way.
 struct ClosesLast<S>(S);
 
 impl<S: AsyncRead + Unpin> AsyncRead for ClosesLast<S> {
@@ -85,7 +88,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for ClosesLast<S> {
         Pin::new(&mut self.0).poll_flush(cx)
     }
 
-    /// The server never answers a cancel request, so the next read ends only with its close.
+    /// The server never answers a cancel request, so a read completes only when the server closes
+    /// the connection.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut byte = [MaybeUninit::uninit()];
         let _closed_either_way = ready!(self.poll_read(cx, &mut ReadBuf::uninit(&mut byte)));

@@ -1,4 +1,4 @@
-//! A borrowed connection, and its way back to the pool.
+//! A borrowed connection, and how it is reset and returned to the pool.
 
 use std::{
     fmt,
@@ -16,24 +16,27 @@ use crate::{
     session::{Outcome, Session, may_change_session},
 };
 
-/// A borrowed connection: a [`tokio_postgres::Client`], until it is dropped.
+/// A connection borrowed from the pool. It dereferences to a [`tokio_postgres::Client`], and
+/// returns to the pool when it is dropped.
 ///
 /// Before anybody else gets it, an open transaction is rolled back, and settings, advisory locks,
 /// cursors, temporary tables and `LISTEN`s are dropped.
 pub struct Connection {
     pooled: Option<Pooled<Manager>>,
-    /// Whether it has to be cleaned. That costs a round trip, so igo's own calls clear this.
+    /// Whether the session must be reset before it is reused. A reset costs a round trip, so igo's
+    /// own query methods clear this flag when they have left the session unchanged.
     pub(crate) dirty: bool,
-    /// A write was refused as read-only, which the caller may have asked for.
-    was_refused: bool,
+    /// Whether the server has refused a write as read-only. That need not mean a failover, because
+    /// the caller may have made the session read-only.
+    write_was_refused: bool,
 }
 
 impl Connection {
     pub(crate) fn new(pooled: Pooled<Manager>) -> Self {
-        Self { pooled: Some(pooled), dirty: true, was_refused: false }
+        Self { pooled: Some(pooled), dirty: true, write_was_refused: false }
     }
 
-    /// Runs one statement outside a transaction, and gives the connection back.
+    /// Runs one statement outside a transaction, and returns the connection to the pool.
     pub(crate) async fn run_alone<T: Outcome>(
         mut self,
         sql: &str,
@@ -45,8 +48,9 @@ impl Connection {
         outcome
     }
 
-    /// Does `work` within `query_timeout`. `is_plain` says that the caller has not changed the
-    /// session, and so has not asked for it to be read-only.
+    /// Runs `work`, limited by `query_timeout`. `is_plain` means that the caller has not changed
+    /// the session, so a read-only error comes from the server's state and not from the caller's
+    /// settings.
     pub(crate) async fn run<T>(
         &mut self,
         caller: Caller,
@@ -55,7 +59,7 @@ impl Connection {
     ) -> Result<T, Error> {
         let pooled = self.pooled.as_mut().expect("present until the drop");
         let limit = pooled.pool().manager().query_timeout;
-        // Boxed, so that a pool without a time-out does not carry its size.
+        // The timeout is boxed so that it does not enlarge the future for pools without one.
         let outcome = match limit.is_zero() {
             true => Ok(work(pooled).await),
             false => Box::pin(timeout(limit, work(pooled))).await,
@@ -66,13 +70,14 @@ impl Connection {
             Ok(Err(error)) => error,
             Err(_) => return Err(Error::TimedOut { pool: pool.label().into(), limit, caller }),
         };
-        self.was_refused |= error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
-        if is_plain && self.was_refused {
+        self.write_was_refused |= error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+        if is_plain && self.write_was_refused {
             Manager::leave_read_only_server(pool);
         }
-        // A statement that the close has cancelled fails as every later one will.
-        let is_cut = error.is_closed() || error.code() == Some(&SqlState::QUERY_CANCELED);
-        Err(match is_cut && pool.is_closed() {
+        // If closing the pool interrupted the statement, report `Closed`, which is also what every
+        // later statement gets.
+        let is_interrupted = error.is_closed() || error.code() == Some(&SqlState::QUERY_CANCELED);
+        Err(match is_interrupted && pool.is_closed() {
             true => Error::Closed { pool: pool.label().into() },
             false => Error::at(error, caller),
         })
@@ -94,11 +99,12 @@ impl Drop for Connection {
     fn drop(&mut self) {
         let Some(pooled) = self.pooled.take().filter(|_| self.dirty) else { return };
         let pool = pooled.pool().clone();
-        let wants_writes = self.was_refused || pool.manager().has_been_writable();
+        let wants_writes = self.write_was_refused || pool.manager().has_been_writable();
         pooled.return_after(move |session| {
             Box::pin(async move {
                 let Ok(is_read_only) = session.reset().await else { return false };
-                // This is how a fail-over shows when the borrower's errors did not pass through us.
+                // This detects a failover when the borrower used the client directly, so that igo
+                // never saw its errors.
                 if is_read_only && wants_writes {
                     Manager::leave_read_only_server(&pool);
                 }

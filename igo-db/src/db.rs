@@ -41,8 +41,9 @@ impl Db {
         Ok(Self(Pool::open(app, settings.pool_options(), manager).await?))
     }
 
-    /// Adds a second pool with the same settings, for a plugin's own statements, which no trace
-    /// shows. `kind` stands for `Db` in its names. This is for igo-jobs, and may change in any release.
+    /// Adds a second pool with the same settings, for a plugin's own statements. Those statements
+    /// are not traced. `kind` replaces `Db` in the pool's name and label. This is for igo-jobs, and
+    /// may change in any release.
     #[doc(hidden)]
     pub fn side_pool(&self, app: &mut App, kind: &str, max_size: u32) -> igo_core::Result<Self> {
         let name = self.0.name().strip_prefix("db_").unwrap_or_default();
@@ -54,7 +55,7 @@ impl Db {
         Ok(Self(pool))
     }
 
-    /// Runs one statement and gives its rows.
+    /// Runs one statement and returns its rows.
     #[track_caller]
     pub fn query(
         &self,
@@ -64,7 +65,7 @@ impl Db {
         self.run(sql, params)
     }
 
-    /// Runs one statement that gives exactly one row.
+    /// Runs one statement that returns exactly one row.
     #[track_caller]
     pub fn query_one(
         &self,
@@ -74,7 +75,7 @@ impl Db {
         self.run(sql, params).map(|rows| exactly_one(rows?))
     }
 
-    /// Runs one statement that gives one row or none.
+    /// Runs one statement that returns one row or none.
     #[track_caller]
     pub fn query_opt(
         &self,
@@ -84,7 +85,7 @@ impl Db {
         self.run(sql, params).map(|rows| at_most_one(rows?))
     }
 
-    /// Runs one statement and gives the number of rows that it changed.
+    /// Runs one statement and returns the number of rows that it changed.
     #[track_caller]
     pub fn execute(
         &self,
@@ -101,8 +102,8 @@ impl Db {
         self.connection().and_then(move |connection| Transaction::begin(connection, caller))
     }
 
-    /// Borrows a connection, for the rest of tokio-postgres: `COPY`, scripts, savepoints.
-    /// `query_timeout` does not apply to it.
+    /// Borrows a connection, for the other features of tokio-postgres, such as `COPY`, scripts and
+    /// savepoints. `query_timeout` does not apply to it.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send {
         self.0.get().map(|pooled| Ok(Connection::new(pooled?)))
@@ -120,7 +121,8 @@ impl Db {
     ) -> impl Future<Output = Result<T, Error>> + Send {
         let (connection, caller) = (self.connection(), Location::caller());
         async move {
-            // It is never entered, since nothing below belongs in a trace. It ends at its drop.
+            // The span is never entered, because nothing that is called below should appear in a
+            // trace. It ends when it is dropped.
             let span = span::begin(&self.0, sql);
             let outcome = match connection.await {
                 Ok(connection) => connection.run_alone(sql, params, caller).await,

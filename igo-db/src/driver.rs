@@ -1,4 +1,5 @@
-//! The task that owns a session's socket, and ends it so that nothing runs on.
+//! The task that owns a session's socket. When the session is dropped, the task cancels any
+//! statement that is still running on the server.
 
 use std::{future::poll_fn, time::Duration};
 
@@ -12,16 +13,20 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{cancel::Canceller, error::explain};
 
-/// How long the server has to end the work of a dropped session, before we just close the socket.
-const GIVING_UP: Duration = Duration::from_secs(5);
-/// A cancel that overtakes its statement does nothing, and a second statement may be queued.
-const CANCEL_AGAIN: Duration = Duration::from_millis(100);
+/// How long the server has to end the work of a dropped session. After that, the socket is closed
+/// regardless.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The pause between cancel requests. One request is not enough: it has no effect if it arrives
+/// before its statement, and a second statement may be queued.
+const CANCEL_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Where the payloads of a session's notifications go.
 pub(crate) type Listener = mpsc::UnboundedSender<String>;
 
-/// Once the client is gone, the socket sends Terminate and ends, unless a statement still runs.
-/// Closing the socket would not stop that statement: only a cancel does.
+/// Drives the socket until the session ends.
+///
+/// Once the client is dropped, tokio-postgres sends Terminate and finishes, unless a statement is
+/// still running. Closing the socket would not stop that statement, so this function cancels it.
 pub(crate) async fn drive(
     socket: Connection<Socket, impl AsyncRead + AsyncWrite + Unpin>,
     listener: Option<Listener>,
@@ -38,15 +43,16 @@ pub(crate) async fn drive(
         () = &mut reading => return,
         _never_sent = client_dropped => {}
     }
-    // A cancel that has been begun is seen through, also if the session ends meanwhile.
+    // A cancel request that has started runs to completion, even if the session ends meanwhile.
     let cancelling = async {
         tokio::task::yield_now().await;
         while !ended.is_cancelled() {
             canceller.clone().cancel().await;
-            ended.run_until_cancelled(sleep(CANCEL_AGAIN)).await;
+            ended.run_until_cancelled(sleep(CANCEL_RETRY_INTERVAL)).await;
         }
     };
-    let _given_up = timeout(GIVING_UP, async { tokio::join!(biased; reading, cancelling) }).await;
+    let _given_up =
+        timeout(CANCEL_TIMEOUT, async { tokio::join!(biased; reading, cancelling) }).await;
 }
 
 async fn read(

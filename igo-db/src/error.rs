@@ -1,4 +1,4 @@
-//! What a query can fail with.
+//! The errors that a query can return.
 
 use std::{
     error::Error as _, iter, num::NonZeroUsize, panic::Location, ptr, sync::LazyLock,
@@ -15,14 +15,16 @@ use tokio_postgres::{
 
 pub(crate) type Caller = &'static Location<'static>;
 
-/// The lines that ran the statements of the latest errors, by the address of each error's cause.
+/// For each recent error, the source location that ran the statement. The key is the memory address
+/// of the error's cause.
 ///
-/// Programs match on `Error::Postgres(error)`, so that variant cannot gain a field, and
-/// tokio-postgres's error has no room for one. Its cause is boxed, and so stays put as it moves.
+/// The location cannot be stored in the error itself. Programs match on `Error::Postgres(error)`,
+/// so that variant cannot gain a field, and tokio-postgres's error has no room for one. The cause
+/// is boxed, so its address stays the same when the error is moved.
 static CALLERS: LazyLock<Mutex<LruCache<usize, Caller>>> =
     LazyLock::new(|| Mutex::new(LruCache::new(const { NonZeroUsize::new(1024).unwrap() })));
 
-/// Why a query failed. `pool` reads like `Db 'main'`.
+/// Why a query failed. The `pool` fields hold the pool's label, such as `Db 'main'`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
@@ -33,11 +35,11 @@ pub enum Error {
     /// No connection was free or could be made in time. The statement was not sent.
     #[error("{}", pool::Error::Unavailable { pool: pool.clone(), reason: reason.clone() })]
     Unavailable { pool: String, reason: String },
-    /// `query_one` found no row or several, or `query_opt` several.
+    /// `query_one` found no row or several rows, or `query_opt` found several rows.
     #[error("expected one row, found {found}")]
     RowCount { found: usize },
-    /// The statement ran for longer than `query_timeout`, and is cancelled. It may have taken effect.
-    /// A transaction in which this happens is over.
+    /// The statement ran for longer than `query_timeout`, and is cancelled. It may have taken
+    /// effect. If it was part of a transaction, that transaction can no longer be used.
     #[error("{pool} did not answer within {limit:?}, at {}:{}", caller.file(), caller.line())]
     #[non_exhaustive]
     TimedOut { pool: String, limit: Duration, caller: &'static Location<'static> },
@@ -107,7 +109,7 @@ impl From<pool::Error> for Error {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        // An earlier error may have had this address.
+        // Remove any entry left by an earlier error whose cause had the same address.
         if let Some(address) = address_of_cause(&error) {
             CALLERS.lock().pop(&address);
         }
@@ -115,8 +117,8 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-/// tokio-postgres prints only "db error", and keeps the cause in the chain. The server's `DETAIL`
-/// is left out, since it quotes the values of rows.
+/// Formats an error together with its cause, because tokio-postgres itself prints only "db error".
+/// The server's `DETAIL` is left out, since it quotes values from rows.
 pub(crate) fn explain(error: &tokio_postgres::Error) -> String {
     match error.as_db_error() {
         Some(refusal) => {
@@ -127,7 +129,8 @@ pub(crate) fn explain(error: &tokio_postgres::Error) -> String {
     }
 }
 
-/// The errors of class 22 quote the value that they are about, which is a parameter or from a row.
+/// Returns the server's message, with the quoted value removed if the error is of class 22 (data
+/// exception). Those errors quote the offending value, which comes from a parameter or a row.
 fn without_values(refusal: &DbError) -> String {
     let (message, quotes) = (refusal.message(), ['"', '«', '»']);
     match (message.split_once(quotes), message.rsplit_once(quotes)) {

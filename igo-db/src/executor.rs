@@ -25,9 +25,10 @@ use crate::{
 /// # }
 /// ```
 ///
-/// To pass one on and use it again, pass `&mut db`. Only igo implements this trait.
+/// To pass an executor to another function and still use it afterwards, pass `&mut db`. Only igo
+/// implements this trait.
 pub trait Executor: sealed::Sealed + Send {
-    /// Runs one statement and gives its rows.
+    /// Runs one statement and returns its rows.
     #[track_caller]
     fn query(
         &mut self,
@@ -35,7 +36,7 @@ pub trait Executor: sealed::Sealed + Send {
         params: Params<'_>,
     ) -> impl Future<Output = Result<Vec<Row>, Error>> + Send;
 
-    /// Runs one statement and gives the number of rows that it changed.
+    /// Runs one statement and returns the number of rows that it changed.
     #[track_caller]
     fn execute(
         &mut self,
@@ -43,7 +44,7 @@ pub trait Executor: sealed::Sealed + Send {
         params: Params<'_>,
     ) -> impl Future<Output = Result<u64, Error>> + Send;
 
-    /// Runs one statement that gives exactly one row.
+    /// Runs one statement that returns exactly one row.
     #[track_caller]
     fn query_one(
         &mut self,
@@ -53,7 +54,7 @@ pub trait Executor: sealed::Sealed + Send {
         self.query(sql, params).map(|rows| exactly_one(rows?))
     }
 
-    /// Runs one statement that gives one row or none.
+    /// Runs one statement that returns one row or none.
     #[track_caller]
     fn query_opt(
         &mut self,

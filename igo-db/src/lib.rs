@@ -1,7 +1,7 @@
-//! PostgreSQL pools for igo that really close.
+//! PostgreSQL connection pools for igo, which close their sessions at shutdown.
 //!
-//! A connection comes back to its pool clean or not at all, a query that is given up is cancelled
-//! on the server, and a clean shutdown leaves no abandoned session.
+//! A connection is reused only if its session is clean, and is closed otherwise. An abandoned query
+//! is cancelled on the server, and a clean shutdown leaves no session behind.
 //!
 //! ```no_run
 //! use igo_core::{App, Result};

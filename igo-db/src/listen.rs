@@ -1,4 +1,4 @@
-//! `LISTEN`, on a connection of its own.
+//! `LISTEN` subscriptions, each on a dedicated connection.
 
 use std::sync::Arc;
 
@@ -12,11 +12,12 @@ use tokio::sync::mpsc;
 use crate::{Db, Error, error::explain, manager::Manager};
 
 impl Db {
-    /// The payloads that are sent to `channel` from now on, with `pg_notify` or `NOTIFY`.
+    /// Subscribes to the payloads that are sent to `channel` from now on, with `pg_notify` or
+    /// `NOTIFY`.
     ///
-    /// The name is taken as `pg_notify` takes it, so capitals count, and has 63 bytes at most. The
-    /// subscription reconnects by itself, says when notifications may have been missed, and ends
-    /// when the drain begins. It hears nothing through PgBouncer in transaction mode.
+    /// As in `pg_notify`, the channel name is case-sensitive and has at most 63 bytes. The
+    /// subscription reconnects automatically, reports when notifications may have been missed, and
+    /// ends when the drain begins. It receives nothing through PgBouncer in transaction mode.
     pub async fn listen(&self, channel: &str) -> Result<Subscription<String>, Error> {
         let (pool, channel) = (&self.0, Arc::<str>::from(channel));
         if pool.is_closed() {
@@ -33,7 +34,7 @@ async fn connect(
     pool: Pool<Manager>,
     channel: Arc<str>,
 ) -> igo_core::Result<impl Stream<Item = String>> {
-    // The server would cut a longer name without an error, and `pg_notify` refuses it.
+    // `LISTEN` would silently truncate a longer name, and `pg_notify` rejects one.
     ensure!((1..=63).contains(&channel.len()), "a channel's name must have 1 to 63 bytes");
     let (listener, mut payloads) = mpsc::unbounded_channel();
     let session = Box::pin(pool.manager().open(Some(&listener))).await?;

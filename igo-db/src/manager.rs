@@ -1,7 +1,7 @@
-//! Opening sessions: trying each of the URL's hosts in turn, as libpq does.
+//! Opens sessions by trying each of the URL's hosts in turn, as libpq does.
 //!
-//! bb8-postgres throws the socket's task away, and that task's end is the only proof that
-//! Terminate was sent. So the manager is our own.
+//! igo has its own manager because bb8-postgres detaches the task that drives the socket. Waiting
+//! for that task to end is the only way to know that Terminate was sent.
 
 use std::{
     num::NonZeroUsize,
@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// For this long after an address has timed out, it is tried last.
-const SHUNNED: Duration = Duration::from_secs(60);
+const TRY_LAST_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Manager {
     target: Target,
@@ -42,15 +42,15 @@ pub(crate) struct Manager {
     pub(crate) is_traced: bool,
     cache_size: Option<NonZeroUsize>,
     sockets: Sockets,
-    silent: Mutex<Vec<(Address, Instant)>>,
+    timed_out: Mutex<Vec<(Address, Instant)>>,
     has_been_writable: AtomicBool,
 }
 
-/// One search for a server that will do.
+/// The state of one pass over the hosts, looking for a server with the wanted role.
 struct Search<'a> {
     role: Role,
     listener: Option<&'a Listener>,
-    /// Why each address so far would not.
+    /// Why each address that has been tried so far was unusable.
     causes: Vec<String>,
 }
 
@@ -64,7 +64,7 @@ impl Manager {
         let connect_timeout = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
         let (query_timeout, cache_size) =
             (settings.queries.query_timeout, settings.queries.statement_cache);
-        let (cache_size, silent) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
+        let (cache_size, timed_out) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
         Ok(move |sockets| Self {
             target,
             connect_timeout,
@@ -72,7 +72,7 @@ impl Manager {
             is_traced: true,
             cache_size,
             sockets,
-            silent,
+            timed_out,
             has_been_writable: AtomicBool::new(false),
         })
     }
@@ -81,12 +81,15 @@ impl Manager {
         Self { is_traced: false, ..self }
     }
 
-    /// Whether any server has taken this pool's writes, so that it is not meant for a replica.
+    /// Whether this pool has ever connected to a writable server. If so, the pool is not meant for
+    /// a read replica.
     pub(crate) fn has_been_writable(&self) -> bool {
         self.has_been_writable.load(Relaxed)
     }
 
-    /// After a fail-over the old primary may keep its clients, and refuse only their writes.
+    /// Retires the pool's connections, unless the URL asks for a read-only server or a standby.
+    /// After a failover, the old primary may keep its clients connected and refuse only their
+    /// writes.
     pub(crate) fn leave_read_only_server(pool: &Pool<Self>) {
         if matches!(pool.manager().target.role, Role::Any | Role::ReadWrite | Role::Primary) {
             pool.retire_connections("the server is read-only");
@@ -113,19 +116,19 @@ impl Manager {
     async fn search(&self, search: &mut Search<'_>) -> Option<Session> {
         let mut hosts: Vec<_> = self.target.hosts.iter().collect();
         self.shuffle(&mut hosts);
-        let mut shunned = Vec::new();
+        let mut try_last = Vec::new();
         for host in hosts {
             let addresses = self.resolve(host).await;
             for address in addresses.map_err(|cause| search.causes.push(cause)).unwrap_or_default()
             {
-                if self.was_silent(&address) {
-                    shunned.push((host, address));
+                if self.timed_out_recently(&address) {
+                    try_last.push((host, address));
                 } else if let Some(session) = self.try_address(host, address, search).await {
                     return Some(session);
                 }
             }
         }
-        for (host, address) in shunned {
+        for (host, address) in try_last {
             if let Some(session) = self.try_address(host, address, search).await {
                 return Some(session);
             }
@@ -157,10 +160,10 @@ impl Manager {
         }
     }
 
-    fn was_silent(&self, address: &Address) -> bool {
-        let mut silent = self.silent.lock();
-        silent.retain(|(_, since)| since.elapsed() < SHUNNED);
-        silent.iter().any(|(known, _)| known == address)
+    fn timed_out_recently(&self, address: &Address) -> bool {
+        let mut timed_out = self.timed_out.lock();
+        timed_out.retain(|(_, since)| since.elapsed() < TRY_LAST_FOR);
+        timed_out.iter().any(|(known, _)| known == address)
     }
 
     async fn try_address(
@@ -178,7 +181,7 @@ impl Manager {
             Ok(Ok(session)) => return Some(session),
             Ok(Err(error)) => self.target.redact(format!("{error:#}")),
             Err(_) => {
-                self.silent.lock().push((address, Instant::now()));
+                self.timed_out.lock().push((address, Instant::now()));
                 format!("no answer within {:?}", self.connect_timeout)
             }
         };
@@ -209,7 +212,7 @@ impl Manager {
                         continue;
                     }
                 };
-            // Servers before PostgreSQL 14 do not say.
+            // Servers before PostgreSQL 14 do not report these parameters.
             let is_off = |name| socket.parameter(name) == Some("off");
             let is_writable = is_off("in_hot_standby") && is_off("default_transaction_read_only");
             self.has_been_writable.fetch_or(is_writable, Relaxed);

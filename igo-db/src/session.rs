@@ -13,9 +13,9 @@ use tokio_postgres::{
 
 use crate::Params;
 
-/// `DISCARD ALL`, but for the prepared statements. `BEGIN` comes first since the client cannot see
-/// whether a transaction is open, and a lone `ROLLBACK` would put a warning in the server's log.
-/// The last statement tells whether the server is read-only.
+/// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
+/// because the client cannot see whether a transaction is open, and `ROLLBACK` outside of one would
+/// put a warning in the server's log. The last statement returns whether the server is read-only.
 const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; \
     RESET ALL; UNLISTEN *; SELECT pg_advisory_unlock_all(); DISCARD TEMP; \
     SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool";
@@ -23,7 +23,8 @@ const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RE
 pub(crate) struct Session {
     pub(crate) client: Client,
     statements: Option<LruCache<Box<str>, Statement>>,
-    /// Dropped after the client, which tells the socket's task that nobody waits for an answer.
+    /// Dropping this tells the socket's task that nobody is waiting for an answer. It is declared
+    /// after `client`, so that it is dropped after it.
     _in_use: oneshot::Sender<()>,
 }
 
@@ -48,7 +49,7 @@ impl Session {
         if let Some(statement) = statements.get(sql) {
             match bind(&self.client, statement, params).await {
                 Ok(rows) => return T::collect(rows).await,
-                // The statement has not begun to run, so running it now is not running it twice.
+                // The statement failed before it began to run, so the retry cannot run it twice.
                 Err(error) if is_stale(&error) => {
                     statements.pop(sql);
                     self.client.clear_type_cache();
@@ -59,11 +60,13 @@ impl Session {
         Box::pin(self.prepare_and_run(sql, params)).await
     }
 
-    /// A stale plan would abort the transaction, so no cached statement is run here.
+    /// Runs a statement inside a transaction. It never executes a cached prepared statement,
+    /// because a stale plan would abort the transaction.
     ///
-    /// One round trip is enough where no rows are read and the parameters' types cannot have been
-    /// dropped. With rows it is not: if a column's type were new to the connection, tokio-postgres
-    /// would look it up behind a result that it is not reading, and wait for ever.
+    /// A statement needs only one round trip if no rows are read and its cached parameter types are
+    /// built in, and so cannot have been dropped. A statement that returns rows is always prepared
+    /// first. Otherwise, if a column's type were new to the connection, tokio-postgres would queue
+    /// the type lookup behind the result that it has not read yet, and wait for ever.
     pub(crate) async fn run_in_transaction<T: Outcome>(
         &mut self,
         sql: &str,
@@ -74,7 +77,7 @@ impl Session {
         let is_built_in = |kind: &Type| Type::from_oid(kind.oid()).is_some();
         if !T::HAS_ROWS && types.len() == params.len() && types.iter().all(is_built_in) {
             match self.run_typed(sql, params, types).await {
-                // The client found that, and has sent nothing.
+                // The client detected the wrong type and sent nothing, so it is safe to go on.
                 Err(error) if is_wrong_type(&error) => {}
                 Ok(outcome) => return Ok(outcome),
                 Err(error) => {
@@ -86,12 +89,15 @@ impl Session {
         if self.statements.is_some() {
             return self.prepare_and_run(sql, params).await;
         }
-        // Rows keep their statement open. Behind PgBouncer it must be closed in this transaction.
+        // Rows keep their prepared statement open, but behind PgBouncer it must be closed within
+        // this transaction. So it is prepared only to learn the parameter types.
         let types = self.client.prepare(sql).await?.params().to_vec();
         self.run_typed(sql, params, types).await
     }
 
-    /// Behind PgBouncer, only a transaction keeps two messages on one server connection.
+    /// Runs a statement without the statement cache. The parameter types are looked up inside a
+    /// transaction, because only then does PgBouncer send consecutive messages to the same server
+    /// connection.
     async fn run_unnamed<T: Outcome>(&mut self, sql: &str, params: Params<'_>) -> Result<T, Error> {
         let mut types = Vec::new();
         if T::HAS_ROWS || !params.is_empty() {
@@ -129,8 +135,8 @@ impl Session {
         T::collect(bind(&self.client, &statement, params).await?).await
     }
 
-    /// Waits for whatever still runs, and undoes what a borrower may have left. Tells whether the
-    /// server is read-only.
+    /// Waits for any running statement, and resets the state that a borrower may have left. Returns
+    /// whether the server is read-only.
     pub(crate) async fn reset(&mut self) -> Result<bool, Error> {
         let answers = match self.client.simple_query(RESET).await {
             Err(error) if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
@@ -150,7 +156,8 @@ pub(crate) fn last_value(answers: &[SimpleQueryMessage]) -> Option<&str> {
     })?
 }
 
-/// Resolves once the server has planned the statement. An error from this came before it ran.
+/// Resolves once the server has planned the statement. An error from this future means that the
+/// statement did not run.
 fn bind(
     client: &Client,
     statement: &Statement,
@@ -159,8 +166,9 @@ fn bind(
     client.query_raw(statement, params.iter().copied())
 }
 
-/// Whether the schema may have changed under a prepared statement, or the server has forgotten it.
-/// A parameter whose type was dropped gives an internal error, of class `XX`.
+/// Whether the error suggests that the schema has changed since the statement was prepared, or that
+/// the server no longer has the statement. A parameter whose type was dropped causes an internal
+/// error, of class `XX`.
 fn is_stale(error: &Error) -> bool {
     let is_about_schema = |code: &SqlState| {
         ["0A", "26", "42", "XX", "22P03"].iter().any(|class| code.code().starts_with(class))
@@ -172,7 +180,8 @@ fn is_wrong_type(error: &Error) -> bool {
     error.source().is_some_and(|cause| cause.is::<WrongType>())
 }
 
-/// Whether a statement is anything but plain reading and writing: a `BEGIN` or a `SET`, say.
+/// Whether a statement may change the session's state, as `BEGIN` and `SET` do. That is assumed of
+/// everything except plain reads and writes.
 pub(crate) fn may_change_session(sql: &str) -> bool {
     const PLAIN: [&str; 7] = ["select", "insert", "update", "delete", "with", "merge", "values"];
     let mut words = sql.as_bytes().trim_ascii_start().split(|byte| !byte.is_ascii_alphabetic());
@@ -182,7 +191,7 @@ pub(crate) fn may_change_session(sql: &str) -> bool {
 
 type Typed<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
-/// What a statement gives: its rows, or their number.
+/// The result of a statement: its rows, or the number of rows that it affected.
 pub(crate) trait Outcome: Sized + Send {
     const HAS_ROWS: bool;
 

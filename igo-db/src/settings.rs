@@ -13,16 +13,16 @@ use serde::Deserialize;
 pub(crate) struct Settings {
     name: String,
     pub(crate) url: String,
-    /// Its `connect_timeout` is for each address that is tried.
+    /// The pool's limits. Their `connect_timeout` applies to each address separately.
     pub(crate) limits: Options,
     pub(crate) queries: Queries,
 }
 
-/// The keys that other pools do not have.
+/// The settings that only database pools have.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Queries {
-    /// Zero is off.
+    /// Zero disables the timeout.
     #[serde(deserialize_with = "duration")]
     pub(crate) query_timeout: Duration,
     pub(crate) statement_cache: u16,
@@ -53,7 +53,7 @@ impl Settings {
 
     pub(crate) fn pool_options(&self) -> Options {
         let mut options = self.limits.clone();
-        // The manager keeps this time itself, for each address.
+        // The manager enforces the connect timeout itself, for each address.
         options.connect_timeout = Duration::MAX;
         options
     }

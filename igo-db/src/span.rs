@@ -1,4 +1,5 @@
-//! A statement as a trace shows it: without parameters, literals or the server's words.
+//! The tracing span of a statement. It leaves out parameters, literals and the server's error
+//! messages.
 
 use igo_core::pool::Pool;
 use tracing::{Span, field::Empty};
@@ -6,7 +7,7 @@ use tracing::{Span, field::Empty};
 use crate::{error::Error, manager::Manager, sql::without_literals};
 
 /// A statement's text is shown up to about this many bytes.
-const SHOWN: usize = 2000;
+const MAX_QUERY_TEXT_BYTES: usize = 2000;
 
 #[inline]
 pub(crate) fn begin(pool: &Pool<Manager>, sql: &str) -> Span {
@@ -25,7 +26,7 @@ pub(crate) fn begin(pool: &Pool<Manager>, sql: &str) -> Span {
         igo.pool = pool.label(),
     );
     if !span.is_disabled() {
-        let text = without_literals(sql, SHOWN);
+        let text = without_literals(sql, MAX_QUERY_TEXT_BYTES);
         let verb = text.split(|c: char| !c.is_ascii_alphabetic()).find(|word| !word.is_empty());
         span.record("otel.name", verb.map(str::to_uppercase)).record("db.query.text", text);
     }

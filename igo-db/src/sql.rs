@@ -1,4 +1,5 @@
-//! Reading SQL as psql does: a file's statements, and which parts of one are literals.
+//! A SQL lexer that follows psql's rules. It splits a file into statements, and finds the literals
+//! in a statement.
 
 use igo_core::{
     Result,
@@ -17,7 +18,7 @@ pub(crate) struct Statement<'a> {
 }
 
 impl Statement<'_> {
-    /// Whether its first words are these, in any case.
+    /// Whether the statement begins with the words of `phrase`, ignoring case.
     pub(crate) fn begins_with(&self, phrase: &str) -> bool {
         self.has_at(0, phrase)
     }
@@ -34,7 +35,8 @@ impl Statement<'_> {
     }
 }
 
-/// Fails, with the line, on what is never closed and on psql's commands, except those of `pg_dump`.
+/// Splits `sql` into statements. Returns an error with the line number for an unterminated quote,
+/// comment or `COPY` block, and for any psql command except those that `pg_dump` writes.
 pub(crate) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
     let mut lexer = Lexer { rest: sql, line: 1 };
     let mut statements = Vec::new();
@@ -50,8 +52,9 @@ pub(crate) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
     }
 }
 
-/// The statement without its comments, and with `?` for each text and number, which may be secrets.
-/// Reading stops at `limit` bytes of output, and at anything that is never closed.
+/// Returns the statement without its comments, and with `?` in place of each string and number,
+/// since those may be secrets. It stops at `limit` bytes of output, or at an unterminated quote or
+/// comment.
 pub(crate) fn without_literals(sql: &str, limit: usize) -> String {
     let (mut lexer, mut shown) = (Lexer { rest: sql, line: 1 }, String::new());
     let (mut before, mut previous, mut in_number) = (sql.len(), "", false);
@@ -70,7 +73,8 @@ pub(crate) fn without_literals(sql: &str, limit: usize) -> String {
             shown += if is_joined || shown.is_empty() { "" } else { " " };
             shown += if in_number || is_text { "?" } else { token };
         }
-        // After an `E'…'` on the line before, the server takes this backslash for an escape.
+        // If this string continues an `E'…'` on the previous line, the server reads the backslash
+        // as an escape. The string may then not end here, so stop before any of it is shown.
         if token.starts_with('\'') && token.ends_with("\\'") {
             break;
         }
@@ -95,7 +99,7 @@ impl<'a> Lexer<'a> {
         self.take(self.rest.find(['\n', '\r']).map_or(self.rest.len(), |end| end + 1))
     }
 
-    /// Takes `length` bytes, where `None` means that the end of `what` was not found.
+    /// Takes `length` bytes. `None` means that the end of `what` was not found, which is an error.
     fn take_closed(&mut self, length: Option<usize>, what: &str) -> Result<&'a str> {
         let line = self.line;
         Ok(self.take(length.with_context(|| format!("line {line}: this {what} never ends"))?))
@@ -114,7 +118,8 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// `pg_dump` wraps its output in `\restrict`, which guards only psql itself.
+    /// Skips `\restrict` and `\unrestrict`, and refuses other psql commands. `pg_dump` wraps its
+    /// output in those two, and they affect only psql itself.
     fn skip_psql_command(&mut self) -> Result {
         let line = self.line;
         match self.take_line().split_whitespace().next() {
@@ -126,7 +131,7 @@ impl<'a> Lexer<'a> {
     fn statement(&mut self) -> Result<Statement<'a>> {
         let (start, mut statement) =
             (self.rest, Statement { line: self.line, ..Default::default() });
-        // A semicolon ends nothing in parentheses, or in the body of `BEGIN ATOMIC … END`.
+        // A semicolon does not end the statement inside parentheses or `BEGIN ATOMIC … END`.
         let (mut parentheses, mut blocks) = (0_usize, 0_usize);
         while let Some(token) = self.token()? {
             let is = |word: &str| token.eq_ignore_ascii_case(word);
@@ -173,7 +178,7 @@ impl<'a> Lexer<'a> {
         self.take_closed(length, "quoted text").map(Some)
     }
 
-    /// The lines up to one that is `\.`.
+    /// Takes the rows of a `COPY`, up to the terminating `\.` line.
     fn copy_data(&mut self) -> Result<&'a str> {
         self.take_line();
         let mut lines = self.rest.split_inclusive('\n').scan(0, |start, line| {
@@ -190,7 +195,8 @@ fn begins_word(c: char) -> bool {
     c.is_ascii_alphabetic() || c == '_' || !c.is_ascii()
 }
 
-/// `text` begins with its quote, which stands for itself when it is doubled.
+/// Returns the length of the quoted text at the start of `text`, including the quotes. A doubled
+/// quote is an escaped quote.
 fn quoted_length(text: &str, has_escapes: bool) -> Option<usize> {
     let (bytes, mut at) = (text.as_bytes(), 1);
     loop {
@@ -203,7 +209,7 @@ fn quoted_length(text: &str, has_escapes: bool) -> Option<usize> {
     }
 }
 
-/// Comments nest.
+/// Returns the length of the block comment at the start of `text`. Block comments can nest.
 fn comment_length(text: &str) -> Option<usize> {
     let (mut depth, mut at) = (0, 0);
     loop {
@@ -256,7 +262,7 @@ mod tests {
             let sql = chosen.join(random.choice(gaps).unwrap());
             let found: Vec<_> = split(&sql).unwrap().iter().map(|it| it.text).collect();
             assert_eq!(found, chosen);
-            // Cutting it short anywhere must not panic.
+            // Input that is truncated at any point must not cause a panic.
             drop(split(&sql[..sql.floor_char_boundary(random.usize(..sql.len()))]));
         }
     }

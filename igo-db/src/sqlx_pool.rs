@@ -1,4 +1,4 @@
-//! A pool of sqlx as an igo plugin.
+//! An sqlx pool as an igo plugin.
 
 use std::{io, time::Duration};
 
@@ -17,11 +17,11 @@ use tokio::time::{Instant, timeout};
 
 use crate::{Db, manager::Manager, settings::Settings, stand_in, url::Target};
 
-/// Opens a pool of sqlx with the settings of `db.<name>`, and adds it as the plugin `sqlx_<name>`.
+/// Opens an sqlx pool with the settings of `db.<name>`, and adds it as the plugin `sqlx_<name>`.
 ///
-/// The pool gets igo's local server and migrations, the `/health` check, gauges, and a close in the
-/// database layer. The queries are sqlx's own: `query_timeout` does not apply to them, and one that
-/// is cut is not cancelled on the server.
+/// The pool gets igo's local server, migrations, `/health` check and gauges, and is closed in the
+/// database layer. Queries go directly through sqlx: `query_timeout` does not apply to them, and a
+/// query that is cut at shutdown is not cancelled on the server.
 ///
 /// # Errors
 ///
@@ -31,13 +31,15 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
     let settings = stand_in::settings(app, name).await?;
     let (limits, manager) =
         (settings.pool_options(), Manager::from_settings(app.config(), &settings)?);
-    // This checks the name and the limits, and stays empty unless there are migrations to apply.
+    // Creating this pool validates the name and the limits. It opens no connection unless there are
+    // migrations to run.
     let migrator = Db(Pool::new(app, limits.clone(), manager)?);
     let target = Target::parse(&settings.url)?;
     let options = connect_options(&target, &settings);
     let options = options.map_err(|error| settings.invalid_url(app.config(), &error))?;
 
-    // The pool itself would retry until its time-out, and then report only that.
+    // Try one connection directly. The sqlx pool would retry until its timeout, and then report
+    // only the timeout and not the cause.
     let limit = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
     let trial = timeout(limit, async { options.connect().await?.close().await }).await;
     trial.unwrap_or_else(|late| Err(io::Error::from(late).into())).map_err(|error| {
@@ -58,7 +60,8 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
     Ok(pool)
 }
 
-/// sqlx would pass over what it does not know, and log it with its value.
+/// Translates the URL for sqlx, and refuses the parameters that sqlx does not support. sqlx itself
+/// would ignore such a parameter and log it with its value.
 fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOptions> {
     let mut keys = Target::keys(&settings.url)?;
     let host = match target.hosts.as_slice() {
@@ -86,9 +89,12 @@ fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOpti
             ("target_session_attrs", "any") | ("channel_binding", "disable" | "prefer") => continue,
             _ => {}
         }
-        const TAKEN: &str = "host port user password dbname options application_name sslmode \
+        const SUPPORTED: &str = "host port user password dbname options application_name sslmode \
                              sslrootcert sslcert sslkey statement-cache-capacity";
-        ensure!(TAKEN.split(' ').any(|taken| taken == key), "sqlx does not support {key}");
+        ensure!(
+            SUPPORTED.split(' ').any(|supported| supported == key),
+            "sqlx does not support {key}"
+        );
         url += &format!("{key}={}&", utf8_percent_encode(value, NON_ALPHANUMERIC));
     }
     url.parse().map_err(|_| anyhow!("sqlx cannot use this URL"))
@@ -113,15 +119,18 @@ impl Plugin for Sqlx {
         true
     }
 
-    /// sqlx waits for borrowed connections without a limit. Giving up early lets this say how many.
+    /// sqlx waits indefinitely for borrowed connections. This gives up before the deadline, so that
+    /// it can still report how many are in use.
     async fn close(&self, cx: &Context) -> Result {
-        let allowed = cx.deadline().map_or(Duration::MAX, |cut| cut.duration_since(Instant::now()));
+        let allowed =
+            cx.deadline().map_or(Duration::MAX, |deadline| deadline.duration_since(Instant::now()));
         let closing = timeout(allowed - allowed / 4, self.pool.close()).await;
         closing.map_err(|_| anyhow!("cut {} connection(s) still in use", self.pool.size()))
     }
 
     async fn check(&self) -> Result {
-        // sqlx tests a connection before it lends it, and closes one that fails or is dropped then.
+        // Acquiring is enough: sqlx tests a connection before it lends it, and closes the
+        // connection if the test fails or is dropped.
         self.pool.acquire().await?;
         Ok(())
     }

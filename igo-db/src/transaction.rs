@@ -32,7 +32,8 @@ pub struct Transaction {
 #[derive(Debug)]
 enum State {
     Open(Connection),
-    /// The late statement might still succeed, so the connection has been closed under it.
+    /// A statement timed out. It might still have succeeded, so the connection was closed to end
+    /// the transaction.
     TimedOut {
         pool: String,
         limit: Duration,
@@ -47,7 +48,7 @@ impl Transaction {
         Ok(transaction)
     }
 
-    /// Runs one statement and gives its rows.
+    /// Runs one statement and returns its rows.
     #[track_caller]
     pub fn query(
         &mut self,
@@ -57,7 +58,7 @@ impl Transaction {
         self.statement(sql, params, Location::caller())
     }
 
-    /// Runs one statement that gives exactly one row.
+    /// Runs one statement that returns exactly one row.
     #[track_caller]
     pub fn query_one(
         &mut self,
@@ -67,7 +68,7 @@ impl Transaction {
         self.query(sql, params).map(|rows| exactly_one(rows?))
     }
 
-    /// Runs one statement that gives one row or none.
+    /// Runs one statement that returns one row or none.
     #[track_caller]
     pub fn query_opt(
         &mut self,
@@ -77,7 +78,7 @@ impl Transaction {
         self.query(sql, params).map(|rows| at_most_one(rows?))
     }
 
-    /// Runs one statement and gives the number of rows that it changed.
+    /// Runs one statement and returns the number of rows that it changed.
     #[track_caller]
     pub fn execute(
         &mut self,
@@ -94,7 +95,7 @@ impl Transaction {
         self.end("SELECT 1; COMMIT", Location::caller())
     }
 
-    /// Rolls back, and waits for that.
+    /// Rolls back, and waits until the rollback is complete.
     #[track_caller]
     pub fn rollback(self) -> impl Future<Output = Result<(), Error>> + Send {
         let (is_open, caller) = (matches!(self.state, State::Open(_)), Location::caller());

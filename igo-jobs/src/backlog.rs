@@ -1,4 +1,4 @@
-//! Counting the whole queue, for the gauges.
+//! Counts the jobs in the whole queue, for the gauges.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 const PERIOD: Duration = Duration::from_secs(2);
-/// A count reads every job, so a long queue is counted less often: for one part in this many.
-const REST: u32 = 50;
+/// The pause after a count is this many times as long as the count took, within limits. A count
+/// reads every job, so a long queue is counted less often.
+const PAUSE_FACTOR: u32 = 50;
 
 const COUNT: &str = "\
     select count(*) filter (where is_available and run_at <= now())::float8,
@@ -18,7 +19,8 @@ const COUNT: &str = "\
                filter (where is_available and run_at <= now())), 0)::float8
     from graphile_worker._private_jobs";
 
-/// The latest count, which is empty while the database gives none.
+/// The gauges from the latest count. They are empty before the first count and after one that
+/// failed.
 #[derive(Default)]
 pub(crate) struct Backlog(Mutex<Vec<Gauge>>);
 
@@ -27,12 +29,12 @@ impl Backlog {
         self.0.lock().clone()
     }
 
-    /// Keeps the count fresh, for as long as it is polled.
-    pub(crate) async fn follow(self: Arc<Self>, db: Db) {
+    /// Repeats the count periodically, until the future is dropped.
+    pub(crate) async fn keep_updated(self: Arc<Self>, db: Db) {
         loop {
             let began = Instant::now();
             let counted = db.query_one(COUNT, &[]).await;
-            let rest = if counted.is_ok() { REST * began.elapsed() } else { PERIOD };
+            let pause = if counted.is_ok() { PAUSE_FACTOR * began.elapsed() } else { PERIOD };
             *self.0.lock() = counted.map_or(Vec::new(), |row| {
                 let oldest = "How long the oldest due job has waited.";
                 vec![
@@ -41,7 +43,7 @@ impl Backlog {
                     Gauge::new("jobs_oldest_due_seconds", oldest, row.get(2)),
                 ]
             });
-            sleep(rest.clamp(PERIOD, 30 * PERIOD)).await;
+            sleep(pause.clamp(PERIOD, 30 * PERIOD)).await;
         }
     }
 }

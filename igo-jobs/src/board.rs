@@ -1,4 +1,5 @@
-//! The jobs that this replica holds, on their way from the dispatcher to a slot and back.
+//! The board tracks the jobs that this replica has claimed. The dispatcher adds them, a slot (a
+//! task that runs one job at a time) runs them, and the dispatcher stores their outcomes.
 //!
 //! ```text
 //!   claimed -> waiting -> running -> ended -> recording -> stored
@@ -17,11 +18,13 @@ use tokio::{
 
 use crate::store::{Claim, Outcome, title};
 
-/// A claimed job that no slot has taken within this time goes back, for another replica.
-const PATIENCE: Duration = Duration::from_millis(100);
-/// Beyond the free slots, a replica claims what it expects to begin within this time.
+/// A claimed job that no slot has taken within this time is returned to the queue, so that another
+/// replica can run it.
+const MAX_WAIT_FOR_SLOT: Duration = Duration::from_millis(100);
+/// In addition to one job for each free slot, a replica claims as many as it expects to start
+/// within this time.
 const LOOK_AHEAD: Duration = Duration::from_millis(20);
-const MOST_AHEAD: usize = 256;
+const MAX_CLAIM_AHEAD: usize = 256;
 
 pub(crate) struct Board {
     state: Mutex<State>,
@@ -37,7 +40,7 @@ struct State {
     /// What each slot runs, and since when.
     running: Vec<Option<(Claim, Instant)>>,
     ended: Vec<(Claim, Outcome)>,
-    /// How many of those were run, and how long they took together.
+    /// How many jobs have finished running since the last turn, and their total run time.
     pace: (usize, Duration),
     recording: usize,
 }
@@ -66,12 +69,13 @@ impl Board {
     pub(crate) fn offer(&self, claims: Vec<Claim>) {
         let (count, mut state) = (claims.len(), self.state.lock());
         state.waiting.extend(claims);
-        state.waiting_until = Instant::now() + PATIENCE;
+        state.waiting_until = Instant::now() + MAX_WAIT_FOR_SLOT;
         drop(state);
         self.offered.add_permits(count);
     }
 
-    /// Waits for a job for `slot` to run. Gives `None` once `is_stopping` says so.
+    /// Waits for a job for `slot` to run. Returns `None` if `is_stopping` is true when a job is
+    /// offered.
     pub(crate) async fn begin(&self, slot: usize, is_stopping: impl Fn() -> bool) -> Option<Claim> {
         loop {
             self.offered.acquire().await.ok()?.forget();
@@ -96,7 +100,8 @@ impl Board {
         }
     }
 
-    /// Takes the running jobs from their slots so that they go back, and names them.
+    /// Removes the running jobs from their slots and marks them to be returned to the queue.
+    /// Returns their descriptions, for the shutdown log.
     pub(crate) fn interrupt(&self) -> Vec<InFlight> {
         let state = &mut *self.state.lock();
         let named = state.in_flight();
@@ -106,7 +111,9 @@ impl Board {
         named
     }
 
-    /// While jobs are waiting there is nothing to do, so outcomes gather into larger batches.
+    /// Returns the dispatcher's next work. The turn is empty while claimed jobs are still waiting
+    /// for a slot, so that outcomes are stored in larger batches. Once the wait has expired or the
+    /// drain has begun, those jobs are returned to the queue.
     pub(crate) fn take_turn(&self, is_stopping: bool) -> Turn {
         let state = &mut *self.state.lock();
         let is_behind = !state.waiting.is_empty();
@@ -124,18 +131,19 @@ impl Board {
         Turn { outcomes: mem::take(&mut state.ended), room }
     }
 
-    /// The outcomes of the last turn are in the database, but for those that are `put_off`.
-    pub(crate) fn recorded(&self, put_off: Vec<(Claim, Outcome)>) {
+    /// Notes that the last turn's outcomes have been stored. The `deferred` ones have not, and are
+    /// kept for a later turn.
+    pub(crate) fn recorded(&self, deferred: Vec<(Claim, Outcome)>) {
         let mut state = self.state.lock();
         state.recording = 0;
-        state.ended.extend(put_off);
+        state.ended.extend(deferred);
     }
 
     /// Resolves when the next turn may have something to do.
     pub(crate) async fn changed(&self) {
         let limit = match &*self.state.lock() {
             state if !state.waiting.is_empty() => Some(state.waiting_until),
-            state if !state.ended.is_empty() => Some(Instant::now() + PATIENCE),
+            state if !state.ended.is_empty() => Some(Instant::now() + MAX_WAIT_FOR_SLOT),
             _ => None,
         };
         match limit {
@@ -144,12 +152,14 @@ impl Board {
         }
     }
 
-    /// The jobs that are locked for this replica, between two turns.
+    /// Returns the ids of the jobs that this replica has locked. The list is complete only between
+    /// turns, since it omits outcomes that are being stored.
     pub(crate) fn held_ids(&self) -> Vec<i64> {
         self.state.lock().held().map(|job| *job.id()).collect()
     }
 
-    /// How many jobs the database takes this replica to hold.
+    /// Returns how many jobs the database still has locked for this replica, including those whose
+    /// outcomes are being stored.
     pub(crate) fn held(&self) -> usize {
         let state = self.state.lock();
         state.held().count() + state.recording
@@ -178,11 +188,12 @@ impl State {
     }
 }
 
-/// How many jobs to claim beyond the free slots, after `count` have just ended that `took` so long
-/// together. Quick jobs need that to be quick. Slow ones would only be kept from other replicas.
+/// Returns how many jobs to claim beyond the free slots, given that the last `count` jobs ran for
+/// `took` in total. Short jobs need this for throughput. Claiming slow jobs ahead would only keep
+/// them from other replicas.
 fn claim_ahead(slots: usize, count: usize, took: Duration) -> usize {
     let expected = (slots * count) as u128 * LOOK_AHEAD.as_nanos() / took.as_nanos().max(1);
-    expected.min(MOST_AHEAD.min(2 * count) as u128) as usize
+    expected.min(MAX_CLAIM_AHEAD.min(2 * count) as u128) as usize
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Cron lines, as Graphile Worker's scheduler takes them.
+//! Converts the app's cron schedules for Graphile Worker's scheduler, and runs that scheduler.
 
 use std::ops::RangeInclusive;
 
@@ -25,13 +25,13 @@ const GRAMMAR: &str = "it needs a minute, an hour, a day, a month and a weekday 
 
 /// Every cron line of the app.
 #[derive(Default)]
-pub(crate) struct Lines {
+pub(crate) struct CronLines {
     crontabs: Vec<Crontab>,
     /// Each line's job and schedule.
     added: Vec<String>,
 }
 
-impl Lines {
+impl CronLines {
     pub(crate) fn add<J: Job>(&mut self, schedule: &str, job: &J, max_attempts: u16) -> Result {
         let schedule = Vec::from_iter(schedule.split_whitespace()).join(" ");
         let options = job.options();
@@ -39,7 +39,8 @@ impl Lines {
         let payload = payload::write(job, Metadata::new(options.timeout, None))?;
         let mut line = Crontab::new(CrontabTimer::default(), J::NAME);
         line.payload = Some(payload.parse()?);
-        // The replicas agree by this name on which times have been enqueued, so it is stored data.
+        // Replicas use this id to agree on which times have been enqueued. It is stored in the
+        // database, so its format must not change.
         let name = format!("{} {schedule}", J::NAME);
         let earlier = self.added.iter().filter(|added| **added == name).count();
         line.options.id = Some(format!("{name} #{}", earlier + 1));
@@ -56,7 +57,8 @@ impl Lines {
         Ok(())
     }
 
-    /// Enqueues each time as it comes, and those of the last hour that nobody has, until `stop`.
+    /// Enqueues each job at its scheduled times until `stop` is requested. It also enqueues the
+    /// times of the last hour that no replica has enqueued.
     pub(crate) async fn run(self, db: Db, stop: Stop) {
         if !self.crontabs.is_empty() {
             let (engine, hooks) = (driver::database(&db), HookRegistry::new());
@@ -67,10 +69,12 @@ impl Lines {
     }
 }
 
-/// Timers that together match what cron would, and no time twice.
+/// Returns timers that together match the same times as cron would. No time matches more than one
+/// of them.
 ///
-/// The engine's own reading never matches a Sunday or a `*/1` day, and wants both a day and a
-/// weekday where cron wants either. So each field is spelled out as plain numbers.
+/// Graphile Worker's own interpretation never matches a Sunday or a `*/1` day, and requires both
+/// the day and the weekday to match where cron accepts either. Each field is therefore expanded to
+/// plain numbers.
 fn timers(schedule: &str) -> Result<Vec<CrontabTimer>> {
     let fields: Vec<_> = schedule.split(' ').collect();
     ensure!(fields.len() == 5, GRAMMAR);

@@ -1,7 +1,8 @@
 //! The loop that claims jobs for the board, and stores their outcomes.
 //!
-//! Graphile Worker has a runner of its own. igo does without it, since that one logs payloads, drops
-//! a batch of completions that meets an outage, and tells no other replica of what it hands back.
+//! igo does not use Graphile Worker's own runner. That runner logs payloads, loses a batch of
+//! completions during a database outage, and does not notify other replicas of the jobs that it
+//! hands back.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -18,23 +19,25 @@ use crate::{
     store::{CHANNEL, Claim, Outcome, Store},
 };
 
-/// How often to look for jobs that nothing announces: retries, and those with a time to run.
+/// How often to poll for jobs that become due without a notification: retries and scheduled jobs.
 const POLL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(100);
-/// How long a drain waits for an audit, which in an outage is all that an idle replica is doing.
-const LAST_AUDIT: Duration = Duration::from_secs(1);
+/// How long the drain waits for an audit. During a database outage, the audit is all that would
+/// hold up the drain of an idle replica.
+const AUDIT_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Dispatcher {
     store: Arc<Store>,
     board: Arc<Board>,
     runner: Arc<Runner>,
-    /// How often the board is checked against the database, if nothing goes wrong.
+    /// How often the board is audited, that is, reconciled with the locks in the database. A failed
+    /// claim or audit brings the next audit forward.
     audit_period: Duration,
-    /// Says that a job may be due.
+    /// Notified when a job may be due.
     hint: Notify,
 }
 
-/// What the last check of the board found. An error voids it.
+/// The result of the last audit. It is discarded when a claim fails, which forces a new audit.
 struct Audit {
     kinds: TaskDetails,
     at: Instant,
@@ -68,9 +71,11 @@ impl Dispatcher {
             let is_stopping = stop.is_requested();
             let Turn { mut outcomes, room } = self.board.take_turn(is_stopping);
             let busy = self.store.busy_among(&outcomes).await.unwrap_or_default();
-            let put_off = outcomes.extract_if(.., |(job, _)| busy.contains(job.id())).collect();
+            let deferred = outcomes.extract_if(.., |(job, _)| busy.contains(job.id())).collect();
             let frees_a_queue = outcomes.iter().any(|(job, _)| job.job_queue_id().is_some());
-            // A deletion can be repeated beside a claim. Anything else could hit the new claim.
+            // Finished jobs are deleted, which is safe to retry concurrently with a claim. Other
+            // outcomes are stored first: they release the job, so a retry could affect a new claim
+            // of the same job.
             let (done, others): (Vec<_>, Vec<_>) =
                 outcomes.into_iter().partition(|(_, outcome)| matches!(outcome, Outcome::Done));
             self.record(&others).await;
@@ -84,7 +89,7 @@ impl Dispatcher {
                 }
             };
             tokio::join!(self.record(&done), claiming);
-            self.board.recorded(put_off);
+            self.board.recorded(deferred);
 
             if is_stopping && self.board.held() == 0 {
                 return;
@@ -106,14 +111,15 @@ impl Dispatcher {
             Ok(Audit { kinds: self.store.look_up(self.runner.names()).await?, at: Instant::now() })
         };
         tokio::select! {
-            outcome = audit => self.store.noting_outage(outcome),
-            () = self.runner.stop.requested().then(|()| sleep(LAST_AUDIT)) => None,
+            outcome = audit => self.store.log_outage(outcome),
+            () = self.runner.stop.requested().then(|()| sleep(AUDIT_DRAIN_TIMEOUT)) => None,
         }
     }
 
     async fn claim(&self, kinds: &TaskDetails, room: usize) -> Option<()> {
-        let claims = self.store.noting_outage(self.store.claim(kinds, room).await)?;
-        // Fewer than were asked for proves nothing, since a serial queue gives only one.
+        let claims = self.store.log_outage(self.store.claim(kinds, room).await)?;
+        // Claim again even if fewer jobs came than were asked for. More may be due, since a serial
+        // queue yields only one job per claim.
         if !claims.is_empty() {
             self.board.offer(claims);
             self.hint.notify_one();
@@ -121,12 +127,14 @@ impl Dispatcher {
         Some(())
     }
 
-    /// Tries until it succeeds, since a job whose outcome is lost would run again.
+    /// Stores the outcomes, and retries until that succeeds, since a job whose outcome is lost
+    /// would run again.
     async fn record(&self, outcomes: &[(Claim, Outcome)]) {
         while !outcomes.is_empty()
-            && self.store.noting_outage(self.store.record(outcomes).await).is_none()
+            && self.store.log_outage(self.store.record(outcomes).await).is_none()
         {
-            // The engine logs each of its failures, so a quiet write finds out when to try again.
+            // Graphile Worker logs every failed attempt. To keep the log quiet, wait until a
+            // heartbeat succeeds before trying again.
             while sleep(RETRY).then(|()| self.store.send_heartbeat()).await.is_err() {}
         }
     }

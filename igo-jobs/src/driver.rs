@@ -1,4 +1,4 @@
-//! Graphile Worker's database driver, on a [`Db`].
+//! Implements Graphile Worker's database driver on top of a [`Db`].
 
 use std::{any::Any, collections::HashMap, error::Error};
 
@@ -35,7 +35,7 @@ impl DatabaseDriver for Pooled {
         self.0.transaction().map(move |begun| begun.map(wrap).map_err(convert)).boxed()
     }
 
-    /// The dispatcher listens by itself, and the engine never asks.
+    /// Graphile Worker never calls this, because igo's dispatcher listens for notifications itself.
     fn listen<'a>(&'a self, _: &'a str) -> Answer<'a, Option<NotificationStream>> {
         async { Ok(None) }.boxed()
     }
@@ -108,8 +108,9 @@ fn cells(row: &Row) -> Result<DbRow, DbError> {
     Ok(DbRow::new(cells))
 }
 
-/// Nothing that a job's row can hold may fail here, since that would fail its whole batch. So JSON
-/// is passed on unparsed, as one string, and a time that is out of range becomes the earliest.
+/// One column value. Decoding must succeed for every value that a job's row can hold, since one
+/// error would fail the whole batch. JSON is therefore passed on unparsed, as one string, and an
+/// out-of-range time becomes the earliest possible time.
 struct Cell(DbCell);
 
 impl FromSql<'_> for Cell {
@@ -121,7 +122,7 @@ impl FromSql<'_> for Cell {
             Type::INT8 => DbCell::I64(FromSql::from_sql(kind, raw)?),
             Type::TEXT => DbCell::Text(FromSql::from_sql(kind, raw)?),
             Type::JSON | Type::JSONB => {
-                // A version comes before the text of `jsonb`.
+                // The binary format of `jsonb` has a version byte before the text.
                 let text = &raw[usize::from(*kind == Type::JSONB)..];
                 DbCell::Json(Value::String(String::from_utf8_lossy(text).into_owned()))
             }

@@ -1,4 +1,4 @@
-//! What a job is, and what it is told while it runs.
+//! The [`Job`] trait, and the context that a running job receives.
 
 use std::{
     fmt,
@@ -20,14 +20,15 @@ use crate::{
 
 /// One kind of job. A value of it is the payload, which is stored as JSON.
 ///
-/// A job can run more than once, so write it to be repeated. A later release may be the one that
-/// runs it, so give a new field a default.
+/// A job can run more than once, so make it idempotent. A later release may run a job that an
+/// earlier one stored, so give each new field a default.
 pub trait Job: Serialize + DeserializeOwned + Send + 'static {
-    /// Its name in the queue, the log and the metrics, of 128 characters at most. Jobs that are
-    /// stored under an old name wait for a release that knows it.
+    /// The job's name in the queue, the log and the metrics. It has at most 128 characters. Jobs
+    /// that are stored under an old name stay in the queue until a release that knows that name
+    /// runs them.
     const NAME: &str;
 
-    /// What [`Jobs::work`](crate::Jobs::work) is given, such as the app's pools.
+    /// The state that is passed to [`Jobs::work`](crate::Jobs::work), such as the app's pools.
     type State: Clone + Send + Sync + 'static;
 
     /// Does the work. After an error or a panic the job is tried again later, unless the error has
@@ -54,7 +55,7 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
 #[error("not worth retrying")]
 pub struct DoNotRetry;
 
-/// The error with which a job asks to go on later, with this payload.
+/// The error that a job returns to be continued later. It holds the new payload.
 #[derive(thiserror::Error)]
 #[error("the job has saved its progress")]
 pub(crate) struct Resume(pub(crate) String);
@@ -65,7 +66,7 @@ impl fmt::Debug for Resume {
     }
 }
 
-/// What one attempt at a job is told.
+/// Information about the current attempt at a job.
 #[derive(Debug, Clone)]
 pub struct JobContext {
     pub(crate) id: i64,
@@ -74,39 +75,40 @@ pub struct JobContext {
     pub(crate) metadata: Metadata,
     pub(crate) stop: Stop,
     pub(crate) times_out: Option<Instant>,
-    /// When the drain will hand back whatever is still running.
-    pub(crate) last_call: Arc<OnceLock<Instant>>,
+    /// The time at which jobs that are still running are handed back to the queue. It is set when
+    /// the drain begins.
+    pub(crate) hand_back_at: Arc<OnceLock<Instant>>,
 }
 
 impl JobContext {
-    /// The job's number, which is the same in every attempt and so makes a good idempotency key.
+    /// The job's id, which is the same in every attempt and so makes a good idempotency key.
     pub fn id(&self) -> i64 {
         self.id
     }
 
-    /// Which attempt this is, from 1.
+    /// The number of this attempt, starting at 1.
     pub fn attempt(&self) -> u16 {
         self.attempt
     }
 
-    /// The time that this job stands for, if cron enqueued it. It may run much later.
+    /// The time for which this job was scheduled, if cron enqueued it. The job may run much later.
     pub fn cron_time(&self) -> Option<SystemTime> {
         self.metadata.cron_time()
     }
 
-    /// Tells when the drain has begun.
+    /// The signal that the drain has begun.
     pub fn stop(&self) -> &Stop {
         &self.stop
     }
 
-    /// When this attempt will be dropped: at its time-out or, once the drain has begun, just before
-    /// the drain ends.
+    /// The time at which this attempt will be dropped: at its timeout or, once the drain has begun,
+    /// shortly before the drain deadline, whichever comes first.
     pub fn deadline(&self) -> Option<Instant> {
-        self.times_out.into_iter().chain(self.last_call.get().copied()).min()
+        self.times_out.into_iter().chain(self.hand_back_at.get().copied()).min()
     }
 
-    /// Return this from [`Job::run`] to go on later with `rest` as the payload. The job is due at
-    /// once, on any replica, and no attempt is spent.
+    /// Return this from [`Job::run`] to continue later with `rest` as the payload. The job is due
+    /// again immediately, on any replica, and this attempt does not count against its limit.
     ///
     /// ```
     /// # use igo_core::Result;
@@ -131,8 +133,9 @@ impl JobContext {
     ///
     /// # Errors
     ///
-    /// It always gives an error, which the queue knows. That is an ordinary one if `rest` is another
-    /// kind of job, or could not be enqueued.
+    /// This always returns an error, which the queue recognizes as the request to resume. If `rest`
+    /// is another kind of job or is not a valid payload, the error is an ordinary one, and the
+    /// attempt fails.
     pub fn resume_with<J: Job>(&self, rest: J) -> Result {
         ensure!(J::NAME == self.name, "it cannot resume as the job '{}'", J::NAME);
         let payload = payload::write(&rest, self.metadata.clone());

@@ -29,7 +29,8 @@ const ADD: &str = "\
         priority => $5, job_key => $6, job_key_mode => $7,
         run_at => coalesce($8, clock_timestamp() + make_interval(secs => $9))
     )";
-/// A job that has failed for good must not keep out its successors.
+/// Releases the key of a job that has permanently failed, so that it does not block new jobs that
+/// deduplicate on that key.
 const FREE_KEY: &str = "update graphile_worker._private_jobs set key = null \
                         where key = $1 and locked_at is null and attempts >= max_attempts";
 const PAYLOADS: &str = "\
@@ -51,8 +52,8 @@ pub struct Jobs {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum EnqueueError {
-    /// The payload or an option of the job `name` cannot be stored, for this `reason`. Nothing was
-    /// sent to the database, so a transaction can go on.
+    /// The payload or an option of the job `name` cannot be stored, and `reason` says why. Nothing
+    /// was sent to the database, so an open transaction is still usable.
     #[error("the job '{name}' was refused: {reason}")]
     #[non_exhaustive]
     Refused { name: &'static str, reason: String },
@@ -62,26 +63,28 @@ pub enum EnqueueError {
 }
 
 impl Jobs {
-    /// Reads the section `jobs` of the settings, and installs the queue's schema in `db` unless it is
-    /// there. No job runs here until [`work`](Self::work) is called.
+    /// Reads the section `jobs` of the settings, and installs the queue's schema in `db` if it is
+    /// missing. This process runs no job until [`work`](Self::work) is called.
     pub async fn open(app: &mut App, db: &Db) -> Result<Self> {
         let settings = Settings::read(app.config())?;
         Box::pin(store::install(db)).await?;
         Ok(Self { db: db.clone(), settings, runner: Arc::default() })
     }
 
-    /// Stores `job`, and gives its id. With a `&mut Transaction`, the job exists if and only if that
-    /// commits. A `&Db` works too.
+    /// Stores `job`, and returns its id. With a `&mut Transaction`, the job exists if and only if
+    /// the transaction commits. A `&Db` works too.
     ///
     /// # Errors
     ///
-    /// A payload is refused if it has over 1 MiB as JSON, has a NUL, or could not be read again.
+    /// A payload is refused if its JSON exceeds 1 MiB, contains a NUL character, or cannot be
+    /// deserialized again.
     pub async fn enqueue<J: Job>(&self, db: impl Executor, job: J) -> Result<i64, EnqueueError> {
         self.enqueue_with(db, job, Options::new()).await
     }
 
-    /// Like [`enqueue`](Self::enqueue), with `options` that overrule the job's own. If its key finds
-    /// a job to replace or to stand for this one, the id is that job's.
+    /// Like [`enqueue`](Self::enqueue), with `options` that override the job's own. If the key
+    /// matches an existing job that is replaced or makes this one a duplicate, the id of that job
+    /// is returned.
     pub async fn enqueue_with<J: Job>(
         &self,
         mut db: impl Executor,
@@ -111,19 +114,19 @@ impl Jobs {
         Ok(db.query_one(ADD, params).await?.get(0))
     }
 
-    /// For tests: every stored job of this kind, in the order in which they were enqueued. That
-    /// includes those that are running or have failed.
+    /// For tests: returns every stored job of this kind, in the order in which they were enqueued.
+    /// That includes those that are running or have failed.
     pub async fn enqueued<J: Job>(&self) -> Result<Vec<J>> {
         let rows = self.db.query(PAYLOADS, &[&J::NAME]).await?;
         rows.iter().map(|row| payload::decode(payload::read(row.get(0))?.0)).collect()
     }
 
     /// For tests: runs the jobs that are due, one after another, and those that they enqueue, until
-    /// none is due. Gives how many attempts that took.
+    /// none is due. Returns the number of attempts that it ran.
     ///
     /// # Errors
     ///
-    /// It stops at the first job that fails, and gives that job's error. It also fails unless
+    /// It stops at the first job that fails, and returns that job's error. It also fails unless
     /// `jobs.concurrency` is 0, which keeps the app from running the same jobs in the background.
     pub async fn run_due(&self) -> Result<usize> {
         ensure!(self.settings.concurrency == 0, "run_due needs the setting jobs.concurrency = 0");

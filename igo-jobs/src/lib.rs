@@ -1,8 +1,8 @@
 //! Durable jobs and cron for igo, in the app's own PostgreSQL.
 //!
 //! A job exists if and only if the transaction that enqueued it commits. It then runs at least
-//! once, whatever deploys, crashes and outages come between. The queue is Graphile Worker's, so its
-//! SQL functions and its Node.js package work on the same jobs.
+//! once, despite deploys, crashes and outages. The queue engine is Graphile Worker, so Graphile
+//! Worker's SQL functions and Node.js package work on the same jobs.
 //!
 //! ```no_run
 //! use igo_core::{App, Result};

@@ -1,4 +1,4 @@
-//! Saying why a payload does not fit its type, without quoting it.
+//! Explains why a payload does not deserialize, without quoting the payload.
 
 use serde::{
     Deserializer,
@@ -20,7 +20,8 @@ pub(crate) fn describe<J: DeserializeOwned>(error: &Error<serde_json::Error>) ->
     } else {
         kind(&["unknown field", "unknown variant"]).unwrap_or("invalid value").into()
     };
-    // Any other key may be a map's, and so be data.
+    // Only the struct's own field names are shown. Any other key may belong to a map, and so be
+    // user data.
     let mut fields: &[&str] = &[];
     let _it_has_no_value_to_give = J::deserialize(FieldNames(&mut fields));
     match error.path().iter().next() {
@@ -31,7 +32,7 @@ pub(crate) fn describe<J: DeserializeOwned>(error: &Error<serde_json::Error>) ->
     }
 }
 
-/// Notes the names of the fields that a struct asks for.
+/// A deserializer that only records the field names that a struct asks for.
 struct FieldNames<'a>(&'a mut &'static [&'static str]);
 
 impl<'de> Deserializer<'de> for FieldNames<'_> {

@@ -4,13 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use igo_core::{Result, anyhow::ensure};
 
-/// Far enough for any job, and near enough for PostgreSQL's timestamps.
-const LATEST: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+/// How far from now a job's time to run may be. This is enough for any job, and stays within the
+/// range of PostgreSQL's timestamps.
+const MAX_SCHEDULE_DISTANCE: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
-/// When and how a job runs. By default it is due at once, and has no key, queue or time-out.
+/// When and how a job runs. By default it is due at once, and has no key, queue or timeout.
 ///
-/// A kind of job has its own in [`Job::options`](crate::Job::options), and
-/// [`Jobs::enqueue_with`](crate::Jobs::enqueue_with) overrules them one by one.
+/// Each kind of job sets its defaults in [`Job::options`](crate::Job::options), and
+/// [`Jobs::enqueue_with`](crate::Jobs::enqueue_with) overrides them individually.
 ///
 /// ```
 /// use std::time::Duration;
@@ -61,15 +62,15 @@ impl Options {
         Self { priority: Some(priority), ..self }
     }
 
-    /// Takes the place of a waiting job that has this key. One that is running goes on, but is
-    /// not run again.
+    /// Replaces a waiting job that has this key. If that job is already running, it continues, but
+    /// is not retried.
     ///
-    /// All kinds of job share the keys, which have 512 characters at most.
+    /// All kinds of job share one namespace of keys. A key has at most 512 characters.
     pub fn replace(self, key: impl Into<String>) -> Self {
         Self { key: Some((key.into(), KeyMode::Replace)), ..self }
     }
 
-    /// Adds nothing while a job that has this key is waiting or running.
+    /// Does not enqueue the job if a job with this key is waiting or running.
     ///
     /// The running one may have read its data already. If it must see a later change, use
     /// [`replace`](Self::replace).
@@ -80,12 +81,13 @@ impl Options {
     /// Puts the job in a serial queue, whose jobs run one at a time across all replicas, in the
     /// order in which they are due. A job that waits for a retry lets the next ones pass.
     ///
-    /// A name has 128 characters at most, and keeps a row in the database for good.
+    /// A name has at most 128 characters. Each distinct name permanently occupies a row in the
+    /// database.
     pub fn queue(self, name: impl Into<String>) -> Self {
         Self { queue: Some(name.into()), ..self }
     }
 
-    /// How often to try, from 1 to 32,767. The default is `jobs.max_attempts`.
+    /// Sets the maximum number of attempts, from 1 to 32,767. The default is `jobs.max_attempts`.
     pub fn attempts(self, attempts: u16) -> Self {
         Self { attempts: Some(attempts), ..self }
     }
@@ -106,7 +108,8 @@ impl Options {
         }
     }
 
-    /// Refuses what the database would, since its refusal would also end the caller's transaction.
+    /// Rejects options that the database would reject, since a database error would also abort the
+    /// caller's transaction.
     pub(crate) fn validate(&self) -> Result {
         self.key.iter().try_for_each(|(key, _)| validate_text("its key", key, 512))?;
         self.queue.iter().try_for_each(|queue| validate_text("its queue's name", queue, 128))?;
@@ -118,7 +121,10 @@ impl Options {
             Some(Due::After(delay)) => delay,
             None => Duration::ZERO,
         };
-        ensure!(distance <= LATEST, "its time to run must be within 1000 years of now");
+        ensure!(
+            distance <= MAX_SCHEDULE_DISTANCE,
+            "its time to run must be within 1000 years of now"
+        );
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! A job as it is stored. Every later release must read this format.
+//! The stored format of a job. Every later release must be able to read this format.
 //!
 //! A payload is the JSON object of the job's fields, so that SQL and Node.js can write and read it.
 //! Beside them it may have these keys, which the job never sees:
@@ -6,9 +6,9 @@
 //! | Key | Holds |
 //! |---|---|
 //! | `_cron` | `ts`, the cron time in RFC 3339, as Graphile Worker writes it |
-//! | `_trace` | `trace_id`, `span_id` and `flags` of the span that enqueued, likewise |
-//! | `_timeout_ms` | the time-out |
-//! | `_value` | the whole job, if it is no object or has one of these four keys itself |
+//! | `_trace` | `trace_id`, `span_id` and `flags` of the enqueuing span, in Graphile Worker's format |
+//! | `_timeout_ms` | the timeout |
+//! | `_value` | the whole job, if it is not an object or has one of these four keys itself |
 
 use std::time::{Duration, SystemTime};
 
@@ -22,14 +22,14 @@ use serde_json::{Map, Value};
 
 use crate::mismatch;
 
-const LARGEST: usize = 1 << 20;
+const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 
 const CRON: &str = "_cron";
 const TRACE: &str = "_trace";
 const TIMEOUT: &str = "_timeout_ms";
 const VALUE: &str = "_value";
 
-/// What a payload says about its job.
+/// The metadata that is stored in a payload beside the job's fields.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Metadata(Map<String, Value>);
 
@@ -53,7 +53,7 @@ impl Metadata {
     }
 }
 
-/// Gives the text to store, or the reason why `job` could not be stored and read again.
+/// Returns the text to store, or an error if `job` cannot be stored and read back.
 pub(crate) fn write<J: Serialize + DeserializeOwned>(
     job: &J,
     metadata: Metadata,
@@ -61,16 +61,20 @@ pub(crate) fn write<J: Serialize + DeserializeOwned>(
     let is_reserved = |key: &String| [CRON, TRACE, TIMEOUT, VALUE].contains(&key.as_str());
     let mut fields = match serde_json::to_value(job).context("its payload is not JSON")? {
         Value::Object(fields) if !fields.keys().any(is_reserved) => fields,
-        // The engine would also join two arrays that have the same key.
+        // Arrays are wrapped too, because Graphile Worker concatenates the array payloads of jobs
+        // that have the same job key.
         other => Map::from_iter([(VALUE.into(), other)]),
     };
     fields.extend(metadata.0);
     let payload = Value::Object(fields);
     let text = payload.to_string();
     let size = text.len();
-    ensure!(size <= LARGEST, "its payload has {size} bytes, and the limit is {LARGEST}");
+    ensure!(
+        size <= MAX_PAYLOAD_BYTES,
+        "its payload has {size} bytes, and the limit is {MAX_PAYLOAD_BYTES}"
+    );
     ensure!(!has_nul(&payload), "its payload has a NUL, which PostgreSQL cannot store as text");
-    // A NaN, for one, is written as `null`.
+    // Check that the payload can be read back. A NaN, for example, is written as `null`.
     decode::<J>(read(&text)?.0)?;
     Ok(text)
 }
@@ -84,7 +88,7 @@ fn has_nul(value: &Value) -> bool {
     }
 }
 
-/// Parts the job's own value from what is stored beside it.
+/// Splits a stored payload into the job's own value and its metadata.
 pub(crate) fn read(text: &str) -> Result<(Value, Metadata)> {
     let mut fields = match serde_json::from_str(text).context("its payload cannot be read")? {
         Value::Object(fields) => fields,
@@ -95,7 +99,7 @@ pub(crate) fn read(text: &str) -> Result<(Value, Metadata)> {
     Ok((fields.remove(VALUE).unwrap_or(Value::Object(fields)), metadata))
 }
 
-/// Its error says what is wrong, and quotes no value.
+/// Deserializes a job. The error says what is wrong without quoting any value.
 pub(crate) fn decode<J: DeserializeOwned>(value: Value) -> Result<J> {
     // SQL and Node.js enqueue `{}` for a job that has no fields.
     let is_empty = value.as_object().is_some_and(Map::is_empty);
@@ -165,7 +169,7 @@ mod tests {
     fn what_could_not_be_stored_or_read_again_is_refused() {
         let refusal =
             |value: Value| format!("{:#}", write(&value, Metadata::default()).unwrap_err());
-        assert!(refusal(json!("x".repeat(LARGEST))).contains("the limit is 1048576"));
+        assert!(refusal(json!("x".repeat(MAX_PAYLOAD_BYTES))).contains("the limit is 1048576"));
         assert!(refusal(json!({ "a": [{ "b\0": 1 }] })).contains("NUL"));
         assert!(refusal((0..200).fold(json!(1), |inner, _| json!([inner]))).contains("recursion"));
         write(&f64::NAN, Metadata::default()).unwrap_err();

@@ -1,4 +1,4 @@
-//! The queue's part in the app's life.
+//! The plugin that starts and drains the job queue.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,12 +12,13 @@ use tokio::{
 };
 
 use crate::{
-    backlog::Backlog, board::Board, cron::Lines, dispatcher::Dispatcher, recovery, runner::Runner,
-    settings::Settings, store::Store,
+    backlog::Backlog, board::Board, cron::CronLines, dispatcher::Dispatcher, recovery,
+    runner::Runner, settings::Settings, store::Store,
 };
 
-/// The most that is kept back from the drain, to hand back the jobs that are still running.
-const HANDING_BACK: Duration = Duration::from_millis(500);
+/// The maximum time that is set aside before the drain deadline to hand back the jobs that are
+/// still running.
+const MAX_HAND_BACK_TIME: Duration = Duration::from_millis(500);
 
 pub(crate) struct JobQueue {
     settings: Settings,
@@ -25,8 +26,8 @@ pub(crate) struct JobQueue {
     runner: Arc<Runner>,
     board: Arc<Board>,
     backlog: Arc<Backlog>,
-    /// Taken at the start.
-    cron: Mutex<Option<Lines>>,
+    /// `start` takes the cron lines out, to run them.
+    cron: Mutex<Option<CronLines>>,
     tasks: Mutex<Tasks>,
 }
 
@@ -40,7 +41,12 @@ struct Tasks {
 }
 
 impl JobQueue {
-    pub(crate) fn new(settings: Settings, store: Store, runner: Arc<Runner>, cron: Lines) -> Self {
+    pub(crate) fn new(
+        settings: Settings,
+        store: Store,
+        runner: Arc<Runner>,
+        cron: CronLines,
+    ) -> Self {
         Self {
             settings,
             store: Arc::new(store),
@@ -72,7 +78,8 @@ impl JobQueue {
     }
 }
 
-/// A release that fails to start must run no job, and enqueue none.
+/// Runs `work` once the app is ready. It skips `work` if start-up failed, since a release that
+/// fails to start must neither run nor enqueue jobs.
 async fn once_ready(app: Handle, work: impl Future<Output = ()>) {
     app.reached(Stage::Ready).await;
     if app.progress().is_none_or(|report| report.cause != Cause::StartFailed) {
@@ -87,10 +94,11 @@ impl Plugin for JobQueue {
     }
 
     async fn start(&self, cx: &Context) -> Result {
-        // Or the first transaction to enqueue a kind would register it, and all others would wait.
-        self.store.noting_outage(self.store.look_up(self.runner.names()).await);
+        // Register each kind of job now. Otherwise the first transaction to enqueue a kind would
+        // register it, and all others would wait for that transaction to end.
+        self.store.log_outage(self.store.look_up(self.runner.names()).await);
         let mut tasks = self.tasks.lock();
-        tasks.upkeep.spawn(self.backlog.clone().follow(self.store.db.clone()));
+        tasks.upkeep.spawn(self.backlog.clone().keep_updated(self.store.db.clone()));
         if self.settings.concurrency > 0 {
             self.start_working(cx, &mut tasks);
         }
@@ -98,26 +106,30 @@ impl Plugin for JobQueue {
     }
 
     async fn begin_drain(&self, cx: &Context) -> Result {
-        if let Some(cut) = cx.deadline() {
-            let kept_back = HANDING_BACK.min(cut.duration_since(Instant::now()) / 4);
-            self.runner.last_call.get_or_init(|| cut - kept_back);
+        if let Some(drain_deadline) = cx.deadline() {
+            let kept_back =
+                MAX_HAND_BACK_TIME.min(drain_deadline.duration_since(Instant::now()) / 4);
+            self.runner.hand_back_at.get_or_init(|| drain_deadline - kept_back);
         }
         Ok(())
     }
 
     async fn drain(&self, cx: &Context) -> Result {
         let mut tasks = std::mem::take(&mut *self.tasks.lock());
-        let (Some(&last_call), Some(cut)) = (self.runner.last_call.get(), cx.deadline()) else {
+        let (Some(&hand_back_at), Some(drain_deadline)) =
+            (self.runner.hand_back_at.get(), cx.deadline())
+        else {
             return Ok(());
         };
-        if timeout_at(last_call, tasks.dispatcher.join_next()).await.is_ok() {
+        if timeout_at(hand_back_at, tasks.dispatcher.join_next()).await.is_ok() {
             return Ok(());
         }
-        let share = cut.duration_since(last_call) / 5;
-        // The jobs are dropped before another replica can have them, unless one blocks its thread.
+        let share = drain_deadline.duration_since(hand_back_at) / 5;
+        // Abort the jobs before handing them back, so that they do not also run on another replica.
+        // The wait is limited, because a job that blocks its thread cannot be aborted.
         let _one_blocks = timeout(share, tasks.slots.shutdown()).await;
         self.board.interrupt().into_iter().for_each(|job| cx.hand_back(job));
-        let _counted_below = timeout_at(cut - share, tasks.dispatcher.join_next()).await;
+        let _counted_below = timeout_at(drain_deadline - share, tasks.dispatcher.join_next()).await;
         let held = self.board.held();
         ensure!(
             held == 0,

@@ -1,4 +1,4 @@
-//! Showing that this replica is alive, and freeing the jobs of those that are not.
+//! Sends this replica's heartbeats, and recovers the jobs of dead replicas.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,14 +12,15 @@ use crate::store::{Store, title};
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(5);
 
-/// Sends heartbeats and looks for dead replicas, for as long as it is polled.
+/// Sends heartbeats and looks for dead replicas, until the future is dropped.
 pub(crate) async fn run(store: Arc<Store>, recover_after: Duration) {
     let (period, may_sweep) = (LONGEST_PERIOD.min(recover_after / 6), Notify::new());
     let heartbeats = async {
         let (mut unbroken_since, mut last) = (Instant::now(), Instant::now());
         loop {
-            let is_heard = store.noting_outage(store.send_heartbeat().await).is_some();
-            // After an outage every replica looks dead, so the others get time to be heard again.
+            let is_heard = store.log_outage(store.send_heartbeat().await).is_some();
+            // After a database outage every replica looks dead. Sweeps therefore pause until the
+            // other replicas have had time to send a heartbeat again.
             if !is_heard || last.elapsed() > recover_after / 2 {
                 unbroken_since = Instant::now();
             }
@@ -30,11 +31,11 @@ pub(crate) async fn run(store: Arc<Store>, recover_after: Duration) {
             sleep(period).await;
         }
     };
-    // Apart, so that a slow sweep delays no heartbeat.
+    // Sweeps have their own loop, so that a slow sweep does not delay a heartbeat.
     let sweeps = async {
         loop {
             may_sweep.notified().await;
-            store.noting_outage(sweep(&store, recover_after).await);
+            store.log_outage(sweep(&store, recover_after).await);
         }
     };
     tokio::join!(heartbeats, sweeps);

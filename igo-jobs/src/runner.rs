@@ -23,7 +23,7 @@ use crate::{
 /// An error is stored up to this many bytes.
 const STORED_ERROR: usize = 4000;
 
-/// One kind of job, with its type and its state hidden.
+/// The type-erased handler for one kind of job, together with its state.
 pub(crate) struct Handler {
     name: &'static str,
     run: Box<dyn Fn(Value, JobContext) -> BoxFuture<'static, Result> + Send + Sync>,
@@ -46,32 +46,34 @@ async fn run_in_time<J: Job>(value: Value, state: J::State, mut cx: JobContext) 
     timeout(limit, job.run(state, cx)).await.map_err(|_| anyhow!("it took over {limit:?}"))?
 }
 
-/// Every kind of job that this release knows.
+/// The handlers for every kind of job that this release knows.
 pub(crate) struct Runner {
     handlers: HashMap<&'static str, Handler>,
     pub(crate) stop: Stop,
-    /// Set in the drain, to the time at which whatever still runs is handed back.
-    pub(crate) last_call: Arc<OnceLock<Instant>>,
+    /// The time at which jobs that are still running are handed back to the queue. It is set when
+    /// the drain begins.
+    pub(crate) hand_back_at: Arc<OnceLock<Instant>>,
 }
 
 impl Runner {
     pub(crate) fn new(handlers: Vec<Handler>, stop: Stop) -> Self {
         let handlers = handlers.into_iter().map(|handler| (handler.name, handler)).collect();
-        Self { handlers, stop, last_call: Arc::default() }
+        Self { handlers, stop, hand_back_at: Arc::default() }
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
         self.handlers.keys().map(|name| (*name).to_owned()).collect()
     }
 
-    /// Runs a job that has one of these [`names`](Self::names), and logs how it went wrong.
+    /// Runs one attempt at a job, and logs any failure. The job's name must be one of
+    /// [`names`](Self::names).
     pub(crate) async fn run(&self, job: &Claim) -> Outcome {
         let (handler, began) = (&self.handlers[job.task_identifier().as_str()], Instant::now());
         let span = telemetry::span(handler.name, *job.id(), job.attempts().unsigned_abs());
         let attempt = AssertUnwindSafe(self.attempt(handler, job, &span)).catch_unwind();
         let outcome = match attempt.await.unwrap_or_else(|panic| Err(panicked(&*panic))) {
             Ok(()) => Outcome::Done,
-            Err(error) => span.in_scope(|| judge(job, error)),
+            Err(error) => span.in_scope(|| outcome_of_error(job, error)),
         };
         let has_failed = matches!(outcome, Outcome::Failed { .. });
         if has_failed {
@@ -92,7 +94,7 @@ impl Runner {
             metadata,
             stop: self.stop.clone(),
             times_out: None,
-            last_call: self.last_call.clone(),
+            hand_back_at: self.hand_back_at.clone(),
         };
         (handler.run)(value, cx).instrument(span.clone()).await
     }
@@ -104,7 +106,7 @@ fn panicked(panic: &(dyn Any + Send)) -> Error {
     anyhow!("it panicked: {}", message.unwrap_or("no message"))
 }
 
-fn judge(job: &Claim, error: Error) -> Outcome {
+fn outcome_of_error(job: &Claim, error: Error) -> Outcome {
     let title = title(job);
     let error = match error.downcast() {
         Ok(Resume(payload)) => {

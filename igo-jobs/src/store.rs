@@ -1,7 +1,7 @@
-//! What one replica does to the queue's tables.
+//! The operations that one replica performs on the queue's tables.
 //!
-//! The statements are Graphile Worker's, except where it has none for the purpose. Each may be
-//! repeated, since after an error nobody knows whether it took effect.
+//! The statements come from Graphile Worker (the "engine"), except where it has no suitable one.
+//! Each is safe to repeat, since after an error it is unknown whether it took effect.
 
 use std::{
     sync::{
@@ -32,20 +32,22 @@ use crate::driver;
 
 /// The channel on which the engine announces new jobs.
 pub(crate) const CHANNEL: &str = "jobs:insert";
-/// Other workers on the same queue have other names, and their own way to recover jobs.
+/// The prefix of the names of igo's replicas. igo recovers only their jobs, since other workers on
+/// the same queue have their own way to recover jobs.
 const REPLICA_PREFIX: &str = "igo_";
 
 /// A job that this replica has locked.
 pub(crate) type Claim = Arc<graphile_worker::Job>;
 
-/// What became of a claim.
+/// The outcome of a claimed job.
 pub(crate) enum Outcome {
     Done,
     Failed {
         error: String,
         is_final: bool,
     },
-    /// It goes back with no attempt spent, and with a new payload if it has saved its progress.
+    /// The job returns to the queue without using up an attempt. It has a new payload if it has
+    /// saved its progress.
     Returned {
         payload: Option<String>,
     },
@@ -60,10 +62,11 @@ pub(crate) struct Store {
     is_failing: AtomicBool,
 }
 
-/// Makes the engine's schema, or brings it up to date. Replicas may do this at the same time.
+/// Creates or updates the engine's schema. Several replicas may do this at the same time.
 pub(crate) async fn install(db: &Db) -> Result {
     let install = async {
-        // In any other, the message of one failed job could keep all outcomes from being stored.
+        // In any other encoding, the database could reject one job's error message, and that would
+        // keep all outcomes from being stored.
         let row = db.query_one("select current_setting('server_encoding')", &[]).await?;
         let encoding: &str = row.get(0);
         ensure!(["UTF8", "SQL_ASCII"].contains(&encoding), "it needs UTF8, and not {encoding}");
@@ -72,7 +75,7 @@ pub(crate) async fn install(db: &Db) -> Result {
     install.await.context("the job queue cannot be installed in the database")
 }
 
-/// Tells idle replicas that jobs are due, which the engine does only for new ones.
+/// Notifies idle replicas that jobs are due. The engine does that only for new jobs.
 pub(crate) async fn announce(db: &Db, count: usize) -> Result {
     db.execute("select pg_notify($1, $2)", &[&CHANNEL, &format!(r#"{{"count":{count}}}"#)]).await?;
     Ok(())
@@ -85,8 +88,9 @@ impl Store {
         Self { db, engine, schema, replica, is_failing: AtomicBool::new(false) }
     }
 
-    /// Logs the first error of an outage and its end, and nothing between.
-    pub(crate) fn noting_outage<T>(&self, outcome: Result<T>) -> Option<T> {
+    /// Converts `outcome` to an `Option`. It logs the first error of an outage and the recovery,
+    /// but not the errors in between.
+    pub(crate) fn log_outage<T>(&self, outcome: Result<T>) -> Option<T> {
         match (&outcome, self.is_failing.swap(outcome.is_err(), Relaxed)) {
             (Err(error), false) => {
                 tracing::warn!(target: "igo", "the job queue is waiting for the database: {error}");
@@ -97,12 +101,14 @@ impl Store {
         outcome.ok()
     }
 
-    /// The engine's numbers for the kinds of job that have these names.
+    /// Returns the engine's ids for the kinds of job with these names, and registers any that are
+    /// new.
     pub(crate) async fn look_up(&self, names: Vec<String>) -> Result<TaskDetails> {
         Ok(get_tasks_details(&self.engine, &self.schema, names).await?)
     }
 
-    /// Locks up to `count` due jobs, which spends an attempt of each, and gives them in turn.
+    /// Locks up to `count` due jobs, which uses up one attempt of each. Returns them in the order
+    /// in which they should run.
     pub(crate) async fn claim(&self, kinds: &TaskDetails, count: usize) -> Result<Vec<Claim>> {
         let (engine, count) = (&self.engine, count.try_into()?);
         let jobs = batch_get_jobs(engine, kinds, &self.schema, &self.replica, &[], count, None);
@@ -111,8 +117,9 @@ impl Store {
         Ok(claims)
     }
 
-    /// Those of these jobs whose row another transaction has locked, by enqueuing with the same key.
-    /// Storing their outcomes would wait for its end, and hold up all other jobs.
+    /// Returns the ids of the jobs whose rows another transaction has locked by enqueuing with the
+    /// same key. Storing their outcomes would wait for that transaction, and hold up all other
+    /// jobs.
     pub(crate) async fn busy_among(&self, outcomes: &[(Claim, Outcome)]) -> Result<Vec<i64>> {
         const BUSY: &str = "\
             with free as (
@@ -130,8 +137,9 @@ impl Store {
 
     /// Deletes jobs that are done, and frees their serial queues.
     ///
-    /// If this replica was taken for dead, a row may be another's by now, or hold the job that has
-    /// replaced this one. So unlike the engine's statement, this one asks who has locked it.
+    /// If this replica was presumed dead, another replica may have locked a row by now, or the row
+    /// may hold a job that has replaced this one. So, unlike the engine's statement, this one
+    /// checks who holds the lock.
     async fn complete(&self, ids: &[i64]) -> Result {
         const COMPLETE: &str = "\
             with done as (
@@ -144,7 +152,7 @@ impl Store {
         Ok(())
     }
 
-    /// Stores what became of each claim.
+    /// Stores the outcome of each claimed job.
     pub(crate) async fn record(&self, outcomes: &[(Claim, Outcome)]) -> Result {
         const GIVE_UP: &str = "update graphile_worker._private_jobs set attempts = max_attempts \
                                where id = $1 and locked_by = $2";
@@ -173,8 +181,9 @@ impl Store {
         if done.is_empty() { Ok(()) } else { self.complete(&done).await }
     }
 
-    /// Gives back whatever is locked in this replica's name and is not `held`. That is how a claim
-    /// ends whose answer was lost, or a completion that a fail-over has undone.
+    /// Returns to the queue every job that is locked in this replica's name but is not in `held`.
+    /// Such a job is left when the reply to a claim is lost, or when a failover undoes a
+    /// completion.
     pub(crate) async fn give_back_all_but(&self, held: &[i64]) -> Result {
         let mut locked = self.locked_by(&self.replica).await?;
         locked.retain(|job| !held.contains(job.id()));
@@ -200,7 +209,8 @@ impl Store {
         self.delete_replaced(&Vec::from_iter(failed.iter().map(|it| *it.job.id()))).await
     }
 
-    /// A job that was replaced while it was held would stay behind as a failure, and could be retried.
+    /// Deletes the jobs that were replaced while they were locked. They would otherwise remain as
+    /// failed jobs, and could be retried.
     async fn delete_replaced(&self, ids: &[i64]) -> Result {
         const DELETE: &str = "\
             delete from graphile_worker._private_jobs where id = any($1) and locked_at is null
@@ -209,7 +219,8 @@ impl Store {
         Ok(())
     }
 
-    /// A serial queue is freed with its job, which somebody may have deleted while it ran.
+    /// Unlocks the serial queues in which `replica` holds no job. A queue is normally unlocked
+    /// together with its job, but somebody may have deleted the job while it ran.
     async fn free_unused_queues(&self, replica: &str) -> Result {
         const FREE: &str = "\
             update graphile_worker._private_job_queues as queues
@@ -225,7 +236,7 @@ impl Store {
         Ok(worker_heartbeat(&self.engine, &self.schema, &self.replica, None).await?)
     }
 
-    /// The other replicas of igo's that have not been heard from for `silence`.
+    /// Returns the other igo replicas that have shown no sign of life for `silence`.
     pub(crate) async fn silent_replicas(&self, silence: Duration) -> Result<Vec<String>> {
         let mut silent = stale::list_stale_workers(&self.engine, &self.schema, silence).await?;
         silent
@@ -234,7 +245,8 @@ impl Store {
         Ok(silent)
     }
 
-    /// Fails the jobs that a dead replica holds, forgets it, and gives those jobs.
+    /// Fails the current attempt of each job that a dead replica holds, deletes the replica's
+    /// registration, and returns those jobs.
     pub(crate) async fn recover(&self, replica: &str) -> Result<Vec<Claim>> {
         const SPREAD: &str = "\
             update graphile_worker._private_jobs set run_at = run_at + random() * (run_at - now())
@@ -243,7 +255,8 @@ impl Store {
         let error = "its replica was killed, or could not reach the database";
         let failed: Vec<_> = jobs.iter().map(|job| FailedJob { job, error }).collect();
         self.fail(&failed, replica).await?;
-        // Or a job that kills its process would take the same others with it at every attempt.
+        // Add jitter to the retries. Otherwise a job that kills its process would run together with
+        // the same other jobs at every attempt, and make them fail too.
         self.db.execute(SPREAD, &[&ids(&jobs)]).await?;
         self.free_unused_queues(replica).await?;
         stale::delete_stale_workers(&self.engine, &self.schema, &[replica.into()]).await?;

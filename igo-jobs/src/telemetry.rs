@@ -1,4 +1,4 @@
-//! A job's span and its place in the histogram.
+//! The tracing span and the duration histogram of a job.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use igo_core::{App, Result};
 use serde_json::Value;
 use tracing::{Span, field::Empty};
 
-/// The histogram of how long jobs take, in a build that has one.
+/// The histogram of job durations. It does nothing without the `metrics` feature.
 pub(crate) struct Durations(#[cfg(feature = "metrics")] igo_telemetry::JobMetrics);
 
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
@@ -24,7 +24,8 @@ impl Durations {
     }
 }
 
-/// The root of a trace of its own, since a job may run long after the request that enqueued it.
+/// Creates a job's span as the root of a new trace, since a job may run long after the request that
+/// enqueued it.
 pub(crate) fn span(name: &str, id: i64, attempt: u16) -> Span {
     tracing::debug_span!(
         target: "igo::span",
@@ -38,7 +39,7 @@ pub(crate) fn span(name: &str, id: i64, attempt: u16) -> Span {
     )
 }
 
-/// The current span, as a payload keeps it.
+/// Returns the context of the current span, in the form that a payload stores.
 pub(crate) fn current_trace() -> Option<Value> {
     #[cfg(feature = "otel")]
     return otel::current_trace();

@@ -1,4 +1,4 @@
-//! Saying which jobs an app runs.
+//! The builder that registers the jobs that an app runs.
 
 use std::{any::TypeId, collections::HashMap, fmt, sync::Arc};
 
@@ -9,14 +9,15 @@ use igo_core::{
 
 use crate::{
     Job, Jobs,
-    cron::Lines,
+    cron::CronLines,
     jobs::validate_name,
     plugin::JobQueue,
     runner::{Handler, Runner},
     store::Store,
 };
 
-/// One each for claiming, completing, the heartbeat, recovery, and cron or the gauges.
+/// The size of the queue's own pool: one connection each for claiming, completing, the heartbeat
+/// and recovery, and one for cron and the gauges.
 const CONNECTIONS: u32 = 5;
 
 /// The jobs and the cron lines of an app, from [`Jobs::work`].
@@ -27,8 +28,8 @@ pub struct Worker<'a, S> {
     state: S,
     types: HashMap<&'static str, TypeId>,
     handlers: Vec<Handler>,
-    cron: Lines,
-    /// The first mistake, which `start` reports.
+    cron: CronLines,
+    /// The first registration error, which `start` returns.
     outcome: Result,
 }
 
@@ -41,7 +42,8 @@ impl Jobs {
 }
 
 impl<S: Clone> Worker<'_, S> {
-    /// Runs the jobs of this kind. Any kind that is not named is left in the queue.
+    /// Registers this kind of job to be run. Jobs of kinds that are not registered stay in the
+    /// queue.
     pub fn job<J: Job<State = S>>(mut self) -> Self {
         let added = self.add::<J>().with_context(|| format!("the job '{}' cannot run", J::NAME));
         Self { outcome: self.outcome.and(added), ..self }
@@ -49,28 +51,30 @@ impl<S: Clone> Worker<'_, S> {
 
     /// Enqueues `job` at each time of `schedule`, once across all replicas, and runs it.
     ///
-    /// The schedule has cron's five fields, such as `0 3 * * *`, and is in UTC. Times of the last hour
-    /// at which no replica was running are made up for. Of the job's options, a time to run has no
-    /// effect, and `deduplicate` is refused.
+    /// The schedule has cron's five fields, such as `0 3 * * *`, and is in UTC. Times in the last
+    /// hour that were missed because no replica was running are enqueued late. In the job's
+    /// options, `run_at` and `delay` have no effect, and `deduplicate` is refused.
     pub fn cron<J: Job<State = S>>(mut self, schedule: &str, job: J) -> Self {
         let added = self.cron.add(schedule, &job, self.jobs.settings.max_attempts.unsigned_abs());
         let added = added.with_context(|| format!("the job '{}' cannot be scheduled", J::NAME));
         Self { outcome: self.outcome.and(added), ..self }.job::<J>()
     }
 
-    /// Adds the plugin `job_queue`, which works from the end of start-up until the drain. In a
+    /// Adds the plugin `job_queue`, which runs jobs from the end of start-up until the drain. In a
     /// script it does nothing.
     ///
     /// # Errors
     ///
-    /// It names a job that has a bad schedule, or the same name as another.
+    /// Returns an error that names the job if a job has an invalid schedule or the same name as
+    /// another.
     pub fn start(self) -> Result {
         let Self { app, jobs, handlers, cron, outcome, .. } = self;
         outcome?;
         let runner = Arc::new(Runner::new(handlers, Stop::at_drain(app.handle())));
         let is_first = jobs.runner.set(Arc::downgrade(&runner)).is_ok();
         ensure!(is_first, "Jobs::work was started twice: name all jobs in one list");
-        // With connections of its own, a replica whose handlers fill the pool does not look dead.
+        // The queue has its own pool, so that heartbeats continue when handlers exhaust the app's
+        // pool. Otherwise the replica would look dead.
         let store = Store::new(jobs.db.side_pool(app, "Jobs", CONNECTIONS)?);
         app.add(JobQueue::new(jobs.settings, store, runner, cron));
         Ok(())

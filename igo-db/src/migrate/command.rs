@@ -14,12 +14,12 @@ Options:
   --status  List the applied and the pending files, and change nothing
   --help    Print this text";
 
-/// The whole of a script that applies the files in `folder` to the database `name`. Return the
+/// Runs a complete script that applies the files in `folder` to the database `name`. Return the
 /// result from `main`.
 ///
-/// With `--status` it only lists the applied and the pending files. Any other argument but `--help`
-/// is refused, with exit code 2. It opens only the database, since the rest of the app may need
-/// the tables that it makes.
+/// With `--status` the script only lists the applied and the pending files. Any other argument
+/// except `--help` is refused, with exit code 2. The script opens only the database, since the rest
+/// of the app may need the tables that the migrations create.
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
@@ -31,8 +31,8 @@ pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
     migrate_script_after(async |_| Ok(()), name, folder.as_ref())
 }
 
-/// The same script, which calls `prepare` before it applies the files. This is for igo-jobs, and may
-/// change in any release.
+/// Like [`migrate_script`], but calls `prepare` before it applies the files. This is for igo-jobs,
+/// and may change in any release.
 #[track_caller]
 pub fn migrate_script_after(
     prepare: impl AsyncFnOnce(&Db) -> Result,
@@ -66,7 +66,8 @@ pub fn migrate_script_after(
     })
 }
 
-/// Fails after the list if the pending files would be refused.
+/// Prints the applied and the pending files. Then returns an error if a migration run would refuse
+/// the files.
 async fn print_status(db: &Db, folder: &Path) -> Result {
     let files = folder::read(folder)?;
     let history = History::read(&*db.connection().await?).await?;
@@ -74,7 +75,7 @@ async fn print_status(db: &Db, folder: &Path) -> Result {
     for applied in &history.applied {
         let when = applied.applied_on.get(..19).unwrap_or_default();
         match file_of(applied.version) {
-            Some(file) if applied.is_of(&file.migration) => {
+            Some(file) if applied.matches_migration(&file.migration) => {
                 println!("applied  {when}Z  {}", file.name)
             }
             Some(file) => println!("edited   {when}Z  {}", file.name),

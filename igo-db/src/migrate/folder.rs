@@ -1,4 +1,4 @@
-//! The files of a folder of migrations.
+//! Reads the migration files in a folder.
 
 use std::{fs, num::IntErrorKind, path::Path};
 
@@ -8,7 +8,8 @@ use igo_core::{
 };
 use refinery_core::Migration;
 
-/// How deep to look for files that somebody may have expected to be applied.
+/// How many levels of subfolders to search for SQL files. Such files are not applied, so each gets
+/// a warning.
 const WARNING_DEPTH: usize = 4;
 
 pub(super) struct File {
@@ -29,19 +30,19 @@ pub(super) fn read(folder: &Path) -> Result<Vec<File>> {
     for (name, path) in visible_entries(folder)? {
         let lower = name.to_lowercase();
         if [".down.sql", ".undo.sql", ".rollback.sql"].iter().any(|end| lower.ends_with(end)) {
-            pass_over(&path, "it undoes a migration");
+            warn_skipped(&path, "it undoes a migration");
         } else if let Some(stem) = name.strip_suffix(".sql") {
             files.push(File { migration: read_file(&path, stem)?, name });
         } else if path.is_dir() {
             warn_of_files_in(&path, WARNING_DEPTH);
         } else if lower.ends_with(".sql") {
-            pass_over(&path, "its name must end in .sql, in lower case");
+            warn_skipped(&path, "its name must end in .sql, in lower case");
         }
     }
     files.sort_by_key(|file| file.migration.version());
     for [one, other] in files.array_windows() {
-        let are_twins = one.migration.version() == other.migration.version();
-        ensure!(!are_twins, "{} and {} have the same number", one.name, other.name);
+        let same_version = one.migration.version() == other.migration.version();
+        ensure!(!same_version, "{} and {} have the same number", one.name, other.name);
     }
     Ok(files)
 }
@@ -54,7 +55,8 @@ fn read_file(path: &Path, stem: &str) -> Result<Migration> {
         bail!("the number of {stem}.sql is too large: the largest is {}", i32::MAX);
     }
     let sql = fs::read_to_string(path).with_context(|| format!("cannot read {stem}.sql"))?;
-    // The text is checksummed, and must not depend on who checked it out.
+    // Normalize the byte order mark and line endings, so that the checksum is the same in every
+    // checkout.
     let sql = sql.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     Migration::unapplied(stem, &sql).ok().with_context(misnamed)
 }
@@ -73,13 +75,13 @@ fn visible_entries(folder: &Path) -> Result<Vec<(String, std::path::PathBuf)>> {
 fn warn_of_files_in(subfolder: &Path, depth: usize) {
     for (name, path) in visible_entries(subfolder).unwrap_or_default() {
         if name.to_lowercase().ends_with(".sql") {
-            pass_over(&path, "it is in a subfolder");
+            warn_skipped(&path, "it is in a subfolder");
         } else if depth > 1 && path.is_dir() {
             warn_of_files_in(&path, depth - 1);
         }
     }
 }
 
-fn pass_over(file: &Path, reason: &str) {
+fn warn_skipped(file: &Path, reason: &str) {
     tracing::warn!(target: "igo", "{} is not applied: {reason}", file.display());
 }

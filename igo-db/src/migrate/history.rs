@@ -1,4 +1,4 @@
-//! The table of applied migrations, in the form that refinery gives it.
+//! The table of applied migrations, in refinery's format.
 
 use igo_core::{
     Result,
@@ -12,7 +12,8 @@ use crate::error::explain;
 const TABLE: &str = "refinery_schema_history";
 
 pub(super) struct History {
-    /// With its schema, so that no `search_path` that a file sets can change it.
+    /// The table's schema-qualified name, so that a migration that sets `search_path` cannot change
+    /// which table is used.
     table: String,
     exists: bool,
     pub(super) applied: Vec<Applied>,
@@ -26,14 +27,16 @@ pub(super) struct Applied {
 }
 
 impl Applied {
-    /// The checksum covers the version, the name and the text.
-    pub(super) fn is_of(&self, migration: &Migration) -> bool {
+    /// Whether this row records exactly `migration`. The checksum covers the version, the name and
+    /// the text.
+    pub(super) fn matches_migration(&self, migration: &Migration) -> bool {
         self.checksum == migration.checksum().to_string()
     }
 }
 
 impl History {
-    /// Only reads, so that a user who may not create tables can start when nothing is pending.
+    /// Reads the history without creating the table, so that a database user who may not create
+    /// tables can still start the app when no migration is pending.
     pub(super) async fn read(client: &Client) -> Result<Self> {
         let failed = |error| anyhow!("cannot read {TABLE}: {}", explain(&error));
         let name = format!("quote_ident(current_schema()) || '.{TABLE}'");
@@ -61,7 +64,8 @@ impl History {
         Ok(history)
     }
 
-    /// This comes after the first file's statements, since a dump may make the table itself.
+    /// Creates the table if it is missing. For a file that runs in a transaction, this is called
+    /// after the file's statements, because a database dump may create the table itself.
     pub(super) async fn create(&mut self, client: &Client) -> Result<(), Error> {
         if !self.exists {
             let text = "VARCHAR(255)";

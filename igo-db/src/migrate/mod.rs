@@ -1,4 +1,5 @@
-//! Migrations from a folder of SQL files. The history is refinery's, and the running is ours.
+//! Migrations from a folder of SQL files. The history table has refinery's format, but igo runs the
+//! files itself.
 
 mod command;
 mod folder;
@@ -21,11 +22,11 @@ use crate::{Connection, Db, error::explain};
 /// The advisory lock that every igo release takes around its migrations: "igo_migr" in ASCII.
 const LOCK: i64 = 0x6967_6f5f_6d69_6772;
 const LOCK_POLL: Duration = Duration::from_millis(100);
-/// How many polls pass between two lines that say what is being waited for.
+/// The number of polls between two log lines about waiting for the lock.
 const POLLS_PER_LINE: u32 = 100;
 
 impl Db {
-    /// Applies the files in `folder` that have not been applied yet, and gives their names.
+    /// Applies the files in `folder` that have not been applied yet, and returns their names.
     ///
     /// Files are named like `V1__create_notes.sql`. Each runs in a transaction, unless its first
     /// line is `-- no-transaction`, and is recorded in the table `refinery_schema_history`.
@@ -44,25 +45,26 @@ impl Db {
     }
 
     async fn apply(&self, files: &[File]) -> Result<Vec<String>> {
-        /// A file can leave anything on its session, so that is closed, which releases the lock too.
-        struct Used(Option<Connection>);
+        /// Closes the connection instead of returning it to the pool, because a migration can leave
+        /// any state on its session. Closing also releases the lock.
+        struct DiscardOnDrop(Option<Connection>);
 
-        impl Drop for Used {
+        impl Drop for DiscardOnDrop {
             fn drop(&mut self) {
                 self.0.take().into_iter().for_each(Connection::discard);
             }
         }
 
-        // Giving the connection back, in whatever way, releases the lock.
+        // The lock is released when the connection is dropped, whether it is reset or closed.
         let connection = self.connection().await?;
-        self.take_turn(&connection).await.map_err(|error| anyhow!(explain(&error)))?;
+        self.acquire_lock(&connection).await.map_err(|error| anyhow!(explain(&error)))?;
         let mut history = History::read(&connection).await?;
         let scripts = pending(files, &history)?;
         if scripts.is_empty() {
             return Ok(Vec::new());
         }
 
-        let (mut used, mut names) = (Used(None), Vec::new());
+        let (mut used, mut names) = (DiscardOnDrop(None), Vec::new());
         let connection = used.0.insert(connection);
         for script in scripts {
             let name = script.file.migration.to_string();
@@ -74,9 +76,10 @@ impl Db {
         Ok(names)
     }
 
-    /// Polls for the lock. A statement that waited would run into the server's `statement_timeout`,
-    /// and the other instance's `create index concurrently` would wait for it in turn.
-    async fn take_turn(&self, client: &Client) -> Result<(), tokio_postgres::Error> {
+    /// Polls until it has the migration lock. A blocking lock statement would run into the server's
+    /// `statement_timeout`. It could also deadlock, because the other instance's
+    /// `create index concurrently` would wait for that statement.
+    async fn acquire_lock(&self, client: &Client) -> Result<(), tokio_postgres::Error> {
         let (try_lock, mut polls) = (format!("SELECT pg_try_advisory_lock({LOCK})"), 0);
         while !client.query_typed_one(&try_lock, &[]).await?.get::<_, bool>(0) {
             if polls % POLLS_PER_LINE == 0 {
@@ -95,15 +98,16 @@ pub(crate) fn checksums(folder: &Path) -> Result<Vec<u64>> {
     Ok(folder::read(folder)?.iter().map(|file| file.migration.checksum()).collect())
 }
 
-/// The files to apply, or the first reason to apply none.
+/// Returns the files to apply, or an error for the first problem that prevents the whole run.
 fn pending<'a>(files: &'a [File], history: &History) -> Result<Vec<Script<'a>>> {
     let newest = history.applied.last().map_or(-1, |applied| applied.version);
     let mut scripts = Vec::new();
     for file @ File { name, migration } in files {
         match history.applied.iter().find(|applied| applied.version == migration.version()) {
             Some(applied) => ensure!(
-                // A newer release may have written what is still empty in this one.
-                applied.is_of(migration)
+                // A file that is still empty in this release may have been filled in and applied by
+                // a newer one.
+                applied.matches_migration(migration)
                     || Script::parse(file).is_ok_and(|script| script.is_empty()),
                 "{name} was edited or renamed after it was applied as V{}__{}: put it back as it \
                  was, and make the change in a new file",
@@ -119,7 +123,8 @@ fn pending<'a>(files: &'a [File], history: &History) -> Result<Vec<Script<'a>>> 
             }
         }
     }
-    // Recording an empty file would make writing it an edit.
+    // Empty files at the end stay pending. If one were recorded, adding its statements later would
+    // count as editing an applied migration.
     while let Some(empty) = scripts.pop_if(|script| script.is_empty()) {
         tracing::info!(target: "igo", "{} has no statement yet, and stays pending", empty.file.name);
     }

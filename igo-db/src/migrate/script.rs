@@ -1,4 +1,4 @@
-//! One pending file: what can be said of it before it runs, and running it.
+//! Checks and runs one pending migration file.
 
 use std::pin::pin;
 
@@ -15,16 +15,18 @@ use crate::error::explain;
 use crate::sql::{self, Statement};
 
 const MARKER: &str = "-- no-transaction";
-/// Undoes what a file may have set, except that the lock on the migrations stays.
+/// Resets the session state that a file may have changed, but keeps the migration lock.
 const RESET: &str = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; \
                      DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES";
-/// Runs the checks that a commit would, and leaves each constraint as a new transaction finds it.
+/// Checks the deferred constraints as a commit would, and then defers them again, as they would be
+/// in a new transaction.
 const CHECK_DEFERRED: &str = "DO $$ DECLARE name text; BEGIN \
     FOR name IN SELECT format('%s.%I', connamespace::regnamespace, conname) \
         FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE') LOOP \
     EXECUTE format('SET CONSTRAINTS %1$s IMMEDIATE; SET CONSTRAINTS %1$s DEFERRED', name); \
     END LOOP; END $$";
-/// What PostgreSQL does not run inside a transaction, besides anything done `concurrently`.
+/// The commands that PostgreSQL refuses inside a transaction, in addition to those that use
+/// `concurrently`.
 const NEVER_IN_TRANSACTION: &str = "vacuum, create database, drop database, alter system, discard all, \
     create tablespace, drop tablespace, reindex database, reindex schema, reindex system";
 
@@ -43,7 +45,7 @@ enum Control {
 }
 
 impl<'a> Script<'a> {
-    /// Refuses a file that cannot run as it is written.
+    /// Splits the file into statements. Returns an error if the file cannot run as it is written.
     pub(super) fn parse(file: &'a File) -> Result<Self> {
         let parse = || {
             ensure!(!file.sql().contains('\0'), "it has a NUL character: save it as UTF-8");
@@ -84,19 +86,22 @@ impl<'a> Script<'a> {
 
     /// Runs the file and records it. After an error the connection must not be used again.
     pub(super) async fn apply(&self, client: &Client, history: &mut History) -> Result {
-        // The line up to which the file's work stays if the rest of it fails.
+        // The line of the last committed statement. The work up to there stays if the rest fails.
         let mut kept = None;
         let applying = async {
             if self.is_atomic {
                 // The file's own BEGIN may name an isolation level.
                 let own = self.statements.first().filter(|it| control(it) == Some(Control::Begin));
-                client.batch_execute(own.map_or("BEGIN", |own| own.text)).await.map_err(outside)?;
+                client
+                    .batch_execute(own.map_or("BEGIN", |own| own.text))
+                    .await
+                    .map_err(explain_without_line)?;
             } else {
-                history.create(client).await.map_err(outside)?;
+                history.create(client).await.map_err(explain_without_line)?;
             }
             for (index, statement) in self.statements.iter().enumerate() {
                 let outcome = self.run(client, index).await;
-                let is_committed = outcome.map_err(|error| within(statement, &error))?;
+                let is_committed = outcome.map_err(|error| explain_with_line(statement, &error))?;
                 kept = Some(statement.line).filter(|_| is_committed).or(kept);
             }
             let finish = async {
@@ -108,7 +113,7 @@ impl<'a> Script<'a> {
                 history.record(client, &self.file.migration).await?;
                 if self.is_atomic { client.batch_execute("COMMIT").await } else { Ok(()) }
             };
-            finish.await.map_err(outside)
+            finish.await.map_err(explain_without_line)
         };
         let (outcome, name) = (applying.await, &self.file.name);
         outcome.map_err(|cause| match kept {
@@ -117,10 +122,11 @@ impl<'a> Script<'a> {
         })
     }
 
-    /// Runs one statement, and tells whether it may have been committed.
+    /// Runs one statement, and returns whether it may have been committed.
     ///
-    /// The file's own transactions become part of the one around it, so that it is applied whole or
-    /// not at all.
+    /// If the file runs in a transaction, its own `BEGIN` and `COMMIT` statements are merged into
+    /// that transaction, so that the file is applied completely or not at all. The exception is a
+    /// commit that the rest of the file depends on.
     async fn run(&self, client: &Client, index: usize) -> Result<bool, Error> {
         let statement = &self.statements[index];
         match (control(statement).filter(|_| self.is_atomic), statement.data) {
@@ -149,7 +155,7 @@ impl<'a> Script<'a> {
         let ends_with_it = |it: &Statement<'_>| {
             it.begins_with("set local") && !it.text.contains("_timeout") || it.has("on commit")
         };
-        // PostgreSQL lets nobody use a new value of an enum until that has been committed.
+        // PostgreSQL does not allow a new enum value to be used until it has been committed.
         let additions =
             before.iter().filter(|it| it.begins_with("alter type") && it.has("add value"));
         let values: Vec<_> =
@@ -178,8 +184,8 @@ fn control(statement: &Statement<'_>) -> Option<Control> {
     }
 }
 
-/// An error of one of the file's statements, with its line.
-fn within(statement: &Statement<'_>, error: &Error) -> String {
+/// Formats the error of one of the file's statements, with its line number.
+fn explain_with_line(statement: &Statement<'_>, error: &Error) -> String {
     let before = match error.as_db_error().and_then(|refusal| refusal.position()) {
         Some(ErrorPosition::Original(position)) => *position as usize,
         _ => 0,
@@ -188,6 +194,6 @@ fn within(statement: &Statement<'_>, error: &Error) -> String {
     format!("line {line}: {}", explain(error))
 }
 
-fn outside(error: Error) -> String {
+fn explain_without_line(error: Error) -> String {
     explain(&error)
 }

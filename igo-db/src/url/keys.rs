@@ -1,4 +1,4 @@
-//! From a URL to libpq's keys. No message here quotes what may be a password.
+//! Parses a URL into libpq's keys. No error message here quotes text that may be a password.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,8 @@ const ESCAPE: &str = "percent-encode any @ / ? # % in the password, as in %40";
 
 pub(crate) type Keys = BTreeMap<String, String>;
 
-/// Takes a URL apart into libpq's keys. The query overrules the rest, and empty values are unset.
+/// Parses a URL into libpq's keys. Query parameters override the other parts of the URL, and an
+/// empty value counts as not set.
 pub(super) fn keys(url: &str) -> Result<Keys> {
     let rest =
         ["postgres://", "postgresql://"].iter().find_map(|scheme| url.trim().strip_prefix(scheme));
@@ -22,7 +23,7 @@ pub(super) fn keys(url: &str) -> Result<Keys> {
         !["?password=", "&password="].iter().any(|it| credentials.contains(it)),
         "the URL has a stray @: {ESCAPE}"
     );
-    // With another @ about, what looks like a host or a key may be the rest of the password.
+    // If there is a second @, what looks like a host or a key may be the rest of the password.
     let mut suspect = rest.contains('@');
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     ensure!(!rest.contains('@'), "the URL has a stray @: {ESCAPE}");
@@ -71,7 +72,8 @@ pub(crate) fn split_credentials(rest: &str) -> (&str, &str) {
     rest.split_once('@').filter(|(credentials, _)| !credentials.contains('/')).unwrap_or(("", rest))
 }
 
-/// Gives one of libpq's parameters the name that we know it by, or `None` if it needs nothing done.
+/// Maps one of libpq's parameters to the name that igo uses for it. Returns `None` if the parameter
+/// can be ignored.
 fn translate<'a>(key: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a str)>> {
     const KNOWN: &str = "user password dbname host hostaddr port options application_name \
         connect_timeout tcp_user_timeout keepalives keepalives_idle keepalives_interval \
@@ -82,11 +84,11 @@ fn translate<'a>(key: &'a str, value: &'a str) -> Result<Option<(&'a str, &'a st
         ("keepalives_count", _) => Some(("keepalives_retries", value)),
         ("gssencmode", "disable" | "prefer") => None,
         ("sslcompression" | "fallback_application_name", _) => None,
-        // It names the encoding of the program's own text, and in Rust that is always UTF-8.
+        // This parameter names the encoding of the client's strings, which in Rust is always UTF-8.
         ("client_encoding", _) => None,
         ("pgbouncer", _) => bail!("take pgbouncer= out of the URL, and set statement_cache = 0"),
         _ if KNOWN.split(' ').any(|known| known == key) => Some((key, value)),
-        // After `password=a&b`, this is the rest of the password.
+        // Do not quote the key: in `password=a&b`, it is the rest of the password.
         (_, "") => bail!("the URL has a parameter without a value: percent-encode any & as %26"),
         _ if key.contains(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-') => {
             bail!("the URL has a parameter that is not supported")

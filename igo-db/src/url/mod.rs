@@ -24,7 +24,7 @@ use crate::error::explain;
 /// Where Debian's and PostgreSQL's own builds keep their sockets.
 const DEFAULT_SOCKETS: &str = "/var/run/postgresql,/tmp";
 const DEFAULT_PORT: u16 = 5432;
-/// The server cuts a name to this many bytes.
+/// The server truncates a name to this many bytes.
 const NAME_BYTES: usize = 63;
 
 pub(crate) struct Target {
@@ -32,10 +32,10 @@ pub(crate) struct Target {
     pub(crate) is_shuffled: bool,
     pub(crate) role: Role,
     pub(crate) connect_timeout: Option<Duration>,
-    /// Tried in order: `prefer` and `allow` have a second choice.
+    /// The TLS modes to try, in order. `prefer` and `allow` have a fallback.
     pub(crate) ssl_modes: &'static [SslMode],
     pub(crate) tls: MakeRustlsConnect,
-    /// All that is the same for every host.
+    /// The settings that are the same for every host.
     shared: Config,
     passfile: Option<PathBuf>,
 }
@@ -43,12 +43,12 @@ pub(crate) struct Target {
 pub(crate) struct Host {
     /// A name, an address, or the folder of a Unix socket.
     pub(crate) name: String,
-    /// From `hostaddr`, in place of looking the name up.
+    /// The address from `hostaddr`. If it is set, the name is not resolved.
     pub(crate) address: Option<IpAddr>,
     pub(crate) port: u16,
 }
 
-/// `target_session_attrs`: the kind of server that will do.
+/// The kind of server that `target_session_attrs` asks for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Any,
@@ -79,7 +79,8 @@ impl Target {
             ),
         };
         let passfile = keys.remove("passfile").map(PathBuf::from);
-        // The manager keeps this time itself, for the whole handshake and not only for TCP's.
+        // The manager enforces this timeout itself, so that it covers the whole handshake and not
+        // only the TCP connect.
         let seconds = keys.remove("connect_timeout").map(|it| it.parse::<i32>()).transpose();
         let seconds = seconds.ok().context("connect_timeout is not a number of seconds")?;
         let connect_timeout = seconds.filter(|it| *it > 0).map(|it| Duration::from_secs(it as u64));
@@ -111,7 +112,8 @@ impl Target {
         keys::keys(url)
     }
 
-    /// The driver's settings for one host. The password file is read anew, since it may be rotated.
+    /// Returns the driver's settings for one host. The password file is read on every call, since
+    /// the password may be rotated.
     pub(crate) fn config(&self, host: &Host) -> Result<Config> {
         let mut config = self.shared.clone();
         config.host(&host.name).port(host.port);
@@ -126,19 +128,23 @@ impl Target {
         Ok(config)
     }
 
-    /// Whether a host that does not resolve can be named: the password is where it belongs.
+    /// Whether an error message may name a host that does not resolve. It may if the URL has a
+    /// password in the proper place and the name has no special characters, since the name is then
+    /// not a misplaced password.
     pub(crate) fn may_name(&self, host: &Host) -> bool {
         self.shared.get_password().is_some() && is_plain(&host.name)
     }
 
-    /// Takes the user and the database out of a server's message, if either may hold the password.
+    /// Removes the user name and the database name from a server's message, where they may contain
+    /// a misplaced password.
     pub(crate) fn redact(&self, message: String) -> String {
         let has_password = self.shared.get_password().is_some();
         let user = self.shared.get_user().filter(|user| !has_password || !is_plain(user));
         let database = self.shared.get_dbname().filter(|database| !is_plain(database));
         [user, database].into_iter().flatten().fold(message, |message, name| {
             let name = &name[..name.floor_char_boundary(NAME_BYTES)];
-            // The server's quotation marks depend on its language.
+            // Search for the name itself, because the server's quotation marks depend on its
+            // language.
             match is_plain(name) {
                 true => replace_word(&message, name),
                 false => message.replace(name, "…"),

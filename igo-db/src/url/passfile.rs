@@ -4,7 +4,7 @@ use std::{fs, mem, path::Path};
 
 use igo_core::{Result, anyhow::Context};
 
-/// The password on the first line that matches `login`, which has the line's first four fields.
+/// Returns the password on the first line whose first four fields match `login`.
 pub(super) fn look_up(file: &Path, login: [&str; 4]) -> Result<Option<String>> {
     let text = fs::read_to_string(file);
     let text = text.with_context(|| format!("cannot read the passfile {}", file.display()))?;
@@ -14,7 +14,7 @@ pub(super) fn look_up(file: &Path, login: [&str; 4]) -> Result<Option<String>> {
     }))
 }
 
-/// Splits at each colon. A backslash takes the next character as it is.
+/// Splits a line at each colon. A backslash escapes the next character.
 fn fields(line: &str) -> Vec<String> {
     let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
     while let Some(character) = characters.next() {

@@ -1,4 +1,4 @@
-//! `sslmode` and its companions, with libpq's meanings.
+//! `sslmode` and the related URL parameters, with the meanings that they have in libpq.
 
 use std::{env, path::Path, sync::Arc};
 
@@ -42,7 +42,7 @@ pub(crate) struct Tls {
 }
 
 impl Tls {
-    /// Takes out the keys that tokio-postgres would refuse.
+    /// Removes the TLS keys from `keys` and parses them, since tokio-postgres would refuse them.
     pub(crate) fn take_from(keys: &mut Keys) -> Result<Self> {
         let root = keys.remove("sslrootcert");
         let system = root.as_deref() == Some("system");
@@ -58,7 +58,8 @@ impl Tls {
                 bail!("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")
             }
         };
-        // Anybody can get a certificate from a public authority, so only the name proves anything.
+        // Anybody can get a certificate from a public authority, so checking the chain proves
+        // nothing unless the host name is checked too.
         ensure!(
             !system || mode == Mode::VerifyFull,
             "sslrootcert=system needs sslmode=verify-full"
@@ -78,7 +79,7 @@ impl Tls {
         Ok(Self { mode, root, identity: certificate.zip(key), withholds_name })
     }
 
-    /// A mode that demands TLS has no second choice.
+    /// Returns the modes to try, in order. A mode that requires TLS has no fallback.
     pub(crate) fn attempts(&self) -> &'static [SslMode] {
         match self.mode {
             Mode::Disable => &[SslMode::Disable],
@@ -106,13 +107,14 @@ impl Tls {
                 pem::private_key(key).context("sslkey")?,
             )?,
         };
-        // `sslnegotiation=direct` needs it.
+        // `sslnegotiation=direct` requires ALPN.
         config.alpn_protocols = vec![b"postgresql".into()];
         config.enable_sni = !self.withholds_name;
         Ok(MakeRustlsConnect::new(config))
     }
 
-    /// With a root certificate every mode checks the chain, also `require`.
+    /// Returns the roots to verify the chain against, or `None` if it is not verified. If there is
+    /// a root certificate, every mode that uses TLS verifies the chain, including `require`.
     fn roots(&self) -> Result<Option<RootCertStore>> {
         let usual = env::home_dir().map(|home| home.join(".postgresql/root.crt"));
         let usual = usual.filter(|file| file.exists());
@@ -128,7 +130,8 @@ impl Tls {
     }
 }
 
-/// Checks as much as the mode asks for. The handshake's own signatures are always checked.
+/// Verifies the server's certificate as far as `sslmode` requires. The handshake's signatures are
+/// always verified.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,

@@ -45,7 +45,7 @@ pub(super) struct Filter {
 }
 
 impl Command {
-    /// `None` asks for help.
+    /// Parses the process's arguments. Returns `None` if they ask for help.
     pub(super) fn from_arguments() -> Result<Option<Self>> {
         let mut arguments = Arguments::from_env();
         if arguments.contains(["-h", "--help"]) {

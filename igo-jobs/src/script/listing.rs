@@ -1,4 +1,4 @@
-//! Jobs as an operator sees them. The keys of the JSON are public.
+//! Lists jobs for an operator. The keys of the JSON output are a public interface.
 
 use igo_core::Result;
 use igo_db::Db;
@@ -25,7 +25,7 @@ pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Value>> {
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }
 
-/// One job with its payload, which is given as text if it cannot be parsed.
+/// Returns one job with its payload. A payload that cannot be parsed is returned as a string.
 pub(super) async fn find(db: &Db, id: i64) -> Result<Option<Value>> {
     let sql = format!(
         "select to_json(job), payload::text from ({JOBS}) as job

@@ -19,8 +19,9 @@ use serde_json::json;
 use self::command::{Action, Command, USAGE};
 use crate::{Jobs, store};
 
-/// The engine would also change a running job, once it has run for four hours.
-const RESTING: &str =
+/// Selects the given jobs that are not running. Without this filter, Graphile Worker would also
+/// change a job that has been running for four hours or more.
+const NOT_RUNNING: &str =
     "array(select id from graphile_worker._private_jobs where id = any($1) and locked_at is null)";
 const FAILED: &str = "select array(select id from graphile_worker._private_jobs \
                       where locked_at is null and attempts >= max_attempts)";
@@ -37,7 +38,7 @@ pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
     igo_db::migrate_script_after(store::install, name, folder.as_ref())
 }
 
-/// The whole of a script that lists, shows, retries and cancels the jobs in the database `name`.
+/// Runs a complete script that lists, shows, retries and cancels the jobs in the database `name`.
 /// Return the result from `main`.
 ///
 /// It opens only the database. Arguments that it does not know are refused, with exit code 2.
@@ -79,18 +80,19 @@ pub fn jobs_script(name: &str) -> ExitCode {
             retry(&db, &db.query_one(FAILED, &[]).await?.get::<_, Vec<_>>(0), is_json).await
         }
         Action::Cancel(ids) => {
-            change(&db, &format!("complete_jobs({RESTING})"), "cancelled", &ids, is_json).await
+            change(&db, &format!("complete_jobs({NOT_RUNNING})"), "cancelled", &ids, is_json).await
         }
     })
 }
 
 async fn retry(db: &Db, ids: &[i64], is_json: bool) -> Result {
-    let call = format!("reschedule_jobs({RESTING}, run_at => now(), attempts => 0)");
+    let call = format!("reschedule_jobs({NOT_RUNNING}, run_at => now(), attempts => 0)");
     let outcome = change(db, &call, "retried", ids, is_json).await;
     outcome.and(store::announce(db, ids.len()).await)
 }
 
-/// Makes a `call` to one of the engine's functions. Fails after it if some of the jobs could not be changed.
+/// Runs `call`, one of Graphile Worker's SQL functions, and prints what it changed. Then returns an
+/// error if some of the jobs could not be changed.
 async fn change(db: &Db, call: &str, verb: &str, ids: &[i64], is_json: bool) -> Result {
     let sql = format!("select id from graphile_worker.{call} order by id");
     let changed: Vec<i64> = db.query(&sql, &[&ids]).await?.iter().map(|row| row.get(0)).collect();
@@ -104,7 +106,7 @@ async fn change(db: &Db, call: &str, verb: &str, ids: &[i64], is_json: bool) -> 
     Ok(())
 }
 
-/// A reader such as `head` may leave early.
+/// Prints a line. A broken pipe is not an error, since a reader such as `head` may exit early.
 fn print(text: &str) -> Result {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
