@@ -1,6 +1,6 @@
 //! What `igo enable jobs` tells a project that was generated before igo had durable jobs.
 //!
-//! Such a project's source is its owner's by now, so igo does not edit it.
+//! The owner may have changed such a project's source since then, so igo does not edit it.
 
 use toml_edit::{InlineTable, Item};
 
@@ -13,7 +13,8 @@ const MODULE: &str = include_str!("../bundle/template/src/jobs.rs");
 const SCRIPT: &str = include_str!("../bundle/template/src/bin/{{jobs_script}}.rs");
 const MIGRATE: &str = include_str!("../bundle/template/src/bin/migrate.rs");
 
-/// Each step is a heading and, indented, the exact text to add.
+/// Returns the steps to follow. Each step is a heading, followed by the exact text to add,
+/// indented.
 pub(crate) fn instructions(project: &Project) -> String {
     let feature = "#[cfg(feature = \"jobs\")]";
     let steps = [
@@ -55,7 +56,7 @@ pub(crate) fn instructions(project: &Project) -> String {
     text
 }
 
-/// igo-jobs comes from wherever igo-core does.
+/// Returns the igo-jobs dependency, with the same source (path or git) as the project's igo-core.
 fn dependency(project: &Project) -> InlineTable {
     let core = project.manifest["dependencies"]["igo-core"].as_table_like();
     let source =

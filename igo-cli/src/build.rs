@@ -1,4 +1,4 @@
-//! Asking Cargo.
+//! Running Cargo to build a project and to query its targets and dependencies.
 
 use std::{
     env,
@@ -40,7 +40,7 @@ pub(crate) struct Binaries {
 pub(crate) struct Built {
     pub(crate) program: PathBuf,
     pub(crate) features: Vec<String>,
-    /// Whether it has the igo-core of the first release, which refuses every newer setting.
+    /// Whether the program uses igo-core's first release, which rejects every newer setting.
     pub(crate) has_first_release: bool,
 }
 
@@ -91,7 +91,7 @@ impl Build {
         Ok(Built { program: program.into(), features, has_first_release })
     }
 
-    /// The plugins whose crates this build has.
+    /// Returns the pool features (`db`, `cache`) whose crates this build depends on.
     pub(crate) fn pools(&self, project: &Project) -> Result<Vec<Feature>> {
         let mut tree = cargo();
         tree.args(["tree", "--edges=normal", "--prefix=none"]).args(self.feature_flags());
@@ -116,7 +116,7 @@ impl Build {
     }
 }
 
-/// Cargo's own progress and errors go straight to the terminal.
+/// Runs Cargo and returns its standard output. Its progress and errors go straight to the terminal.
 fn output(command: &mut Command, project: &Project) -> Result<String> {
     command.current_dir(&project.root).stdin(Stdio::null()).stdout(Stdio::piped());
     let mut cargo = Group::spawn(command).context("cannot run cargo")?;

@@ -1,4 +1,4 @@
-//! The commands and their help. Each command's options stand beside its code.
+//! The commands and their help. Each command's options are defined in that command's module.
 
 use clap::{Command, Parser};
 use clap_complete::Shell;
@@ -16,7 +16,7 @@ use crate::{
     vendor::Upgrade,
 };
 
-/// Generate, run and check a service whose deploys lose nothing
+/// Generate, run and check a service that loses no work during deploys
 #[derive(Parser)]
 #[command(name = "igo", version, after_help = examples(&[
     "igo new myapp && cd myapp && igo run",
@@ -84,7 +84,7 @@ pub(crate) enum Igo {
     ]))]
     Drill(Box<Drill>),
 
-    /// Refresh third_party/igo with the source that this igo carries
+    /// Update third_party/igo to the source that is bundled with this igo
     #[command(after_help = examples(&["igo upgrade"]))]
     Upgrade(Upgrade),
 
@@ -107,7 +107,8 @@ fn examples(lines: &[&str]) -> String {
     format!("{heading}Examples:{heading:#}\n  {}", lines.join("\n  "))
 }
 
-/// Completion scripts would offer the hidden commands too.
+/// Returns the command without its hidden subcommands, which completion scripts would otherwise
+/// offer.
 pub(crate) fn public(all: Command) -> Command {
     let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     Command::new("igo").version(env!("CARGO_PKG_VERSION")).subcommands(visible)

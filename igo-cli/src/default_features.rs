@@ -28,8 +28,8 @@ pub(crate) fn set(project: &mut Project, feature: Feature, on: bool) -> Result<(
     Ok(())
 }
 
-/// Adds the feature to a project from igo's first release, which has either no mention of it, or
-/// has it always on in its dependency on igo-http.
+/// Declares the feature in a project from igo's first release. Such a project either does not
+/// mention the feature, or always enables it in its dependency on igo-http.
 fn declare_forwarded(project: &mut Project, feature: Feature) -> Result<()> {
     let (name, package) = (feature.name(), feature.package());
     let dependency = project.manifest["dependencies"].as_table_like_mut();

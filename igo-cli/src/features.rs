@@ -18,7 +18,7 @@ impl Features {
         if on && self.features.contains(&Feature::Jobs) && !project.declares(Feature::Jobs) {
             bail!(adding_jobs::instructions(&project));
         }
-        // `jobs` turns `db` on, so it has to go first and to come last.
+        // `jobs` turns `db` on, so it must be disabled first and enabled last.
         let mut features = self.features.clone();
         features.sort_by_key(|feature| (*feature == Feature::Jobs) == on);
         for feature in &features {

@@ -1,4 +1,4 @@
-//! Child processes that never outlive us, and nor do their own children.
+//! Child processes that are killed, along with their descendants, when this process ends.
 
 use std::{
     fs, io,
@@ -21,17 +21,18 @@ use signal_hook::{
     low_level::emulate_default_handler,
 };
 
-/// One group at a time is all that any command needs.
-static CURRENT: Mutex<Option<Reach>> = Mutex::new(None);
-/// While this is set, a signal ends us on the spot, so none is lost on the way to an `exec`.
+/// The running group, if any. No command needs more than one at a time.
+static CURRENT: Mutex<Option<KillTarget>> = Mutex::new(None);
+/// While this is set, a signal terminates this process immediately, so that no signal is lost just
+/// before an `exec`.
 static IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-/// Gets each signal, if the command has asked to handle them itself.
+/// Receives each signal, if the command has called `handle_signals`.
 static HANDLER: OnceLock<Box<dyn Fn(i32) + Send + Sync>> = OnceLock::new();
 static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch_signals);
 
-/// From now on a signal kills the current group and is passed to `handler`, and does not end this
-/// process. No new group can be started after it.
+/// From now on, a signal kills the current group and is passed to `handler` instead of terminating
+/// this process. After a signal, no new group can be started.
 pub(crate) fn handle_signals(handler: impl Fn(i32) + Send + Sync + 'static) -> io::Result<()> {
     HANDLER.get_or_init(|| Box::new(handler));
     IDLE.store(false, SeqCst);
@@ -44,13 +45,14 @@ pub(crate) fn is_stopping() -> bool {
     CAUGHT.load(SeqCst) != 0
 }
 
-/// A child in a process group of its own. The group is killed when this is dropped, and when a
-/// signal ends us.
+/// A child process in its own process group. The group is killed when this value is dropped, and
+/// when a signal terminates this process.
 pub(crate) struct Group(Child);
 
-struct Reach {
+struct KillTarget {
     leader: Pid,
-    /// If orphans come to us: the children that we had before, which are none of the group's.
+    /// Set if this process adopts orphans. It lists the child processes that existed before the
+    /// group, which do not belong to it and must not be killed.
     spared: Option<Vec<Pid>>,
 }
 
@@ -59,7 +61,7 @@ impl Group {
         Self::spawn_sparing(command, None)
     }
 
-    /// Also reaches descendants that leave the group, as a daemon does.
+    /// Like `spawn`, but also tracks and kills descendants that leave the group, as a daemon does.
     pub(crate) fn spawn_adopting(command: &mut Command) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -73,8 +75,8 @@ impl Group {
             return Err(io::ErrorKind::Interrupted.into());
         }
         IDLE.store(false, SeqCst);
-        let child = command.process_group(0).spawn().inspect_err(|_| fall_idle())?;
-        *current = Some(Reach { leader: Pid::from_child(&child), spared });
+        let child = command.process_group(0).spawn().inspect_err(|_| become_idle())?;
+        *current = Some(KillTarget { leader: Pid::from_child(&child), spared });
         Ok(Self(child))
     }
 
@@ -82,15 +84,16 @@ impl Group {
         Pid::from_child(&self.0)
     }
 
-    /// Those still running whose parent has gone. Call it only once the leader has been waited for.
+    /// Returns the descendants that are still running although their parent has exited. Call it
+    /// only after the leader has been waited for.
     pub(crate) fn orphans(&self) -> Vec<Pid> {
-        let mut orphans = CURRENT.lock().as_ref().map(Reach::adopted).unwrap_or_default();
+        let mut orphans = CURRENT.lock().as_ref().map(KillTarget::adopted).unwrap_or_default();
         orphans.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
         orphans
     }
 }
 
-impl Reach {
+impl KillTarget {
     fn adopted(&self) -> Vec<Pid> {
         let Some(spared) = &self.spared else { return Vec::new() };
         children().into_iter().filter(|pid| !spared.contains(pid)).collect()
@@ -99,7 +102,7 @@ impl Reach {
     fn kill(&self) {
         let _already_gone = kill_process_group(self.leader, Signal::KILL);
         let _already_reaped = waitpid(Some(self.leader), WaitOptions::empty());
-        // Each one that dies hands its own children to us.
+        // When a process dies, this process adopts its children, so repeat until none is left.
         while let Some(pid) = self.adopted().pop()
             && kill_process(pid, Signal::KILL).is_ok()
             && waitpid(Some(pid), WaitOptions::empty()).is_ok()
@@ -110,12 +113,12 @@ impl Reach {
 impl Drop for Group {
     fn drop(&mut self) {
         let mut current = CURRENT.lock();
-        current.take().inspect(|reach| reach.kill());
-        fall_idle();
+        current.take().inspect(|target| target.kill());
+        become_idle();
     }
 }
 
-fn fall_idle() {
+fn become_idle() {
     if HANDLER.get().is_some() {
         return;
     }
@@ -126,7 +129,8 @@ fn fall_idle() {
 }
 
 fn watch_signals() -> io::Result<()> {
-    // Under nohup SIGHUP is ignored, and a handler would undo that for the app that we become.
+    // Under nohup SIGHUP is ignored. Installing a handler would undo that for the app that this
+    // process later starts with `exec`.
     let hang_up = (!is_ignored(SIGHUP)).then_some(SIGHUP);
     let fatal: Vec<_> = [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up).collect();
     for &signal in &fatal {
@@ -138,8 +142,8 @@ fn watch_signals() -> io::Result<()> {
         for signal in signals.forever() {
             let current = CURRENT.lock();
             HANDLER.get().inspect(|handler| handler(signal));
-            current.iter().for_each(Reach::kill);
-            fall_idle();
+            current.iter().for_each(KillTarget::kill);
+            become_idle();
         }
     })?;
     Ok(())
@@ -152,7 +156,7 @@ fn is_ignored(signal: i32) -> bool {
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
-/// Our own children, where there is a `/proc` to tell.
+/// Returns this process's child processes. The list is empty on a system without `/proc`.
 fn children() -> Vec<Pid> {
     let us = std::process::id().to_string();
     let child = |entry: io::Result<fs::DirEntry>| {

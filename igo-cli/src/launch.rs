@@ -54,7 +54,7 @@ impl Run {
 pub(crate) struct Exec {
     #[command(flatten)]
     build: Build,
-    /// The script's name, and what is passed to it. It runs in the project's folder
+    /// The script's name and arguments. It runs in the project's folder
     #[arg(trailing_var_arg = true, value_name = "SCRIPT [ARGS]")]
     words: Vec<OsString>,
 }
@@ -84,7 +84,8 @@ impl Exec {
     }
 }
 
-/// The script that the first release generated would apply the migrations even for `--help`.
+/// Fails if `migrate` is the script that the first release generated. That script ignores its
+/// arguments, so it would apply the migrations even for `--help`.
 fn refuse_if_arguments_are_ignored(migrate: &Target) -> Result<()> {
     let source = fs::read_to_string(&migrate.src_path).unwrap_or_default();
     let reads_them = ["args", "parse"].iter().any(|word| source.contains(word));
@@ -109,8 +110,8 @@ fn list(scripts: &[Target]) -> String {
     })
 }
 
-/// With no process in between, each signal arrives once and the exit code is the app's own.
-/// This returns only if the program cannot be run.
+/// Replaces this process with `program`, using `exec`. With no process in between, each signal
+/// arrives once and the exit code is the app's own. Returns only if the program cannot be run.
 fn replace_this_process(
     project: &Project,
     program: &Path,
@@ -135,7 +136,7 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) fn run(mut self, project: &Project) -> Result<ExitCode> {
-        // clap takes a leading `--` for its own, and Cargo needs it.
+        // clap consumes a leading `--`, but Cargo needs it, so put it back.
         if !self.args.contains(&"--".into()) && env::args_os().any(|word| word == "--") {
             self.args.insert(0, "--".into());
         }

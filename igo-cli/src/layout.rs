@@ -42,7 +42,7 @@ impl Feature {
         }
     }
 
-    /// The crate of igo's that provides it.
+    /// The igo crate that provides the feature.
     pub(crate) fn package(self) -> &'static str {
         match self {
             Self::Db => "igo-db",

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{project::Project, say};
 
-/// With no statement in it, the file stays pending until one is written.
+/// The content of a new migration. It has no statement, so it stays pending until one is added.
 const OPENING: &str = "-- Write the SQL here. It runs in a transaction, and must not change once it has been applied.\n";
 const LONGEST_NAME: usize = 200;
 

@@ -10,7 +10,7 @@ pub(crate) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const STRONG: Style = Style::new().bold();
 pub(crate) const FAINT: Style = Style::new().dimmed();
 
-/// What igo is doing, aligned with Cargo's own lines.
+/// Prints what igo is doing, aligned with Cargo's own status lines.
 pub(crate) fn status(verb: &str, rest: impl Display) {
     line(format_args!("{GOOD}{verb:>12}{GOOD:#} {rest}"));
 }
@@ -23,13 +23,13 @@ pub(crate) fn error(message: impl Display) {
     line(format_args!("{BAD}error{BAD:#}: {message}"));
 }
 
-/// Somebody else's text, unable to drive the terminal.
+/// Escapes the control characters in untrusted text, so that it cannot control the terminal.
 pub(crate) fn plain(text: &str) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.chars().map(escape).collect()
 }
 
-/// Standard output belongs to results, and to the app.
+/// Writes to standard error. Standard output is reserved for results and for the app.
 fn line(text: impl Display) {
     let _nowhere_to_say_so = writeln!(anstream::stderr(), "{text}");
 }

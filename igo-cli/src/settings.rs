@@ -21,7 +21,7 @@ use serde::de::value::StrDeserializer;
 
 use crate::{layout::Feature, project::Project};
 
-/// What a process manager waits beyond the app's own ceiling.
+/// How much longer than the app's own ceiling a process manager waits before SIGKILL.
 pub(crate) const MARGIN: Duration = Duration::from_secs(5);
 
 /// Every setting that igo's crates read, as they declare it.
@@ -41,12 +41,12 @@ pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) delay: Duration,
     pub(crate) timeout: Duration,
-    /// The values of igo's own keys that `NAME_FILE` variables give.
+    /// The values of igo's own keys that were read from files named by `NAME_FILE` variables.
     from_files: BTreeMap<String, String>,
 }
 
 impl Settings {
-    /// What the files alone say for production.
+    /// Loads the production settings from the files alone, ignoring this process's environment.
     pub(crate) fn production(root: &Path) -> Result<Self> {
         Self::with(root, [("IGO_ENV", "production")])
     }
@@ -60,7 +60,8 @@ impl Settings {
             !value.is_empty() || !name.to_str().is_some_and(is_unset_when_empty)
         };
         let config = Config::load_from(root, variables.filter(is_set))?;
-        // An empty app judges the shutdown's settings exactly as the real one will.
+        // Configure an empty app, so that the shutdown settings are validated exactly as the real
+        // app validates them.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let trial = runtime.block_on(App::configure(config.clone(), async |_| Ok(())));
         trial.map_err(|error| anyhow!("{}", error.report().failures[0].message))?;
@@ -96,7 +97,8 @@ impl Settings {
         set.or_else(|| declaration(key)?.default.as_ref()).map_or("", String::as_str)
     }
 
-    /// The keys and the values in igo's own sections that would stop the start of `project`.
+    /// Returns an error for each key or value in igo's own sections that would prevent `project`
+    /// from starting.
     pub(crate) fn refusals(&self, project: &Project) -> Vec<anyhow::Error> {
         let is_read = |key| {
             DECLARED.iter().any(|setting| section(&setting.key) == section(key))
@@ -111,7 +113,8 @@ impl Settings {
             let unreadable = from_file.and_then(|key| self.config.section::<String>(key).err());
             let key = from_file.unwrap_or(key);
             unreadable.or_else(|| match declaration(key) {
-                // A variable that went missing on its way is judged where the pool is opened.
+                // An empty secret is probably a variable that was not passed through. It is checked
+                // when the pool is opened.
                 Some(setting) if setting.secret && self.get(key).is_empty() => None,
                 Some(setting) => setting.check(&self.config, key).err(),
                 None => Some(self.config.invalid(key, "unknown key")),
@@ -120,7 +123,7 @@ impl Settings {
         keys.filter_map(refusal).collect()
     }
 
-    /// For each feature that is off although one of its keys is set, says how to turn it on.
+    /// Returns advice on enabling each feature that is off although one of its keys is set.
     pub(crate) fn features_wanted(&self, project: &Project) -> Vec<String> {
         let mut wanted = BTreeMap::new();
         for (key, entry) in self.config.entries().iter().filter(|(_, it)| !it.value.is_empty()) {
@@ -178,8 +181,8 @@ pub(crate) fn key_of_variable(name: &str) -> Option<String> {
     }
 }
 
-/// Whether the app will pass over this variable if it is empty. A pool's empty URL is one that went
-/// missing on its way, so it counts as set, and no local server takes its place.
+/// Whether the app ignores this variable when it is empty. A pool's empty URL means that the value
+/// was not passed through, so it counts as set, and no local server replaces it.
 fn is_unset_when_empty(variable: &str) -> bool {
     let key = variable.strip_prefix("IGO_").unwrap_or_default().to_lowercase().replace("__", ".");
     declaration(&key).is_some_and(|setting| !setting.takes_empty_text() && !setting.secret)
@@ -199,13 +202,13 @@ pub(crate) fn declaration(key: &str) -> Option<&'static Setting> {
     declared(key).or_else(|| declared(&key_of_main_server(key)?))
 }
 
-/// For `http.servers.NAME.host`, this gives `http.host`.
+/// Maps a named server's key to the main server's: `http.servers.NAME.host` becomes `http.host`.
 pub(crate) fn key_of_main_server(key: &str) -> Option<String> {
     let (_name, rest) = key.strip_prefix("http.servers.")?.split_once('.')?;
     Some(format!("http.{rest}")).filter(|_| !rest.starts_with("servers."))
 }
 
-/// For files that count in whole seconds.
+/// Rounds up to whole seconds, for files that accept only those.
 pub(crate) fn seconds_up(duration: Duration) -> u64 {
     duration.as_millis().div_ceil(1000) as u64
 }

@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct ShowConfig {
-    /// Read the settings as if IGO_ENV were this
+    /// Read the settings as if IGO_ENV were set to NAME
     #[arg(long, value_name = "NAME")]
     env: Option<OsString>,
 }

@@ -1,4 +1,4 @@
-//! A user's text file, changed without disturbing how it was saved.
+//! Edits a user's text file, and preserves its byte order mark, line endings and permissions.
 
 use std::{
     fs::{self, File},
@@ -14,7 +14,7 @@ const BOM: &str = "\u{feff}";
 
 pub(crate) struct TextFile {
     path: PathBuf,
-    /// Without a byte order mark, and with LF line ends.
+    /// The content, without a byte order mark and with LF line endings.
     pub(crate) text: String,
     bom: bool,
     crlf: bool,
@@ -32,12 +32,12 @@ impl TextFile {
         })
     }
 
-    /// Reads text that is no file, and so is never saved.
+    /// Reads text from a stream such as standard input, which cannot be saved back.
     pub(crate) fn text_of(input: impl Read) -> Result<String> {
         Ok(clean(&read_saved(input)?))
     }
 
-    /// Replaces the file in one step, so that a full disk cannot leave half of it.
+    /// Replaces the file atomically, so that a full disk cannot leave it half written.
     pub(crate) fn save(&self) -> Result<()> {
         let text = if self.crlf { self.text.replace('\n', "\r\n") } else { self.text.clone() };
         let write = || -> Result<()> {

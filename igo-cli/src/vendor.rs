@@ -21,7 +21,8 @@ use crate::{layout::VENDOR_FOLDER as FOLDER, project::Project, say, text_file::T
 
 pub(crate) const CRATES: [&str; 7] =
     ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
-/// What was written, in the format of `sha256sum`. Every later release reads it.
+/// The file that lists the checksums of the copied files, in the format of `sha256sum`. Every later
+/// release reads it.
 const CHECKSUMS: &str = "SHA256SUMS";
 
 static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/igo");
@@ -113,7 +114,8 @@ fn check_replaceable(folder: &Path, found: &Sums) -> Result<()> {
     Ok(())
 }
 
-/// What Cargo and the desktop leave behind is no edit, and nor are the line ends that git chose.
+/// Computes the checksums of the files in `folder`. Files that Cargo or the desktop create, and
+/// line endings that git converted, are ignored because they are not edits.
 fn sums(folder: &Path) -> Result<Sums> {
     let ignored = [CHECKSUMS, "target", "Cargo.lock", ".DS_Store"];
     let entries = WalkDir::new(folder).into_iter();

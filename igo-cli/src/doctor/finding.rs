@@ -1,4 +1,4 @@
-//! What the doctor says about one thing.
+//! Findings, each of which is the result of one check, and the edits that fix them.
 
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use super::{
 pub(super) enum Verdict {
     Wrong,
     NotChecked,
-    /// Advice, which fails nothing and is not counted.
+    /// Advice. It never fails the check, and the summary does not count it.
     Note,
     Sound,
 }
@@ -24,17 +24,18 @@ pub(super) struct Finding {
     pub(super) rule: &'static str,
     pub(super) place: Place,
     pub(super) what: String,
-    /// What would follow from it, or what to do about it.
+    /// The consequence of the problem, or what to do about it.
     pub(super) why: String,
     pub(super) fix: Option<Edit>,
 }
 
-/// New text for a place.
+/// The text that replaces a range of a file.
 #[derive(Debug, Clone)]
 pub(super) struct Edit {
     pub(super) place: Place,
     pub(super) text: String,
-    /// For a lower bound, such as a grace period: of two edits at one place the higher wins.
+    /// Set if the value is a lower bound, such as a grace period. When two edits change the same
+    /// place, the one with the higher minimum wins.
     pub(super) minimum: Option<u128>,
 }
 
@@ -69,7 +70,7 @@ impl Finding {
 }
 
 impl Origin {
-    /// Replaces a literal that nothing else uses.
+    /// Returns an edit that replaces the value, if it is a literal that nothing else uses.
     pub(super) fn replace(&self, text: impl ToString) -> Option<Edit> {
         let edit = Edit { place: self.place.clone(), text: text.to_string(), minimum: None };
         (self.form == Form::Literal).then_some(edit)
@@ -77,7 +78,7 @@ impl Origin {
 }
 
 impl<T> Field<T> {
-    /// Replaces the value, or adds the key.
+    /// Returns an edit that replaces the value, or that adds the key if it is absent.
     pub(super) fn set(&self, text: impl ToString) -> Option<Edit> {
         match (&self.value, &self.gap) {
             (Value::Known(_, origin), _) => origin.replace(text),
@@ -89,7 +90,8 @@ impl<T> Field<T> {
         }
     }
 
-    /// The same for a lower bound. Raising one harms nobody who shares it.
+    /// Like `set`, for a lower bound. This also edits a shared value, because raising a lower bound
+    /// does not harm its other users.
     pub(super) fn raise(&self, minimum: u128, text: String) -> Option<Edit> {
         let edit = match &self.value {
             Value::Known(_, Origin { place, form: Form::Shared }) => {

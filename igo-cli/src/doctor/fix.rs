@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use super::finding::{Edit, Finding, Verdict};
 use crate::text_file::TextFile;
 
-/// Takes away each fix that is not the one right value for every deployment that uses its place.
-pub(super) fn settle(findings: &mut [Finding]) {
+/// Removes each fix that is not right for every deployment that uses the text it would change. Also
+/// removes fixes to standard input, which cannot be edited.
+pub(super) fn drop_conflicting(findings: &mut [Finding]) {
     let all = findings.to_vec();
     for finding in findings {
         let Some(fix) = &finding.fix else { continue };
@@ -34,7 +35,7 @@ pub(super) fn settle(findings: &mut [Finding]) {
     }
 }
 
-/// Makes the edits, and gives the findings that they mend.
+/// Applies the edits, and returns the findings that they fix.
 pub(super) fn apply(root: &Path, findings: &[Finding]) -> Result<Vec<Finding>> {
     let fixed: Vec<_> = findings.iter().filter(|finding| finding.fix.is_some()).cloned().collect();
     let mut by_file = BTreeMap::<_, Vec<&Edit>>::new();
@@ -44,7 +45,7 @@ pub(super) fn apply(root: &Path, findings: &[Finding]) -> Result<Vec<Finding>> {
     for (name, mut edits) in by_file {
         let mut file = TextFile::read(&root.join(name))?;
         ensure!(file.text == edits[0].place.source.text, "{} has just changed", name.display());
-        // From the end, so that no edit moves another.
+        // Apply the edits from the end of the file, so that none shifts the range of another.
         edits.sort_by_key(|edit| (Reverse(edit.place.range.start), &edit.text));
         edits.dedup_by(|one, other| one.place.range == other.place.range && one.text == other.text);
         edits.iter().for_each(|edit| file.text.replace_range(edit.place.range.clone(), &edit.text));

@@ -1,7 +1,7 @@
-//! `igo doctor`: each way of running the app, held against the settings that it would run with.
+//! `igo doctor`: checks each way of running the app against the settings that it would run with.
 //!
-//! [`survey`] finds the files. The readers in [`read`] turn them into the one [`model`], and the rules
-//! in [`judge`] say of each thing in that whether it is sound, wrong or not checked.
+//! [`survey`] finds the files. The readers in [`read`] convert them to a common [`model`], and the
+//! rules in [`judge`] report each part of that model as sound, wrong or not checked.
 
 mod committed;
 mod finding;
@@ -30,12 +30,13 @@ use self::{
 };
 use crate::{project::Project, say, settings::Settings};
 
-/// One fix can uncover the next, as a port's does for its probe.
+/// How often `--fix` may repeat. One fix can reveal another: fixing a port can show that its probe
+/// is wrong.
 const PASSES: usize = 4;
 
 #[derive(Args)]
 pub(crate) struct Doctor {
-    /// Files or folders to check in place of the whole project; - reads standard input
+    /// Files or folders to check instead of the whole project; - reads standard input
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Rewrite each value that is known to be wrong and has one right value
@@ -72,7 +73,7 @@ impl Doctor {
     }
 }
 
-/// After a change to the project, says so if the deployment files no longer fit.
+/// Prints a warning if the deployment files have problems. Called after a change to the project.
 pub(crate) fn mention(project: &Project) {
     if let Ok(problems @ 1..) = examine(project, &[]).map(|report| report.count(Verdict::Wrong)) {
         say::warning(format_args!(
@@ -131,7 +132,7 @@ fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
         findings.extend(found.into_iter().filter(|finding| !refusals.contains(&finding.what)));
         judged.push((deployment, port));
     }
-    fix::settle(&mut findings);
+    fix::drop_conflicting(&mut findings);
     findings.sort_by(|a, b| {
         (a.place.key(), a.verdict, &a.what).cmp(&(b.place.key(), b.verdict, &b.what))
     });

@@ -1,6 +1,6 @@
 //! One way of running the app, in terms that hold for every process manager.
 //!
-//! The readers make these, and the rules judge them. Neither knows of the other.
+//! The readers build this model and the rules check it. Neither depends on the other.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use std::{
 
 use super::source::Place;
 
-/// What a file says about one thing. An unknown value is never taken for the default.
+/// A value that was read from a file. An unknown value is never treated as the default.
 #[derive(Debug, Clone, Default)]
 pub(super) enum Value<T> {
     Known(T, Origin),
@@ -19,7 +19,7 @@ pub(super) enum Value<T> {
     Unknown(Doubt),
 }
 
-/// Where a known value stands.
+/// Where a known value is written, and in what form.
 #[derive(Debug, Clone)]
 pub(super) struct Origin {
     pub(super) place: Place,
@@ -28,11 +28,11 @@ pub(super) struct Origin {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
-    /// Written out at that place, for this use alone.
+    /// The value is written at that place, and nothing else uses it.
     Literal,
-    /// Written out at that place, and used elsewhere too, as under an anchor.
+    /// The value is written at that place and also used elsewhere, as with a YAML anchor.
     Shared,
-    /// Put together from variables or other files, so that no one place holds it.
+    /// The value is computed from variables or other files, so no single place holds it.
     Derived,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Gap {
     pub(super) after: String,
 }
 
-/// A key of the manager's, which `--fix` can set whether or not it is there.
+/// A key in the process manager's file, which `--fix` can change or add.
 #[derive(Debug, Clone)]
 pub(super) struct Field<T> {
     pub(super) key: &'static str,
@@ -63,7 +63,7 @@ pub(super) struct Field<T> {
 pub(super) struct Deployment {
     pub(super) manager: Manager,
     pub(super) place: Place,
-    /// It runs to an end, as a Job does, and so has no shutdown to judge.
+    /// Whether it runs to completion, as a Job does, and so has no shutdown to check.
     pub(super) is_one_shot: bool,
     pub(super) process: Process,
     pub(super) grace: Option<Grace>,
@@ -71,7 +71,7 @@ pub(super) struct Deployment {
     pub(super) probes: Vec<Probe>,
 }
 
-/// The manager, with what only it has.
+/// The process manager, with the data that is specific to it.
 #[derive(Debug, Clone)]
 pub(super) enum Manager {
     /// A Dockerfile by itself. `is_used` says that another file runs the image, and may add to it.
@@ -88,7 +88,7 @@ pub(super) enum Manager {
 pub(super) struct Unit {
     pub(super) kind: Field<String>,
     /// An `ExecReload` that sends SIGHUP.
-    pub(super) hang_up: Option<Place>,
+    pub(super) sighup_reload: Option<Place>,
     pub(super) has_stop_command: bool,
     pub(super) signals_children: bool,
 }
@@ -103,12 +103,12 @@ pub(super) struct Pm2App {
     pub(super) signals_children: bool,
 }
 
-/// What is started, and with what.
+/// The command that a deployment starts, and the environment in which it runs.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Process {
     pub(super) command: Value<Command>,
     pub(super) variables: Variables,
-    /// `None` where it cannot be known.
+    /// The working directory, or `None` if it is unknown.
     pub(super) folder: Option<PathBuf>,
     pub(super) files: Files,
     pub(super) stop_signal: Value<String>,
@@ -117,7 +117,7 @@ pub(super) struct Process {
 #[derive(Debug, Clone)]
 pub(super) struct Command {
     pub(super) words: Vec<String>,
-    /// Whether its place takes the words as a JSON list, as a Dockerfile's `CMD` does.
+    /// Whether the command can be rewritten as a JSON list, as a Dockerfile's `CMD` can.
     pub(super) has_exec_form: bool,
 }
 
@@ -126,8 +126,8 @@ pub(super) struct Variables {
     pub(super) set: BTreeMap<String, Value<String>>,
     /// A source that could not be read, and that may set any variable which is not set after it.
     pub(super) unread: Option<Doubt>,
-    /// A source that is meant for secrets. It is taken to change no setting that is judged, but a
-    /// missing `IGO_ENV` or an unexpected port may come from there.
+    /// An unread source that is meant for secrets. The doctor assumes that it changes no checked
+    /// setting, except that it may explain a missing `IGO_ENV` or an unexpected port.
     pub(super) secrets: Option<Doubt>,
 }
 
@@ -135,9 +135,10 @@ pub(super) struct Variables {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Files {
     pub(super) known: BTreeMap<PathBuf, Content>,
-    /// Folders that may hold more.
+    /// Folders that may contain files which are not in `known`, each with the reason.
     pub(super) opaque: Vec<(PathBuf, Doubt)>,
-    /// Somebody copies the project's files there by hand, so a file is taken to be its namesake.
+    /// Whether the process runs on a host to which the project's files are copied manually. A file
+    /// there is assumed to be a copy of the project's file with the same name.
     pub(super) is_host: bool,
 }
 
@@ -156,7 +157,7 @@ pub(super) struct Grace {
     pub(super) field: Field<Duration>,
     pub(super) default: Duration,
     pub(super) unit: TimeUnit,
-    /// How much of it is spent before the signal, as by a `preStop` hook.
+    /// How much of the grace period is used before the signal, for example by a `preStop` hook.
     pub(super) spent: Value<Duration>,
 }
 
@@ -170,31 +171,31 @@ pub(super) enum TimeUnit {
 /// Ports to which traffic is sent, of which one has to be the app's.
 #[derive(Debug, Clone)]
 pub(super) struct Route {
-    /// Reads like "the Service sends to".
+    /// The start of a finding's message, such as "the Service sends to".
     pub(super) verb: String,
     pub(super) targets: Vec<Value<u16>>,
     /// `http` or `admin`.
     pub(super) section: &'static str,
     /// Why something else may be listening there.
-    pub(super) rival: Option<&'static str>,
+    pub(super) other_listener: Option<&'static str>,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Probe {
     pub(super) kind: ProbeKind,
     pub(super) place: Place,
-    /// `None` for a probe that is no HTTP request.
+    /// The request's path, or `None` if the probe is not an HTTP request.
     pub(super) path: Option<Field<String>>,
     /// `HTTP` or `HTTPS`, for a probe that is an HTTP request.
     pub(super) scheme: Option<Field<String>>,
-    /// Kubernetes's gRPC probes speak no TLS.
+    /// Whether it is a gRPC probe. Kubernetes's gRPC probes do not support TLS.
     pub(super) is_grpc: bool,
-    /// The port's name or number as the probe has it, and the number that this stands for.
+    /// The port's name or number as written in the probe. `port` is the number that it resolves to.
     pub(super) written: Value<String>,
     pub(super) port: Value<u16>,
-    /// The container's named ports, for spelling a fix.
+    /// The container's named ports, so that a fix can refer to a port by name.
     pub(super) port_names: Vec<(String, u16)>,
-    pub(super) rival: Option<&'static str>,
+    pub(super) other_listener: Option<&'static str>,
     pub(super) time_to_fail: Option<Duration>,
 }
 
@@ -281,7 +282,8 @@ impl<T> Value<T> {
         }
     }
 
-    /// Converts a known value, which becomes unknown if it is not `expected`.
+    /// Converts a known value. If `convert` fails, the value becomes unknown, with a reason that
+    /// says it is not `expected`.
     pub(super) fn read<U>(self, expected: &str, convert: impl FnOnce(T) -> Option<U>) -> Value<U> {
         self.and_then(|value, origin| match convert(value) {
             Some(value) => Value::Known(value, origin),
@@ -307,7 +309,8 @@ impl Variables {
         }
     }
 
-    /// Adds a source that could not be read, and that overrules what is set so far.
+    /// Adds a source that could not be read. It may override any variable that was set before it,
+    /// so those become unknown.
     pub(super) fn add_unread(&mut self, doubt: Doubt) {
         self.set.clear();
         self.unread = Some(doubt);

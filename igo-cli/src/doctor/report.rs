@@ -12,10 +12,10 @@ use super::{
 use crate::say::{self, BAD, CAUTION, FAINT, GOOD};
 
 pub(super) struct Report {
-    /// By the project's production settings, if those can be read.
+    /// The kill time from the project's production settings, if those can be read.
     pub(super) kill_time: Option<Duration>,
     pub(super) files: Vec<String>,
-    /// Each with the app's HTTP port, if that is known.
+    /// Each deployment, with the app's HTTP port if that is known.
     pub(super) deployments: Vec<(Deployment, Option<u16>)>,
     pub(super) findings: Vec<Finding>,
     pub(super) fixed: Vec<Finding>,
@@ -93,7 +93,8 @@ fn finding(finding: &Finding) -> Json {
     })
 }
 
-/// What is not known is `null`. Variables and commands are left out, since they may hold secrets.
+/// Converts a deployment to JSON, with `null` for unknown values. Variables and commands are left
+/// out, since they may hold secrets.
 fn deployment((deployment, http_port): &(Deployment, Option<u16>)) -> Json {
     let grace = deployment.grace.as_ref().and_then(|grace| match &grace.field.value {
         Value::Absent => Some(grace.default),

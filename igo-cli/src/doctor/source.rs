@@ -15,7 +15,7 @@ use crate::{say, text_file::TextFile};
 
 #[derive(Debug)]
 pub(super) struct Source {
-    /// From the project's root, where it lies below that. Standard input is `-`.
+    /// The path, relative to the project's root if the file is inside it. Standard input is `-`.
     pub(super) name: PathBuf,
     pub(super) text: String,
 }
@@ -89,7 +89,7 @@ impl Source {
 }
 
 impl Place {
-    /// Stands for a file whose text could not be read.
+    /// Returns a placeholder position for a file whose text is not available.
     pub(super) fn of_file(name: &Path) -> Self {
         Rc::new(Source { name: name.to_owned(), text: String::new() }).top()
     }
@@ -102,12 +102,12 @@ impl Place {
         1 + self.source.text[..self.range.start].matches('\n').count()
     }
 
-    /// A range counted from this one's start.
+    /// Returns a part of this place. `range` is relative to this place's start.
     pub(super) fn part(&self, range: Range<usize>) -> Self {
         self.source.at(self.range.start + range.start..self.range.start + range.end)
     }
 
-    /// For telling places apart, and for putting them in order.
+    /// Returns a key for comparing and sorting places.
     pub(super) fn key(&self) -> (&Path, usize) {
         (&self.source.name, self.range.start)
     }
@@ -123,7 +123,7 @@ pub(super) fn file_name(path: &(impl AsRef<Path> + ?Sized)) -> &str {
     path.as_ref().file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// Resolves `.` and `..` by the spelling alone, since the path may be one inside a container.
+/// Resolves `.` and `..` without using the file system, since the path may be inside a container.
 pub(super) fn normalize(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {

@@ -17,10 +17,11 @@ use super::{
 };
 use crate::layout::unignored_files;
 
-/// A file is told by this much of its beginning.
+/// How much of the start of a file is read to detect its kind.
 const SAMPLE_BYTES: u64 = 256 << 10;
-/// Source code and prose, which may quote a deployment and never are one.
-const NEVER: &str = "rs md rst txt adoc html css sql lock patch diff sh py go snap log svg";
+/// Extensions of source code and prose. Such files may quote a deployment file but never are one.
+const SKIPPED_EXTENSIONS: &str =
+    "rs md rst txt adoc html css sql lock patch diff sh py go snap log svg";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -32,8 +33,8 @@ pub(super) enum Kind {
     Ecosystem,
 }
 
-/// Each kind by its content, and by the names that promise it.
-static SIGNS: LazyLock<Vec<(Kind, Regex, Regex)>> = LazyLock::new(|| {
+/// For each kind of file, a pattern for its content and a pattern for its usual names.
+static KIND_PATTERNS: LazyLock<Vec<(Kind, Regex, Regex)>> = LazyLock::new(|| {
     let key = |key| format!(r#"(?m)^(?:{key}|[\s{{]*"{key}")\s*:"#);
     [
         (Kind::Kustomization, r"(?m)^kind: *(Kustomization|Component)\b".into(), r"(^|/)(kustomization\.ya?ml|Kustomization)$"),
@@ -48,7 +49,7 @@ static SIGNS: LazyLock<Vec<(Kind, Regex, Regex)>> = LazyLock::new(|| {
 });
 
 /// The files of platforms that the doctor has no reader for.
-static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
+static UNSUPPORTED_FILES: LazyLock<Regex> = LazyLock::new(|| {
     let names = r"Procfile|fly\.toml|render\.yaml|railway\.(json|toml)|task-?def[^/]*\.json";
     Regex::new(&format!(r"(^|/)({names}|[^/]*\.(nomad|nomad\.hcl|jsonnet|container))$")).unwrap()
 });
@@ -57,13 +58,14 @@ static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Survey {
     /// Every file of the project that git does not ignore.
     pub(super) files: Vec<PathBuf>,
-    /// The deployment files, and whether each is to be judged. Others only tell of the image.
+    /// The deployment files, and whether each is to be checked. Those that are not checked are
+    /// Dockerfiles, which are read only to learn about the image.
     pub(super) found: Vec<(Kind, Rc<Source>, bool)>,
     pub(super) findings: Vec<Finding>,
 }
 
 impl Survey {
-    /// Looks at `paths`, or with none at the whole project.
+    /// Searches `paths`, or the whole project if `paths` is empty.
     pub(super) fn of(sources: &Sources, paths: &[PathBuf]) -> Result<Self> {
         let mut survey = Self { files: walk(sources, &sources.root), ..Self::default() };
         let mut asked = if paths.is_empty() { survey.files.clone() } else { Vec::new() };
@@ -126,17 +128,17 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Tells whether the file is a deployment file.
+    /// Records the file if it is a deployment file, and returns whether it is one.
     fn look_at(&mut self, sources: &Sources, name: &Path, is_asked_for: bool) -> bool {
         let extension = name.extension().and_then(|it| it.to_str()).unwrap_or_default();
-        if FOREIGN.is_match(&name.to_string_lossy()) {
+        if UNSUPPORTED_FILES.is_match(&name.to_string_lossy()) {
             let what = "the doctor has no reader for this kind of file";
             let why = "Make sure that it waits for the kill time before it kills the app.";
             self.findings.push(
                 Finding::new(Verdict::NotChecked, "file", &Place::of_file(name), what).because(why),
             );
             return true;
-        } else if NEVER.split(' ').any(|never| never == extension) && !is_asked_for {
+        } else if SKIPPED_EXTENSIONS.split(' ').any(|never| never == extension) && !is_asked_for {
             return false;
         }
         let mut sample = Vec::new();
@@ -163,12 +165,14 @@ impl Survey {
 }
 
 fn by_content(text: &str) -> Option<Kind> {
-    SIGNS.iter().find(|(_, content, _)| content.is_match(text)).map(|(kind, ..)| *kind)
+    KIND_PATTERNS.iter().find(|(_, content, _)| content.is_match(text)).map(|(kind, ..)| *kind)
 }
 
-/// A file's own name says more than its folder's, so that pattern is asked last.
+/// Detects the kind from the path. The Kubernetes pattern goes by the folder, which says less than
+/// the file's own name, so it has the lowest priority.
 fn by_name(name: &Path) -> Option<Kind> {
-    let matching = SIGNS.iter().filter(|(.., pattern)| pattern.is_match(&name.to_string_lossy()));
+    let matching =
+        KIND_PATTERNS.iter().filter(|(.., pattern)| pattern.is_match(&name.to_string_lossy()));
     matching.map(|(kind, ..)| *kind).min_by_key(|kind| *kind == Kind::Kubernetes)
 }
 

@@ -1,14 +1,14 @@
-//! From what happened to what is wrong, and what to do about it.
+//! Turns the results of the rounds into findings, each with advice.
 
 use std::time::Duration;
 
 use super::{
-    outcome::{Ending, Finding, Report, Round, Tally},
+    outcome::{Finding, ProcessOutcome, Report, Round, Tally},
     plan::Plan,
     request::Request,
 };
 
-/// No load balancer stops routing to an instance in less.
+/// No load balancer stops routing to an instance in less time than this.
 const SHORTEST_USEFUL_DELAY: Duration = Duration::from_millis(500);
 const NEARLY_ALL_PERCENT: u64 = 90;
 
@@ -141,29 +141,29 @@ fn process(plan: &Plan, round: &Round) -> Vec<Finding> {
 
 fn ending(plan: &Plan, round: &Round) -> Option<Finding> {
     Some(match round.ending {
-        Ending::Exited { code: 0, .. } | Ending::Stayed => return None,
-        Ending::Killed { after } => failure(
+        ProcessOutcome::Exited { code: 0, .. } | ProcessOutcome::Stayed => return None,
+        ProcessOutcome::Killed { after } => failure(
             "late_exit",
             format!("It did not exit within the kill time of {after:?}, and was killed."),
             "Give the shutdown a deadline of its own, and do not wait for idle connections.",
         ),
-        Ending::Signalled { signal, .. } if signal == plan.signal.0.as_raw() => failure(
+        ProcessOutcome::Signalled { signal, .. } if signal == plan.signal.0.as_raw() => failure(
             "unclean_exit",
             format!("It died of the {}.", plan.signal.1),
             "Handle the signal, drain, and exit with 0.",
         ),
-        Ending::Signalled { signal, .. } => failure(
+        ProcessOutcome::Signalled { signal, .. } => failure(
             "unclean_exit",
             format!("It died of signal {signal}."),
             "It crashed or was killed in its shutdown. Run it by hand, and read its log.",
         ),
-        Ending::Exited { code, .. } if round.cut_work() => failure(
+        ProcessOutcome::Exited { code, .. } if round.cut_work() => failure(
             "unclean_exit",
             format!("It ran out of time, cut work, and exited with {code}."),
             "Make that work shorter or let it stop early, or raise shutdown.timeout and run \
              `igo doctor --fix`.",
         ),
-        Ending::Exited { code, .. } => failure(
+        ProcessOutcome::Exited { code, .. } => failure(
             "unclean_exit",
             format!("It exited with {code}."),
             "A process manager counts that as a failure. Mend the step that failed, and exit with 0.",

@@ -14,11 +14,11 @@ use super::{
     connection::{Connection, Port, is_refusal},
     outcome::Tally,
     plan::Plan,
-    reply::{self, Fate},
+    reply::{self, RequestOutcome},
     request::{Kind, Request},
 };
 
-/// How long a client that was turned away waits, so that it does not spin.
+/// How long a client waits after a refused connection, so that it does not busy-loop.
 const PAUSE: Duration = Duration::from_millis(10);
 /// How many clients listen to each event stream or WebSocket.
 const LISTENERS: usize = 4;
@@ -26,17 +26,17 @@ const LISTENERS: usize = 4;
 /// What the clients of one round share.
 pub(super) struct Load {
     pub(super) plan: Arc<Plan>,
-    /// By the server's name.
+    /// The port of each server, by the server's name.
     pub(super) ports: BTreeMap<String, Port>,
     pub(super) signalled: CancellationToken,
-    /// Ask no more. A request that has been sent is still waited for.
+    /// Cancelled when the clients must stop sending. They still wait for requests already sent.
     pub(super) over: CancellationToken,
 }
 
-struct Habits {
+struct ClientProfile {
     requests: Vec<Request>,
     keeps_alive: bool,
-    /// The longest that it waits between two requests.
+    /// The longest time that the client stays idle between two requests.
     rest: Duration,
 }
 
@@ -48,19 +48,27 @@ impl Load {
         let mut all = Vec::new();
         for number in (0..*clients).filter(|_| self.plan.requests.len() > streams.len()) {
             let rest = if number % 4 == 1 { *rest } else { Duration::ZERO };
-            all.push(Habits { requests: requests.clone(), keeps_alive: number % 4 != 3, rest });
+            all.push(ClientProfile {
+                requests: requests.clone(),
+                keeps_alive: number % 4 != 3,
+                rest,
+            });
             requests.rotate_left(1);
         }
         for stream in streams.iter().cycle().take(streams.len() * LISTENERS.min((*clients).into()))
         {
-            all.push(Habits { requests: vec![stream.clone()], keeps_alive: true, rest: PAUSE });
+            all.push(ClientProfile {
+                requests: vec![stream.clone()],
+                keeps_alive: true,
+                rest: PAUSE,
+            });
         }
-        all.into_iter().map(|habits| self.clone().client(habits)).collect()
+        all.into_iter().map(|profile| self.clone().client(profile)).collect()
     }
 
-    async fn client(self: Arc<Self>, habits: Habits) -> io::Result<Tally> {
+    async fn client(self: Arc<Self>, profile: ClientProfile) -> io::Result<Tally> {
         let (mut tally, mut open) = (Tally::default(), HashMap::new());
-        let mut requests = habits.requests.iter().cycle().peekable();
+        let mut requests = profile.requests.iter().cycle().peekable();
         while let Some(request) = requests.peek().filter(|_| !self.over.is_cancelled()) {
             let is_http2 =
                 request.kind == Kind::Grpc || self.plan.http2 && request.kind != Kind::WebSocket;
@@ -73,22 +81,23 @@ impl Load {
                 },
             };
             let number = self.plan.counter.fetch_add(1, Ordering::Relaxed);
-            let fate = match connection.send(request, number, habits.keeps_alive).await {
+            let request_outcome = match connection.send(request, number, profile.keeps_alive).await
+            {
                 Ok(response) => reply::read(request.kind, response, &self.over).await,
-                Err(fate) => fate,
+                Err(request_outcome) => request_outcome,
             };
-            match fate {
-                Fate::Unsent => continue,
-                Fate::Lost => tally.lose(self.signalled.is_cancelled()),
-                Fate::Rejected => tally.rejected += 1,
-                Fate::Answered(status) => {
+            match request_outcome {
+                RequestOutcome::Unsent => continue,
+                RequestOutcome::Lost => tally.lose(self.signalled.is_cancelled()),
+                RequestOutcome::Rejected => tally.rejected += 1,
+                RequestOutcome::Answered(status) => {
                     tally.answer(request.name(), status);
-                    open.extend(habits.keeps_alive.then_some((key, connection)));
+                    open.extend(profile.keeps_alive.then_some((key, connection)));
                 }
             }
             requests.next();
-            if !habits.rest.is_zero() {
-                self.over.run_until_cancelled(sleep(habits.rest.mul_f64(fastrand::f64()))).await;
+            if !profile.rest.is_zero() {
+                self.over.run_until_cancelled(sleep(profile.rest.mul_f64(fastrand::f64()))).await;
             }
         }
         Ok(tally)
@@ -107,7 +116,8 @@ impl Load {
                 Ok(connection) => return Ok(Some(connection)),
                 Err(error) if is_refusal(&error) => {
                     tally.refused += 1;
-                    // In a shutdown a refused client goes elsewhere. In a reload there is nowhere else.
+                    // In a shutdown, a refused client would go to another instance, so it stops. In
+                    // a reload there is no other instance, so it keeps trying.
                     if !self.plan.is_reload() && self.signalled.is_cancelled() {
                         break;
                     }

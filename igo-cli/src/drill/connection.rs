@@ -1,4 +1,4 @@
-//! One connection to the server, over whatever it speaks.
+//! One connection to the server, over HTTP/1 or HTTP/2, with or without TLS.
 
 use std::{
     error::Error as _,
@@ -21,7 +21,7 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{reply::Fate, request::Request};
+use super::{reply::RequestOutcome, request::Request};
 
 /// One port of the server.
 #[derive(Clone)]
@@ -43,7 +43,8 @@ impl Connection {
         };
         let protocol = if is_http2 { "h2" } else { "http/1.1" };
         let handshake = tls.with_alpn(vec![protocol.into()]).connect(address.ip().into(), stream);
-        // No request has been sent on a connection that is closed in its handshake.
+        // If the connection closes during the handshake, no request was sent, so this counts as
+        // refused.
         let stream = handshake.await.map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => ErrorKind::ConnectionReset.into(),
             _ => error,
@@ -70,13 +71,14 @@ impl Connection {
         Ok(Self::Http1 { sender, host: address.to_string().parse().map_err(io::Error::other)? })
     }
 
-    /// Gives the reply's head, or the fate of a request that gets none.
+    /// Sends the request, and returns the response as soon as its headers arrive. If none arrives,
+    /// the error says whether the request was lost or unsent.
     pub(super) async fn send(
         &mut self,
         request: &Request,
         number: u64,
         keep_alive: bool,
-    ) -> Result<Response<Incoming>, Fate> {
+    ) -> Result<Response<Incoming>, RequestOutcome> {
         let sent = match self {
             Self::Http1 { sender, host } => {
                 let mut request = request.build("", number);
@@ -84,22 +86,23 @@ impl Connection {
                 if !keep_alive {
                     request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
-                sender.ready().await.map_err(|_| Fate::Unsent)?;
+                sender.ready().await.map_err(|_| RequestOutcome::Unsent)?;
                 sender.try_send_request(request).await
             }
             Self::Http2 { sender, origin } => {
-                sender.ready().await.map_err(|_| Fate::Unsent)?;
+                sender.ready().await.map_err(|_| RequestOutcome::Unsent)?;
                 sender.try_send_request(request.build(origin, number)).await
             }
         };
         sent.map_err(|error| match error.message().is_some() || was_never_run(error.error()) {
-            true => Fate::Unsent,
-            false => Fate::Lost,
+            true => RequestOutcome::Unsent,
+            false => RequestOutcome::Lost,
         })
     }
 }
 
-/// HTTP/2 can promise that, by refusing the stream or by leaving it out of a GOAWAY.
+/// Whether the server guarantees that it did not process the request. An HTTP/2 server does so by
+/// refusing the stream or by leaving it out of a GOAWAY.
 fn was_never_run(error: &hyper::Error) -> bool {
     error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()).is_some_and(|error| {
         error.is_remote()
@@ -109,7 +112,8 @@ fn was_never_run(error: &hyper::Error) -> bool {
 
 pub(super) async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(address).await?;
-    // On loopback, a connection to a closed port can be given that very port, and reach itself.
+    // On loopback, the kernel can pick the closed destination port as the source port, so that the
+    // socket connects to itself.
     if stream.local_addr()? == address {
         return Err(ErrorKind::ConnectionRefused.into());
     }

@@ -1,4 +1,4 @@
-//! What the server writes: its last lines, and an igo app's account of its shutdown.
+//! Collects the server's output: its last lines and, for an igo app, the log of its shutdown.
 
 use std::{
     collections::VecDeque,
@@ -18,16 +18,16 @@ const KEPT_LINES: usize = 10;
 const MAX_LINE: u64 = 64 << 10;
 
 pub(super) struct Log {
-    heard: Arc<Mutex<Heard>>,
+    collected: Arc<Mutex<Collected>>,
     reader: JoinHandle<()>,
 }
 
 #[derive(Default)]
-struct Heard {
+struct Collected {
     last: VecDeque<String>,
     steps: Vec<Line>,
     reload: Option<Reload>,
-    complaint: Option<String>,
+    first_error: Option<String>,
 }
 
 #[derive(Clone)]
@@ -45,15 +45,16 @@ struct Line {
     message: String,
     shutdown_id: Option<String>,
     phase: Option<String>,
-    /// How a reload stands.
+    /// The state of a reload, such as `started` or `failed`.
     reload: Option<String>,
     #[serde(flatten)]
     blocker: Option<Blocker>,
 }
 
-/// An igo app's first shutdown. After a reload, the new process logs its own to the same pipe.
+/// A summary of the first shutdown in an igo app's log. Later ones are ignored, because after a
+/// reload the new process logs its own shutdown to the same pipe.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct ShutdownSummary {
     pub(super) phases: Vec<Phase>,
     pub(super) blockers: Vec<Blocker>,
     pub(super) failures: Vec<String>,
@@ -61,28 +62,28 @@ pub(super) struct Account {
 
 impl Log {
     pub(super) fn follow(pipe: PipeReader) -> io::Result<Self> {
-        let heard = Arc::<Mutex<Heard>>::default();
-        let shared = heard.clone();
+        let collected = Arc::<Mutex<Collected>>::default();
+        let shared = collected.clone();
         let reader = thread::Builder::new().spawn(move || {
             let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
             while pipe.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
-                shared.lock().hear(String::from_utf8_lossy(&line).trim_end());
+                shared.lock().record_line(String::from_utf8_lossy(&line).trim_end());
                 line.clear();
             }
         })?;
-        Ok(Self { heard, reader })
+        Ok(Self { collected, reader })
     }
 
-    /// Waits for the lines that are still in the pipe, once the server is gone.
-    pub(super) fn settle(&self) {
-        let patience = Instant::now() + Duration::from_secs(1);
-        while !self.reader.is_finished() && Instant::now() < patience {
+    /// Waits up to a second for the rest of the output. Call it after the server has exited.
+    pub(super) fn wait_for_eof(&self) {
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while !self.reader.is_finished() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
     }
 
-    pub(super) fn last_words(&self) -> String {
-        match &self.heard.lock().last {
+    pub(super) fn describe_last_lines(&self) -> String {
+        match &self.collected.lock().last {
             lines if lines.is_empty() => "It wrote nothing.".into(),
             lines => {
                 lines.iter().fold("It last wrote:".into(), |all, line| format!("{all}\n  {line}"))
@@ -91,23 +92,23 @@ impl Log {
     }
 
     pub(super) fn reload(&self) -> Option<Reload> {
-        self.heard.lock().reload.clone()
+        self.collected.lock().reload.clone()
     }
 
     /// The first error that an igo app logged, apart from those of its shutdown.
-    pub(super) fn complaint(&self) -> Option<String> {
-        self.heard.lock().complaint.clone()
+    pub(super) fn first_error(&self) -> Option<String> {
+        self.collected.lock().first_error.clone()
     }
 
-    pub(super) fn account(&self, signalled: SystemTime) -> Account {
-        let (heard, mut account) = (self.heard.lock(), Account::default());
-        let first = heard.steps.first().map(|line| &line.shutdown_id);
-        for line in heard.steps.iter().filter(|line| Some(&line.shutdown_id) == first) {
+    pub(super) fn shutdown_summary(&self, signalled: SystemTime) -> ShutdownSummary {
+        let (collected, mut summary) = (self.collected.lock(), ShutdownSummary::default());
+        let first = collected.steps.first().map(|line| &line.shutdown_id);
+        for line in collected.steps.iter().filter(|line| Some(&line.shutdown_id) == first) {
             let logged = humantime::parse_rfc3339(&line.timestamp).unwrap_or(signalled);
             let at = logged.duration_since(signalled).unwrap_or_default();
-            account.add(line, at);
+            summary.add(line, at);
         }
-        account
+        summary
     }
 }
 
@@ -126,13 +127,13 @@ impl Line {
     }
 }
 
-impl Heard {
-    fn hear(&mut self, text: &str) {
+impl Collected {
+    fn record_line(&mut self, text: &str) {
         let line = serde_json::from_str::<Line>(text).ok();
         let said = line.as_ref().map_or(text, |line| &line.message);
         let said = say::plain(&said[..said.floor_char_boundary(500)]);
         if line.as_ref().is_some_and(|line| line.level == "ERROR" && line.shutdown_id.is_none()) {
-            self.complaint.get_or_insert_with(|| said.clone());
+            self.first_error.get_or_insert_with(|| said.clone());
         }
         self.last.push_back(said);
         if self.last.len() > KEPT_LINES {
@@ -152,7 +153,7 @@ impl Heard {
     }
 }
 
-impl Account {
+impl ShutdownSummary {
     fn add(&mut self, line: &Line, at: Duration) {
         if let Some(current) = self.phases.last_mut() {
             current.duration = at.saturating_sub(current.began);
@@ -160,7 +161,7 @@ impl Account {
         let name = line.phase.as_deref().unwrap_or_default();
         match (&line.blocker, name) {
             (Some(blocker), _) => {
-                // Each is named again every second, a second older.
+                // The app logs each blocker again every second, so keep only the latest entry.
                 let same = |old: &Blocker| old.owner == blocker.owner && old.what == blocker.what;
                 self.blockers.retain(|old| !same(old));
                 self.blockers.push(Blocker { cut: name == "timeout_reached", ..blocker.clone() });

@@ -1,4 +1,4 @@
-//! `igo drill`: shutdowns under load, seen by clients that never retry.
+//! `igo drill`: shuts a server down under load, using clients that never retry.
 
 mod advice;
 mod client;
@@ -31,16 +31,17 @@ use crate::{build::Build, local::Servers, project::Project};
 pub(crate) struct Drill {
     #[command(flatten)]
     requests: Requests,
-    /// How many clients at once. Every fourth opens a connection for each request
+    /// The number of concurrent clients. Every fourth opens a new connection for each request
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..=1000))]
     clients: u16,
-    /// Have a quarter of the clients rest on their connections for up to this long, as a proxy's pool does
-    #[arg(long, default_value = "0s", value_parser = span, value_name = "TIME")]
+    /// Make a quarter of the clients idle on their connections for up to this long between
+    /// requests, as a proxy's pool does
+    #[arg(long, default_value = "0s", value_parser = parse_time, value_name = "TIME")]
     rest: Duration,
-    /// Speak HTTP/2
+    /// Use HTTP/2
     #[arg(long)]
     http2: bool,
-    /// Speak TLS on every port [default: where the settings have a certificate]
+    /// Use TLS on every port [default: only where the settings have a certificate]
     #[arg(long)]
     tls: bool,
     /// A PEM file with a client's certificate and key
@@ -49,23 +50,24 @@ pub(crate) struct Drill {
     /// How many times to start the server and stop it
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000))]
     rounds: u16,
-    /// The signal that stops it
+    /// The signal that stops the server
     #[arg(long, default_value = "TERM", ignore_case = true)]
     signal: Stop,
-    /// Send SIGHUP instead, and allow no refused connection either
+    /// Send SIGHUP instead, and also fail on a refused connection
     #[arg(long, conflicts_with = "signal")]
     reload: bool,
-    /// When to kill it [default: delay + timeout + 5s from the settings, which is 15s without any]
-    #[arg(long, value_parser = span, value_name = "TIME")]
+    /// How long after the signal to kill the server [default: delay + timeout + 5s from the
+    /// settings, or 15s without settings]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
     kill_time: Option<Duration>,
     /// How long the load runs before the signal
-    #[arg(long, default_value = "500ms", value_parser = span, value_name = "TIME")]
+    #[arg(long, default_value = "500ms", value_parser = parse_time, value_name = "TIME")]
     warm_up: Duration,
     /// The readiness probe. Any answer below 500 means ready [default: http.ready_path, /health/ready]
     #[arg(long, value_name = "PATH")]
     ready_path: Option<String>,
-    /// How long it may take to get ready
-    #[arg(long, default_value = "20s", value_parser = span, value_name = "TIME")]
+    /// How long the server may take to become ready
+    #[arg(long, default_value = "20s", value_parser = parse_time, value_name = "TIME")]
     ready_timeout: Duration,
     /// Print the report as JSON
     #[arg(long)]
@@ -86,10 +88,10 @@ enum Stop {
     Int,
 }
 
-fn span(text: &str) -> Result<Duration> {
-    let span = parse_duration(text)?;
-    ensure!(span <= Duration::from_secs(24 * 3600), "that is more than a day");
-    Ok(span)
+fn parse_time(text: &str) -> Result<Duration> {
+    let duration = parse_duration(text)?;
+    ensure!(duration <= Duration::from_secs(24 * 3600), "that is more than a day");
+    Ok(duration)
 }
 
 impl Drill {
@@ -138,8 +140,8 @@ impl Drill {
         let mut rounds = Vec::new();
         for _ in 0..self.rounds {
             progress.inc(1);
-            let round = runtime.block_on(plan.play(&subject, &progress))?;
-            // Waiting out the kill time again would teach nothing.
+            let round = runtime.block_on(plan.run_round(&subject, &progress))?;
+            // Stop after a kill: another round would only wait for the whole kill time again.
             let killed = round.was_killed();
             rounds.push(round);
             if killed {

@@ -30,9 +30,9 @@ pub(super) struct Finding {
 #[derive(Clone, Default, Serialize)]
 pub(super) struct Tally {
     pub(super) answered: u64,
-    /// By the drain guard.
+    /// Requests that the drain guard rejected with a 503.
     pub(super) rejected: u64,
-    /// No connection was made, so nothing was sent.
+    /// Connection attempts that were refused, so no request was sent.
     pub(super) refused: u64,
     pub(super) lost: u64,
     pub(super) lost_before_signal: u64,
@@ -43,7 +43,7 @@ pub(super) struct Tally {
     pub(super) errors: BTreeMap<String, (u64, u64)>,
 }
 
-/// Times count from the signal.
+/// The result of one round. Times are measured from the signal.
 #[derive(Default, Serialize)]
 pub(super) struct Round {
     #[serde(flatten)]
@@ -54,7 +54,7 @@ pub(super) struct Round {
     #[serde(rename = "port_closed_ms", serialize_with = "optional_millis")]
     pub(super) port_closed: Option<Duration>,
     #[serde(flatten)]
-    pub(super) ending: Ending,
+    pub(super) ending: ProcessOutcome,
     /// Processes that outlived the one that was signalled.
     pub(super) left_behind: usize,
     pub(super) reload_failure: Option<String>,
@@ -66,26 +66,26 @@ pub(super) struct Round {
 
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(tag = "ending", rename_all = "snake_case")]
-pub(super) enum Ending {
+pub(super) enum ProcessOutcome {
     Exited {
         #[serde(rename = "exit_code")]
         code: i32,
         #[serde(rename = "exited_ms", serialize_with = "millis")]
         after: Duration,
     },
-    /// It died of a signal.
+    /// The process was terminated by a signal.
     Signalled {
         #[serde(rename = "exit_signal")]
         signal: i32,
         #[serde(rename = "exited_ms", serialize_with = "millis")]
         after: Duration,
     },
-    /// It was still there at the kill time.
+    /// The process was still running at the kill time.
     Killed {
         #[serde(rename = "exited_ms", serialize_with = "millis")]
         after: Duration,
     },
-    /// It went on running after a SIGHUP.
+    /// The process kept running after a SIGHUP.
     #[default]
     Stayed,
 }
@@ -116,11 +116,11 @@ impl Round {
     }
 
     pub(super) fn was_killed(&self) -> bool {
-        matches!(self.ending, Ending::Killed { .. })
+        matches!(self.ending, ProcessOutcome::Killed { .. })
     }
 }
 
-impl Ending {
+impl ProcessOutcome {
     pub(super) fn after(self) -> Option<Duration> {
         match self {
             Self::Exited { after, .. } | Self::Signalled { after, .. } | Self::Killed { after } => {

@@ -14,12 +14,12 @@ pub(super) const HANG_UP: (Signal, &str) = (Signal::HUP, "SIGHUP");
 pub(super) struct Plan {
     pub(super) probe: Request,
     pub(super) requests: Vec<Request>,
-    /// The next number for `{n}`. It goes on across rounds, since the data does too.
+    /// The next number for `{n}`. It is not reset between rounds, because the server's data is not.
     pub(super) counter: AtomicU64,
     pub(super) clients: u16,
     pub(super) rest: Duration,
     pub(super) http2: bool,
-    /// The servers to ask by name, each with the means of TLS if it speaks that.
+    /// The servers to send requests to, by name, each with a connector if it uses TLS.
     pub(super) servers: BTreeMap<String, Option<TlsConnector>>,
     pub(super) signal: (Signal, &'static str),
     pub(super) kill_time: Duration,

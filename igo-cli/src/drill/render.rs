@@ -4,12 +4,12 @@ use std::{fmt, time::Duration};
 
 use anstyle::Style;
 
-use super::outcome::{Ending, Report, Round, Tally};
+use super::outcome::{ProcessOutcome, Report, Round, Tally};
 use crate::say::{BAD, CAUTION, FAINT, GOOD, STRONG, plain};
 
 const WIDTH: usize = 32;
 
-/// One row of the timeline: a moment, or a span.
+/// One row of the timeline: an instant or an interval.
 struct Row {
     at: Duration,
     length: Option<Duration>,
@@ -66,9 +66,9 @@ impl Report {
             style: FAINT,
         }));
         let end = match round.ending {
-            Ending::Exited { code, .. } => format!("exited with {code}"),
-            Ending::Signalled { signal, .. } => format!("died of signal {signal}"),
-            Ending::Killed { .. } | Ending::Stayed => "killed".into(),
+            ProcessOutcome::Exited { code, .. } => format!("exited with {code}"),
+            ProcessOutcome::Signalled { signal, .. } => format!("died of signal {signal}"),
+            ProcessOutcome::Killed { .. } | ProcessOutcome::Stayed => "killed".into(),
         };
         let end = format!("{end}; the kill time is {:?}", self.kill_time);
         let style = if round.ending.is_clean() { GOOD } else { BAD };

@@ -1,4 +1,4 @@
-//! Reading a reply to its end, and judging whether that end was a proper one.
+//! Reads a response to its end, and checks that it is complete.
 
 use std::{pin::pin, time::Duration};
 
@@ -12,17 +12,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::Kind;
 
-/// What the drain guard's 503 has in its body.
+/// The text that identifies the body of the drain guard's 503.
 const GUARD: &str = "SERVICE_UNAVAILABLE";
-/// A stream that is still open this long after the end of a round is being served, and is left.
+/// A stream that is still open this long after the end of a round counts as answered, and the
+/// client stops reading it.
 const STILL_OPEN: Duration = Duration::from_millis(100);
 
-pub(super) enum Fate {
+pub(super) enum RequestOutcome {
     Answered(StatusCode),
     Rejected,
     /// Sent, and never answered in full.
     Lost,
-    /// It is known that the server never ran it, so any client would use another connection.
+    /// The server certainly did not process the request, so any client would send it on another
+    /// connection.
     Unsent,
 }
 
@@ -30,7 +32,7 @@ pub(super) async fn read(
     kind: Kind,
     response: Response<Incoming>,
     over: &CancellationToken,
-) -> Fate {
+) -> RequestOutcome {
     let status = response.status();
     let whole = async {
         match kind {
@@ -46,12 +48,12 @@ pub(super) async fn read(
     };
     tokio::select! {
         biased;
-        fate = whole => fate.unwrap_or(Fate::Lost),
-        () = still_open, if kind != Kind::Plain => Fate::Answered(status),
+        request_outcome = whole => request_outcome.unwrap_or(RequestOutcome::Lost),
+        () = still_open, if kind != Kind::Plain => RequestOutcome::Answered(status),
     }
 }
 
-async fn body(kind: Kind, response: Response<Incoming>) -> Option<Fate> {
+async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome> {
     let (head, mut body) = response.into_parts();
     let (mut opening, mut last_line_ends, mut trailers) = (Vec::new(), 2, head.headers);
     while let Some(frame) = body.frame().await {
@@ -67,11 +69,13 @@ async fn body(kind: Kind, response: Response<Incoming>) -> Option<Fate> {
         }
     }
     match kind {
-        _ if String::from_utf8_lossy(&opening).contains(GUARD) => Some(Fate::Rejected),
-        // An event that lacks its blank line never reaches the page.
+        _ if String::from_utf8_lossy(&opening).contains(GUARD) => Some(RequestOutcome::Rejected),
+        // A browser discards an event that lacks its final blank line, so it counts as lost.
         Kind::Events if head.status.is_success() && last_line_ends < 2 => None,
-        Kind::Grpc if head.status.is_success() => grpc_status(&trailers).map(Fate::Answered),
-        _ => Some(Fate::Answered(head.status)),
+        Kind::Grpc if head.status.is_success() => {
+            grpc_status(&trailers).map(RequestOutcome::Answered)
+        }
+        _ => Some(RequestOutcome::Answered(head.status)),
     }
 }
 
@@ -83,7 +87,7 @@ fn count_line_ends(count: u8, byte: &u8) -> u8 {
     }
 }
 
-/// A call counts under the HTTP status that gRPC's own documents give for its code.
+/// Maps a call's gRPC status code to the HTTP status that gRPC's documentation specifies for it.
 fn grpc_status(trailers: &HeaderMap) -> Option<StatusCode> {
     Some(match trailers.get("grpc-status")?.to_str().ok()? {
         "0" => StatusCode::OK,
@@ -101,11 +105,11 @@ fn grpc_status(trailers: &HeaderMap) -> Option<StatusCode> {
 }
 
 /// A WebSocket has ended properly if the server sent a close frame.
-async fn websocket(response: Response<Incoming>) -> Option<Fate> {
+async fn websocket(response: Response<Incoming>) -> Option<RequestOutcome> {
     let socket = TokioIo::new(hyper::upgrade::on(response).await.ok()?);
     let mut socket = pin!(WebSocketStream::from_raw_socket(socket, Role::Client, None).await);
     while !socket.next().await?.ok()?.is_close() {}
-    // Reading on sends the answer to the close.
+    // One more read sends the reply to the close frame.
     socket.next().await;
-    Some(Fate::Answered(StatusCode::SWITCHING_PROTOCOLS))
+    Some(RequestOutcome::Answered(StatusCode::SWITCHING_PROTOCOLS))
 }

@@ -19,8 +19,8 @@ const COUNTER: &str = "{n}";
 
 #[derive(Args)]
 pub(super) struct Requests {
-    /// What to ask for [default: /]. Repeat it, and each client takes them in turn. {n} counts up.
-    /// NAME:PATH asks the named server, here and below
+    /// A request to send [default: /]. If repeated, each client sends them in turn. {n} is replaced
+    /// by a unique number. NAME:PATH selects a named server, here and in the options below
     #[arg(long = "path", value_name = "[METHOD] PATH [BODY]")]
     paths: Vec<String>,
     /// The method of a --path that names none [default: GET, or POST with a body]
@@ -53,7 +53,7 @@ pub(super) enum Kind {
 
 #[derive(Clone)]
 pub(super) struct Request {
-    /// The name of the server to ask. The main one's is empty.
+    /// The name of the server to send it to, which is empty for the main server.
     pub(super) server: String,
     pub(super) kind: Kind,
     method: Method,
@@ -118,7 +118,7 @@ fn grpc(text: &str) -> Result<Request> {
 }
 
 impl Request {
-    /// A GET, from `PATH` or `NAME:PATH`.
+    /// Creates a GET request from `PATH` or `NAME:PATH`.
     pub(super) fn new(kind: Kind, text: &str) -> Result<Self> {
         let is_name = |it: &str| it.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
         let named =
@@ -160,7 +160,7 @@ impl Request {
         matches!(self.kind, Kind::Events | Kind::WebSocket)
     }
 
-    /// Without the query, which may hold a token.
+    /// Returns the path without the query, which may hold a token.
     pub(super) fn path(&self) -> &str {
         self.path.split('?').next().unwrap_or_default()
     }
@@ -170,7 +170,7 @@ impl Request {
         format!("{} {}{colon}{}", self.method, self.server, self.path())
     }
 
-    /// `origin` is what goes before the path, which is nothing in HTTP/1.
+    /// Builds the request. `origin` is the scheme and authority for HTTP/2, and empty for HTTP/1.
     pub(super) fn build(&self, origin: &str, number: u64) -> hyper::Request<Full<Bytes>> {
         let mut request = hyper::Request::new(Full::new(self.body(number)));
         let uri = format!("{origin}{}", self.path.replace(COUNTER, &number.to_string()));

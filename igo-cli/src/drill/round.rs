@@ -1,4 +1,4 @@
-//! One round: start, load, signal, and watch it go.
+//! One round: start the server, put it under load, send the signal and observe the result.
 
 use std::{
     collections::BTreeMap,
@@ -22,24 +22,24 @@ use tokio::{
 use super::{
     client::Load,
     connection::{Connection, Port, connect, is_refusal},
-    log::{Account, Reload},
-    outcome::{Ending, Round, Tally},
+    log::{Reload, ShutdownSummary},
+    outcome::{ProcessOutcome, Round, Tally},
     plan::Plan,
-    reply::{self, Fate},
+    reply::{self, RequestOutcome},
     request::Kind,
     subject::{Running, Subject},
 };
 use crate::group::Group;
 
-/// How often the drill looks, and so how exact its times are.
+/// The polling interval, which limits the precision of the reported times.
 const POLL: Duration = Duration::from_millis(2);
 /// How long the load goes on after a hand-over, and how long replies get to arrive after an exit.
-const AFTERMATH: Duration = Duration::from_millis(300);
+const SETTLE_TIME: Duration = Duration::from_millis(300);
 /// How long to watch a server that reloads without replacing its first process, as nginx does.
 const RELOAD_IN_PLACE: Duration = Duration::from_secs(2);
 
 impl Plan {
-    pub(super) async fn play(
+    pub(super) async fn run_round(
         self: &Arc<Self>,
         subject: &Subject,
         progress: &ProgressBar,
@@ -49,16 +49,19 @@ impl Plan {
         let played = self.drive(&mut server, progress).await;
         let Running { group, log, .. } = server;
         drop(group);
-        log.settle();
+        log.wait_for_eof();
 
         let (mut round, mut clients, signalled) =
-            played.map_err(|error| anyhow!("{error:#}. {}", log.last_words()))?;
+            played.map_err(|error| anyhow!("{error:#}. {}", log.describe_last_lines()))?;
         while let Some(tally) = clients.join_next().await {
             round.tally += tally?.context("the drill's own client failed")?;
         }
-        Account { phases: round.phases, blockers: round.blockers, failures: round.failures } =
-            log.account(signalled);
-        round.first_logged_error = log.complaint();
+        ShutdownSummary {
+            phases: round.phases,
+            blockers: round.blockers,
+            failures: round.failures,
+        } = log.shutdown_summary(signalled);
+        round.first_logged_error = log.first_error();
         if let Some(Reload::Failed(reason)) = log.reload() {
             round.reload_failure = Some(reason);
         }
@@ -104,13 +107,14 @@ impl Plan {
             pending().await
         };
         tokio::select! {
-            end = self.see_out(server, began) => *ending = end?,
+            end = self.wait_for_exit(server, began) => *ending = end?,
             () = watching => {}
         }
 
         if self.is_reload() {
-            sleep(AFTERMATH).await;
-        } else if let Ending::Exited { after, .. } | Ending::Signalled { after, .. } = round.ending
+            sleep(SETTLE_TIME).await;
+        } else if let ProcessOutcome::Exited { after, .. }
+        | ProcessOutcome::Signalled { after, .. } = round.ending
         {
             round.left_behind = server.group.orphans().len();
             if round.left_behind == 0 {
@@ -118,15 +122,16 @@ impl Plan {
             }
         }
         load.over.cancel();
-        // Whatever still runs is killed next, which must not be what loses a request.
-        let patience = if self.is_reload() { self.kill_time } else { AFTERMATH };
+        // Remaining processes are killed next. Wait for outstanding responses first, so that the
+        // drill's own kill does not lose a request.
+        let reply_timeout = if self.is_reload() { self.kill_time } else { SETTLE_TIME };
         let answered = async {
             while Arc::strong_count(&load) > 1 {
                 sleep(POLL).await;
             }
         };
         if !round.was_killed() {
-            let _lost_if_not = timeout(patience, answered).await;
+            let _lost_if_not = timeout(reply_timeout, answered).await;
         }
         Ok((round, clients, signalled))
     }
@@ -160,9 +165,9 @@ impl Plan {
         let mut connection = Connection::open(port, self.http2).await.ok()?;
         let response = connection.send(&self.probe, 0, false).await.ok()?;
         match reply::read(Kind::Plain, response, &Default::default()).await {
-            Fate::Answered(status) => Some(status),
-            Fate::Rejected => Some(StatusCode::SERVICE_UNAVAILABLE),
-            Fate::Lost | Fate::Unsent => None,
+            RequestOutcome::Answered(status) => Some(status),
+            RequestOutcome::Rejected => Some(StatusCode::SERVICE_UNAVAILABLE),
+            RequestOutcome::Lost | RequestOutcome::Unsent => None,
         }
     }
 
@@ -172,7 +177,7 @@ impl Plan {
         }
     }
 
-    async fn see_out(&self, server: &mut Running, began: Instant) -> Result<Ending> {
+    async fn wait_for_exit(&self, server: &mut Running, began: Instant) -> Result<ProcessOutcome> {
         let Running { group, log, .. } = server;
         let stays = async {
             while !self.is_reload()
@@ -187,11 +192,11 @@ impl Plan {
         };
         Ok(tokio::select! {
             status = exit_of(group) => match (status?, began.elapsed()) {
-                (status, after) if let Some(code) = status.code() => Ending::Exited { code, after },
-                (status, after) => Ending::Signalled { signal: status.signal().unwrap_or(0), after },
+                (status, after) if let Some(code) = status.code() => ProcessOutcome::Exited { code, after },
+                (status, after) => ProcessOutcome::Signalled { signal: status.signal().unwrap_or(0), after },
             },
-            () = stays => Ending::Stayed,
-            () = sleep(self.kill_time) => Ending::Killed { after: self.kill_time },
+            () = stays => ProcessOutcome::Stayed,
+            () = sleep(self.kill_time) => ProcessOutcome::Killed { after: self.kill_time },
         })
     }
 }
@@ -205,7 +210,8 @@ async fn exit_of(group: &mut Group) -> Result<ExitStatus> {
     }
 }
 
-/// An attempt that gets no answer at all is given up, since the next may be refused at once.
+/// Waits until the port refuses connections. An attempt that hangs is abandoned, since the next one
+/// may be refused at once.
 async fn until_closed(address: SocketAddr) {
     let attempt = || timeout(5 * POLL, connect(address));
     while !matches!(attempt().await, Ok(Err(error)) if is_refusal(&error)) {

@@ -1,4 +1,4 @@
-//! The server under drill, and how it is started.
+//! The server that the drill tests, and how it is started.
 
 use std::{
     collections::BTreeMap,
@@ -28,15 +28,15 @@ pub(super) struct Subject {
     args: Vec<OsString>,
     folder: PathBuf,
     variables: Variables,
-    /// What it will read, if it is an igo app.
+    /// The settings that the server will read, if it is an igo app.
     pub(super) settings: Settings,
-    /// It has no routes, and is watched on its admin port.
+    /// Whether the app has no HTTP routes, in which case the drill probes its admin port.
     pub(super) is_worker: bool,
 }
 
 pub(super) struct Running {
     pub(super) group: Group,
-    /// By the server's name, of which the main one's is empty.
+    /// The address of each server, by name. The main server's name is empty.
     pub(super) addresses: BTreeMap<String, SocketAddr>,
     pub(super) log: Log,
 }
@@ -79,7 +79,7 @@ impl Subject {
         !self.is_worker && !self.settings.get(&format!("{section}.tls.cert")).is_empty()
     }
 
-    /// Each of `servers` gets a free port.
+    /// Starts the program, with a free port for each of `servers`.
     pub(super) fn start<'a>(
         &self,
         servers: impl Iterator<Item = &'a String>,

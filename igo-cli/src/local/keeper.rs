@@ -1,4 +1,4 @@
-//! The process that runs one local server, and stops it when its last user has gone.
+//! The keeper: a process that runs one local server, and stops it when its last user has exited.
 
 use std::{
     env,
@@ -32,7 +32,8 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    /// The lock is its standard input, and so its server's too: held until both have ended.
+    /// Starts the keeper process. `lock` becomes its standard input, which the server inherits, so
+    /// the lock is held until both have exited.
     pub(super) fn spawn(&self, lock: File, log: File) -> io::Result<Child> {
         Command::new(env::current_exe()?)
             .args(["__keeper", self.server.name()])
@@ -46,7 +47,8 @@ impl Keeper {
     }
 
     pub(crate) fn run(self) -> Result<()> {
-        // Ctrl-C must not reach the server, which the app needs for its drain.
+        // Start a new session so that Ctrl-C does not reach the server, which the app needs while
+        // it drains.
         rustix::process::setsid()?;
         let told_to_stop = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
@@ -65,7 +67,8 @@ impl Keeper {
         let announcement = self.install.folder.join("sockets");
         let mut watch = || {
             let mut up = false;
-            // Once we hold the lock, a newcomer waits until we have gone and starts afresh.
+            // Once the keeper holds this lock, a new user waits for it to exit and then starts a
+            // new server.
             while !told_to_stop.load(Ordering::Relaxed) && users.try_lock().is_err() {
                 if let Some(status) = server.try_wait()? {
                     bail!("{} ended with {status}", self.server.title());
@@ -82,7 +85,8 @@ impl Keeper {
 
         let _never_written = fs::remove_file(announcement);
         if server.try_wait()?.is_none() {
-            // To both servers this means: save, disconnect everybody and stop.
+            // On SIGINT, both PostgreSQL and Redis save their data, disconnect their clients and
+            // exit.
             kill_process(Pid::from_child(&server), Signal::INT)?;
             server.wait()?;
         }

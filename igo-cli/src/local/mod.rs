@@ -5,10 +5,10 @@
 //! | Entry | Meaning |
 //! |---|---|
 //! | `data/` | the server's own files, which only `igo db reset` deletes |
-//! | `users.lock` | held shared by every user, so it is free when the last has gone, however it went |
+//! | `users.lock` | each user holds a shared lock, so it is free once the last has exited or crashed |
 //! | `keeper.lock` | held by the [`Keeper`] and its server |
 //! | `sockets` | while the server is up: the private folder in which it listens |
-//! | `log` | what the keeper and the server have said |
+//! | `log` | what the keeper and the server have logged |
 
 mod install;
 mod keeper;
@@ -60,8 +60,8 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    /// Starts or joins a server for each kind of pool that needs one, and tells the app about it
-    /// through `variables`. It does nothing if this may be a real deployment.
+    /// Starts or reuses a server for each kind of pool that needs one, and passes its URL to the
+    /// app through `variables`. Does nothing if this may be a real deployment.
     ///
     /// In development the data is kept in `.igo/`. A test or a drill gets servers of its own.
     pub(crate) fn start(
@@ -105,17 +105,18 @@ impl Servers {
         self.descriptions.iter().for_each(|description| say::status("Using", description));
     }
 
-    /// Keeps the servers running for as long as the program that `command` runs, instead of this one.
+    /// Passes the locks to `command`, so that the servers keep running until that program exits.
     pub(crate) fn hand_to(mut self, command: &mut Command) {
         command.preserved_fds(self.holds.drain(..).map(Into::into).collect());
     }
 
-    /// Lets go of the servers, and waits until those that nobody else uses have stopped.
+    /// Releases the servers, and waits until those that nobody else uses have stopped.
     pub(crate) fn stop(mut self) {
         self.holds.clear();
         for folder in &self.folders {
             let open = |name| File::open(folder.join(name));
-            // Users hold this lock shared, and a keeper that is stopping holds it alone.
+            // Users hold this lock in shared mode, and a keeper that is stopping holds it
+            // exclusively.
             let has_users = open("users.lock")
                 .is_ok_and(|it| it.try_lock().is_err() && it.try_lock_shared().is_ok());
             let (keeper, began) = (open("keeper.lock"), Instant::now());
@@ -147,7 +148,7 @@ impl Servers {
     }
 }
 
-/// Has the app apply `migrations/` when it starts, if its database is on a local server.
+/// Makes the app apply `migrations/` when it starts, if its database is on a local server.
 pub(crate) fn migrate_at_start(project: &Project, variables: &mut Variables) -> Result<()> {
     let Some(local) = variables.get("IGO_LOCAL_DB") else { return Ok(()) };
     let (settings, key) = (variables.settings(&project.root)?, "db.main.migrate_on_start");
@@ -159,7 +160,7 @@ pub(crate) fn migrate_at_start(project: &Project, variables: &mut Variables) -> 
 }
 
 impl Drop for Servers {
-    /// Nothing of a throwaway server is left when the command ends.
+    /// Waits for the throwaway servers to stop, so that none is left when the command ends.
     fn drop(&mut self) {
         self.holds.clear();
         self.throwaway_keepers.iter_mut().for_each(|keeper| drop(keeper.wait()));
@@ -174,7 +175,8 @@ fn kept_folder(base: &Path, server: Server) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Gives the folder of the server's socket, and the keeper if it was ours to start.
+/// Waits until the server is up, and starts its keeper if none is running. Returns the folder of
+/// the server's socket, and the keeper process if this call started it.
 fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
     let (began, log) = (Instant::now(), keeper.install.folder.join("log"));
     let mut started: Option<Child> = None;

@@ -17,21 +17,24 @@ use command_fds::CommandFdExt;
 use super::install::{Install, on_path};
 
 pub(super) const SOCKET: &str = ".s.PGSQL.5432";
-/// PostgreSQL refuses to run as root.
+/// The user and group `nobody`. Root runs the server as this user, since PostgreSQL refuses to run
+/// as root.
 const NOBODY: u32 = 65_534;
-/// Where packages keep the server off the `PATH`.
-const HIDING_PLACES: [&str; 3] =
+/// Where packages install the server outside the `PATH`.
+const INSTALL_FOLDERS: [&str; 3] =
     ["/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql*"];
 
-/// The user is a parameter, since sqlx and the `url` crate refuse one before an empty host.
+/// The URL has the user in its query, since sqlx and the `url` crate reject a user before an empty
+/// host.
 pub(super) fn url(sockets: &Path) -> String {
     format!("postgres:///postgres?user=igo&host={}", sockets.display())
 }
 
-/// The server of the data's own major version, or else the newest.
+/// Finds the server whose major version matches the data in `folder`, or the newest one if there is
+/// no data.
 pub(super) fn locate(folder: Option<PathBuf>) -> Result<PathBuf> {
     let hidden =
-        HIDING_PLACES.iter().flat_map(|place| glob::glob(&format!("{place}/bin/postgres")));
+        INSTALL_FOLDERS.iter().flat_map(|place| glob::glob(&format!("{place}/bin/postgres")));
     let programs = on_path("postgres").into_iter().chain(hidden.flatten().flatten());
     let mut installed: Vec<_> = programs.filter_map(|path| Some((major(&path)?, path))).collect();
     installed.sort_by_key(|(major, _)| Reverse(*major));
@@ -64,7 +67,7 @@ pub(crate) fn psql() -> Result<PathBuf> {
     )
 }
 
-/// From `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
+/// Reads the major version from output such as `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
 fn major(program: &Path) -> Option<u32> {
     let version = String::from_utf8(Command::new(program).arg("--version").output().ok()?.stdout);
     version.ok()?.split(' ').nth(2)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -73,7 +76,7 @@ fn major(program: &Path) -> Option<u32> {
 pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
     let data = install.folder.join("data");
     if !data.exists() {
-        // Made aside, so that `data` is never half a database.
+        // Initialize a temporary folder and rename it, so that `data` is never half initialized.
         let draft = tempfile::tempdir_in(&install.folder)?;
         let mut initdb = command(&install.program.with_file_name("initdb"));
         let target = grant(&mut initdb, draft.path())?;
@@ -86,7 +89,8 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
     let (data, sockets) = (grant(&mut server, &data)?, grant(&mut server, sockets)?);
     server.arg("-D").arg(data).arg("-k").arg(sockets).args(["-h", "", "-p", "5432"]);
     if install.throwaway {
-        // Nothing needs to reach the disk, and each of many tests at once has its own pools.
+        // Turn fsync off, since the data is discarded. Allow more connections, since many tests run
+        // at once and each has its own pools.
         server.args(["-F", "-N", "500"]);
     }
     Ok(server.spawn()?)
@@ -112,8 +116,8 @@ fn command(program: &Path) -> Command {
     command
 }
 
-/// The path by which `command` reaches `folder`. As `nobody` it could not pass through root's
-/// private folders, so it gets an open descriptor to start from.
+/// Gives `command` access to `folder`, and returns the path that it must use. As `nobody` it cannot
+/// traverse root's private folders, so it inherits an open descriptor of the folder.
 fn grant(command: &mut Command, folder: &Path) -> Result<PathBuf> {
     if !is_root() {
         return Ok(folder.to_owned());

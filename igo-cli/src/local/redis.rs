@@ -33,11 +33,11 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
     server.current_dir(data).args(["--port", "0", "--unixsocket"]).arg(sockets.join(SOCKET));
     // Each named cache, and each test, gets a numbered database of its own.
     server.args(["--databases", "1024"]);
-    // With a rule for saving, it also saves when it stops.
+    // With a `--save` rule, Redis also saves when it stops.
     Ok(server.args(["--save", if install.throwaway { "" } else { "60 1" }]).spawn()?)
 }
 
-/// While it loads its data, it answers with an error.
+/// Whether Redis answers a PING. While it loads its data, it answers with an error.
 pub(super) fn is_ready(sockets: &Path) -> bool {
     let ping = || -> io::Result<[u8; 5]> {
         let (mut socket, mut answer) = (UnixStream::connect(sockets.join(SOCKET))?, [0; 5]);

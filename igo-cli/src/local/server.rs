@@ -89,21 +89,23 @@ impl Server {
     }
 }
 
-/// The servers ask for no password, so this folder's mode is what keeps other users out.
+/// Creates a temporary folder that only this user can access. The servers require no password, so
+/// the folder's mode is what keeps other users out.
 pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
     let mode = Permissions::from_mode(0o700);
     tempfile::Builder::new().prefix("igo-").permissions(mode).tempdir_in(parent)
 }
 
-/// The folder for the socket of the server whose data is in `folder`. It is the same in every run,
-/// so that the URL is. A socket's path holds about 100 bytes, and the project's may be longer.
+/// Returns the socket folder of the server whose data is in `folder`. It is the same in every run,
+/// so the URL is stable. It is in `/tmp` because a socket's path is limited to about 100 bytes, and
+/// the project's path may be longer.
 fn socket_home(folder: &Path) -> PathBuf {
     let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
     let digest: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
     format!("/tmp/igo-{}-{digest}", rustix::process::geteuid().as_raw()).into()
 }
 
-/// Creates that folder, empty and private. The caller must hold the keeper's lock.
+/// Creates the socket folder, empty and private. The caller must hold the keeper's lock.
 pub(super) fn create_socket_home(folder: &Path) -> Result<PathBuf> {
     let home = socket_home(folder);
     if let Ok(left) = home.symlink_metadata() {

@@ -27,7 +27,7 @@ const MIGRATION_JOB: &str = "deploy/migrate.yaml";
 
 #[derive(Args)]
 pub(crate) struct New {
-    /// The package's name, and its folder here
+    /// The name of the package, and of the folder to create for it
     name: String,
     /// Features to turn on besides http
     #[arg(long, short = 'F', value_delimiter = ',', num_args = 1, value_name = "LIST")]
@@ -55,7 +55,8 @@ impl New {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             _ => bail!("{name} already exists here, and is not an empty folder"),
         }
-        // The project appears in one step or not at all.
+        // Generate into a temporary folder and rename it, so that a failure leaves no partial
+        // project.
         let scratch = tempfile::Builder::new().prefix(".igo-new-").tempdir_in(".");
         let scratch = scratch.context("cannot write to the working folder")?;
         let draft = self.draft(scratch.path())?;
@@ -128,7 +129,8 @@ fn is_option(key: &str) -> bool {
     matches!(key, "features" | "optional")
 }
 
-/// Adds the Kubernetes Job that migrates when `db` is on, and removes an unedited one when not.
+/// Adds the Kubernetes migration Job if `db` is on. If `db` is off, removes the Job unless it has
+/// been edited.
 pub(crate) fn follow_db(project: &Project) -> Result<()> {
     if !project.root.join("deploy/kubernetes.yaml").exists() {
         return Ok(());
@@ -147,7 +149,8 @@ pub(crate) fn follow_db(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Makes igo's lock file the project's. Where Cargo cannot do that offline, the first build does.
+/// Adapts the copy of igo's lock file to the project. If Cargo cannot do that offline, the first
+/// build does it.
 fn prune_lock(root: &Path) {
     let _left_to_the_build =
         cargo().args(["update", "--workspace", "--offline"]).current_dir(root).output();

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-/// With `-migrate` and a pod's suffix, this still fits Kubernetes's 63.
+/// With `-migrate` and a pod's suffix added, the name still fits Kubernetes's limit of 63
+/// characters.
 const MAX_LENGTH: usize = 50;
 
 const RESERVED: [(&str, &str); 5] = [

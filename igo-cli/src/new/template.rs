@@ -1,6 +1,6 @@
 //! Rendering the template: each `{{name}}` in a file or in its path is replaced by a value.
 //!
-//! A file whose own name would affect Cargo or git ends in `.in` there.
+//! In the template, a file whose real name would affect Cargo or git has the suffix `.in`.
 
 use std::{
     fs,
@@ -22,7 +22,7 @@ const VENDORED_ROW: &str =
     "| `third_party/igo` | igo's own source. Commit it, and refresh it with `igo upgrade`. |\n";
 
 pub(super) struct Template<'a> {
-    /// It goes into every file as it is, so it must have passed `name::check`.
+    /// The project's name. It is inserted without escaping, so it must have passed `name::check`.
     pub(super) name: &'a str,
     pub(super) serves_http: bool,
     pub(super) vendored: bool,

@@ -1,17 +1,17 @@
-//! `$NAME` and `${NAME:-default}`, as Compose and Dockerfiles have them.
+//! Expansion of `$NAME` and `${NAME:-default}`, as in Compose files and Dockerfiles.
 
 use super::MAX_DEPTH;
 
-/// What a variable is, where a file is read.
+/// The result of looking up a variable during expansion.
 pub(in crate::doctor) enum Lookup {
     Set(String),
-    /// It has no value of its own, though whoever runs the tool may give it one.
+    /// The files do not set the variable, though whoever runs the tool may set it.
     Unset,
     Unknown,
 }
 
-/// A default counts, since the real tool takes it in an empty shell. A variable without one is
-/// unknown, and the error names it.
+/// Expands the variables in `text`. An unset variable takes its default, as it would if the real
+/// tool ran in an empty environment. If it has no default, the error names the variable.
 pub(in crate::doctor) fn expand(
     text: &str,
     look_up: &dyn Fn(&str) -> Lookup,
@@ -56,7 +56,7 @@ pub(in crate::doctor) fn expand(
     Ok(expanded + rest)
 }
 
-/// Where the brace closes that was opened just before `text`.
+/// Returns the position of the `}` that matches a `{` just before `text`.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut depth = 1;
     text.bytes().position(|byte| {

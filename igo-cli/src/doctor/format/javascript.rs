@@ -12,10 +12,11 @@ use crate::doctor::{
 };
 
 const NEEDS_NODE: &str = "only Node.js can work this out";
-/// Constants that are built from each other can make a small file stand for a huge value.
+/// Limits the size of a value. Constants that are built from each other can make a small file
+/// expand to a huge value.
 const MAX_SIZE: usize = 10_000;
 
-/// `folder` is the value of `__dirname`.
+/// Returns the value that the module exports. `folder` is the value of `__dirname`.
 pub(in crate::doctor) fn exports(source: &Rc<Source>, folder: &Path) -> Result<Node> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_javascript::LANGUAGE.into())?;
@@ -182,7 +183,7 @@ impl<'a> Module<'a> {
         }]
     }
 
-    /// Works out `20 * 1000` and `__dirname + "/app"`.
+    /// Evaluates expressions such as `20 * 1000` and `__dirname + "/app"`.
     fn arithmetic(&self, syntax: Syntax<'_>, depth: usize) -> Node {
         let sides = ["left", "right"].map(|side| self.field(syntax, side, depth));
         let [Data::Text(left), Data::Text(right)] = sides.each_ref().map(|side| &side.data) else {

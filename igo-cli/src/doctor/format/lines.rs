@@ -1,4 +1,4 @@
-//! Files of `NAME=value` lines: files of variables, and systemd's units.
+//! Files of `NAME=value` lines: environment files and systemd units.
 
 use std::rc::Rc;
 
@@ -8,13 +8,13 @@ pub(in crate::doctor) struct Assignment {
     /// The header of the section that it is in, such as `[Service]`, if there is one.
     pub(in crate::doctor) section: Option<Place>,
     pub(in crate::doctor) name: String,
-    /// With its continuation lines joined.
+    /// The value, with its continuation lines joined.
     pub(in crate::doctor) value: String,
     pub(in crate::doctor) place: Place,
 }
 
 impl Assignment {
-    /// The value as a file of variables means it: without its quotes, or without a comment.
+    /// Returns the value as an environment file defines it, without quotes or a trailing comment.
     pub(in crate::doctor) fn unquoted(&self) -> &str {
         let quote = self.value.chars().next().filter(|first| matches!(first, '"' | '\''));
         let quoted = quote.and_then(|quote| Some(self.value[1..].split_once(quote)?.0));

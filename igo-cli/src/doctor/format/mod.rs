@@ -1,4 +1,4 @@
-//! File formats. These know how a file is written, and nothing of what it means.
+//! Parsers for file formats. They handle syntax only, and know nothing about deployments.
 
 pub(super) mod interpolate;
 pub(super) mod javascript;
@@ -9,5 +9,6 @@ pub(super) mod yaml;
 
 pub(super) use node::{Data, Node};
 
-/// Trees that are nested deeper than this are refused, which keeps every walk off the stack's end.
+/// Trees that are nested deeper than this are rejected, so that recursion cannot overflow the
+/// stack.
 const MAX_DEPTH: usize = 100;

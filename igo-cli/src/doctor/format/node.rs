@@ -1,4 +1,5 @@
-//! A tree of values that know their places: what YAML, JSON and JavaScript are all read into.
+//! The tree that YAML, JSON and JavaScript are all parsed into. Each value records its position in
+//! the source.
 
 use std::rc::Rc;
 
@@ -21,9 +22,9 @@ pub(crate) enum Data {
     Null,
     Text(Rc<str>),
     List(Rc<[Node]>),
-    /// Where a key is repeated, the last one counts. An entry with the key `None` may stand for any.
+    /// If a key is repeated, the last entry wins. A key of `None` is unknown, and may be any key.
     Map(Rc<[(Option<String>, Node)]>),
-    /// Only a program could tell, for this reason.
+    /// A value that cannot be determined without running a program. The text says why.
     Unknown(Rc<str>),
 }
 
@@ -36,7 +37,8 @@ impl Node {
         Self { data, ..self.clone() }
     }
 
-    /// Marks the node as at most `form`, and with it all that is reached through it.
+    /// Lowers the node's form to `form`, in the order `Literal`, `Shared`, `Derived`, and never
+    /// raises it. The nodes that are reached through this one inherit the limit.
     pub(in crate::doctor) fn at_most(mut self, form: Form) -> Self {
         if self.form == Form::Literal || form == Form::Derived {
             self.form = form;
@@ -73,7 +75,7 @@ impl Node {
         }
     }
 
-    /// The items of the list at `path`. Anything else there counts as a list of itself.
+    /// Returns the items of the list at `path`. A text or a map counts as a list with one item.
     pub(in crate::doctor) fn list(&self, path: &str) -> Vec<Self> {
         match self.get(path) {
             Some(node @ Self { data: Data::Text(_) | Data::Map(_), .. }) => vec![node],
@@ -112,7 +114,7 @@ impl Node {
         self.get(path).map_or(Value::Absent, |node| node.scalar())
     }
 
-    /// The text at `path`, or the empty text unless that is known.
+    /// Returns the text at `path`, or an empty string if it is absent or unknown.
     pub(in crate::doctor) fn text(&self, path: &str) -> String {
         self.value(path).known().cloned().unwrap_or_default()
     }
@@ -125,7 +127,7 @@ impl Node {
         Field { key, value: read(self.value(key)), gap: self.gap(key) }
     }
 
-    /// The room for a new key before this map's first, in the map's own style.
+    /// Returns where and how to insert `key` before this map's first key, in the map's own style.
     fn gap(&self, key: &str) -> Option<Gap> {
         if !matches!(self.data, Data::Map(_))
             || self.form != Form::Literal

@@ -6,7 +6,7 @@ use tree_sitter::{Node as Syntax, Parser};
 
 pub(in crate::doctor) struct Step {
     pub(in crate::doctor) range: Range<usize>,
-    /// It is not inside a condition, a loop or a function.
+    /// Whether the step always runs: it is not inside a condition, a loop or a function.
     pub(in crate::doctor) is_certain: bool,
     pub(in crate::doctor) action: Action,
 }

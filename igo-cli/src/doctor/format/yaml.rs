@@ -11,17 +11,18 @@ use crate::doctor::{
     source::{Place, Source},
 };
 
-/// Aliases can make a small file stand for a huge one.
+/// Limits the number of nodes, because aliases can make a small file expand to a huge tree.
 const MAX_NODES: usize = 1_000_000;
 
-/// Reads every document. `scalar` makes the data of a text, and may find it to be a template's.
+/// Parses every document. `scalar` converts each scalar's text to data, and may return
+/// `Data::Unknown` for text that a template fills in.
 pub(in crate::doctor) fn parse(
     source: &Rc<Source>,
     scalar: &dyn Fn(&str) -> Data,
 ) -> Result<Vec<Node>> {
     let mut events = Vec::new();
     for event in Parser::new_from_str(&source.text) {
-        // The parser's message never quotes the text.
+        // The parser's message is safe to print, because it never quotes the file.
         let invalid = |it: saphyr_parser::ScanError| {
             anyhow!("it is not valid YAML: line {}: {}", it.marker().line(), it.info())
         };
@@ -37,14 +38,14 @@ pub(in crate::doctor) fn parse(
     Ok(documents)
 }
 
-/// Takes a text as it is.
+/// Converts a scalar's text to data without changing it.
 pub(in crate::doctor) fn verbatim(text: &str) -> Data {
     Data::Text(text.into())
 }
 
 struct Reader<'a> {
     source: &'a Rc<Source>,
-    /// The parser counts characters, and this has the byte at which each begins.
+    /// The byte offset of each character, because the parser reports positions in characters.
     starts: Vec<usize>,
     events: std::vec::IntoIter<(Event<'a>, Span)>,
     scalar: &'a dyn Fn(&str) -> Data,
@@ -54,7 +55,8 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Gives the next node and its height, or `None` at an event that is no node, such as an end.
+    /// Returns the next node and its height, or `None` if the next event is not a node, such as the
+    /// end of a list.
     fn node(&mut self, depth: usize) -> Result<Option<(Node, usize)>> {
         let (event, span) = self.events.next().context("it ends too early")?;
         let (mut place, before) = (self.place(span), self.nodes);
@@ -75,7 +77,7 @@ impl Reader<'_> {
                 (Data::Null, anchor, tag)
             }
             Event::Scalar(text, style, anchor, tag) => {
-                // A quoted scalar's span runs on over a comment.
+                // The parser's span for a quoted scalar includes a comment that follows it.
                 let quotes = if style == ScalarStyle::Plain { 0 } else { 1 };
                 let rest = self.source.text.get(place.range.start + quotes..).unwrap_or_default();
                 let data = (self.scalar)(&text);
@@ -126,7 +128,7 @@ impl Reader<'_> {
     }
 }
 
-/// A map's own keys overrule merged ones, and an earlier merge overrules a later.
+/// Builds a map. Its own keys override merged ones, and an earlier merge overrides a later one.
 fn mapping(children: &[Node]) -> Data {
     let (mut merged, mut own) = (Vec::new(), Vec::new());
     for [key, value] in children.as_chunks().0 {

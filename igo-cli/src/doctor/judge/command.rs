@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Trial;
+use super::Judge;
 use crate::{
     doctor::{
         finding::{Finding, Verdict},
@@ -16,7 +16,7 @@ use crate::{
 
 const RULE: &str = "command";
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "zsh", "ksh"];
-/// Programs that become their arguments, or pass every signal on to them.
+/// Programs that `exec` the command in their arguments, or forward every signal to it.
 const WRAPPERS: &str = "exec env tini tini-static dumb-init catatonit docker-init gosu su-exec setpriv \
                         chpst nice ionice nohup chrt taskset prlimit stdbuf";
 const MAX_SCRIPTS: usize = 5;
@@ -27,7 +27,7 @@ pub(super) enum Launch {
     App,
     /// One of the project's scripts, such as `migrate`.
     Script,
-    /// The app, as the child of a shell that stays.
+    /// The app, as the child process of a shell that keeps running.
     BehindShell(Place),
     Unknown(Doubt),
 }
@@ -38,7 +38,7 @@ impl PartialEq for Launch {
     }
 }
 
-impl Trial<'_> {
+impl Judge<'_> {
     /// Judges the command, and adds to `process` what its scripts and wrappers set on the way.
     pub(super) fn command(&mut self, process: &mut Process) -> Launch {
         let (command, origin) = match process.command.clone() {
@@ -147,7 +147,7 @@ impl Trial<'_> {
         }
     }
 
-    /// Follows the file `path`, if it can be found and a shell is to run it.
+    /// Follows the script at `path`. Returns `None` if it is not found or is not run by a shell.
     fn script_file(
         &self,
         path: &str,
@@ -276,7 +276,7 @@ fn is_shell_script(name: &str, text: &str) -> bool {
     }
 }
 
-/// `sh -c` with a line that needs no shell, as a JSON list.
+/// Converts `sh -c LINE` to exec form (a JSON list), if the line uses no shell features.
 fn exec_form(words: &[String]) -> Option<String> {
     let [_, flag, line] = words else { return None };
     let needs_shell = flag != "-c" || line.contains(|c| "$&|;<>`*?()[]~#=\n".contains(c));

@@ -1,6 +1,6 @@
-//! The rules that only one manager has.
+//! The rules that apply to only one process manager.
 
-use super::{Effective, Trial};
+use super::{Effective, Judge};
 use crate::doctor::{
     finding::{Finding, Verdict},
     model::{Doubt, Field, Manager, Pm2App, Unit, Value},
@@ -8,7 +8,7 @@ use crate::doctor::{
 
 const CHILDREN: &str = "the stop signal also goes to the app's own subprocesses";
 
-impl Trial<'_> {
+impl Judge<'_> {
     pub(super) fn manager(&mut self, settings: &Effective) {
         match &self.deployment.manager {
             Manager::Systemd(unit) => self.systemd(unit, settings),
@@ -23,7 +23,7 @@ impl Trial<'_> {
         let notifies = |kind: Option<&String>| kind.is_some_and(|kind| kind.starts_with("notify"));
         self.require(&unit.kind, notifies, ("Type is not notify", why), "notify");
 
-        match (settings.is_on("reload.enabled"), &unit.hang_up) {
+        match (settings.is_on("reload.enabled"), &unit.sighup_reload) {
             (Err(doubt), Some(_)) => {
                 self.not_checked("reload", "whether reload.enabled is on", &doubt)
             }
@@ -31,7 +31,7 @@ impl Trial<'_> {
                 let why = "If a binary of igo's first release hands over, the next `systemctl stop` kills the \
                            app at once. Add: ExecStop=-/bin/sh -c 'kill $MAINPID; while kill -0 $MAINPID; do \
                            sleep 0.1; done 2>/dev/null'";
-                let place = unit.hang_up.as_ref().unwrap_or(place);
+                let place = unit.sighup_reload.as_ref().unwrap_or(place);
                 self.say(
                     Verdict::Note,
                     "reload",
@@ -40,13 +40,15 @@ impl Trial<'_> {
                     why,
                 );
             }
-            (Ok(true), Some(hang_up)) => self.sound("reload", hang_up, "SIGHUP reloads the app"),
-            (Ok(false), Some(hang_up)) => {
+            (Ok(true), Some(sighup_reload)) => {
+                self.sound("reload", sighup_reload, "SIGHUP reloads the app")
+            }
+            (Ok(false), Some(sighup_reload)) => {
                 let why = "`systemctl reload` would kill the app. Set IGO_RELOAD__ENABLED=true.";
                 self.say(
                     Verdict::Wrong,
                     "reload",
-                    hang_up,
+                    sighup_reload,
                     "a reload sends SIGHUP, and reload.enabled is off",
                     why,
                 );

@@ -1,4 +1,4 @@
-//! The rules. They see only the model, so each holds for every manager.
+//! The rules. They read only the model, so each applies to every process manager.
 
 mod command;
 mod manager;
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{layout::Feature, project::Project};
 
-/// The judging of one deployment.
-pub(super) struct Trial<'a> {
+/// Applies the rules to one deployment, and collects the findings.
+pub(super) struct Judge<'a> {
     project: &'a Project,
     sources: &'a Sources,
     /// Every file of the project.
@@ -27,29 +27,29 @@ pub(super) struct Trial<'a> {
     findings: Vec<Finding>,
 }
 
-/// Gives the findings, and the app's HTTP port if that is known.
+/// Returns the findings, and the app's HTTP port if that is known.
 pub(super) fn judge(
     project: &Project,
     sources: &Sources,
     files: &[PathBuf],
     deployment: &Deployment,
 ) -> (Vec<Finding>, Option<u16>) {
-    let mut trial = Trial { project, sources, files, deployment, findings: Vec::new() };
+    let mut judge = Judge { project, sources, files, deployment, findings: Vec::new() };
     let mut process = deployment.process.clone();
-    let launch = trial.command(&mut process);
+    let launch = judge.command(&mut process);
     let is_service = !deployment.is_one_shot && launch != Launch::Script;
-    let Some(settings) = trial.settings(&process, is_service).filter(|_| is_service) else {
-        return (trial.findings, None);
+    let Some(settings) = judge.settings(&process, is_service).filter(|_| is_service) else {
+        return (judge.findings, None);
     };
-    trial.stop_signal();
-    trial.grace(&settings);
-    trial.routes(&settings);
-    trial.probes(&settings);
-    trial.manager(&settings);
-    (trial.findings, settings.port("http").ok().flatten())
+    judge.stop_signal();
+    judge.grace(&settings);
+    judge.routes(&settings);
+    judge.probes(&settings);
+    judge.manager(&settings);
+    (judge.findings, settings.port("http").ok().flatten())
 }
 
-impl Trial<'_> {
+impl Judge<'_> {
     fn say(
         &mut self,
         verdict: Verdict,
@@ -73,8 +73,9 @@ impl Trial<'_> {
         self.project.has(Feature::Http)
     }
 
-    /// The project's only file with the name that `path` ends in, or else the one at its root.
-    fn namesake(&self, path: &std::path::Path) -> Option<Content> {
+    /// Finds the project's file with the same file name as `path`. A file at the project's root is
+    /// preferred. Otherwise there must be exactly one match.
+    fn find_by_file_name(&self, path: &std::path::Path) -> Option<Content> {
         let found: Vec<_> =
             self.files.iter().filter(|file| file_name(file) == file_name(path)).collect();
         let at_root = found.iter().find(|file| file.components().count() == 1);
@@ -83,10 +84,13 @@ impl Trial<'_> {
             .map(|file| Content::Project((*file).clone()))
     }
 
-    /// What the process finds at `path`. On a host, nobody puts a service's files in `/`.
+    /// Returns the file that the process finds at `path`. On a host, the project's file with the
+    /// same name is assumed to be there, unless `path` is directly in `/`, where nobody puts a
+    /// service's files.
     fn content(&self, files: &Files, path: &std::path::Path) -> Result<Option<Content>, Doubt> {
-        let by_hand =
-            || self.namesake(path).filter(|_| files.is_host && path.components().count() > 2);
+        let by_hand = || {
+            self.find_by_file_name(path).filter(|_| files.is_host && path.components().count() > 2)
+        };
         Ok(files.get(path)?.cloned().or_else(by_hand))
     }
 

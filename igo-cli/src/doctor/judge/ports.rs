@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Effective, Trial};
+use super::{Effective, Judge};
 use crate::doctor::{
     finding::{Finding, Verdict},
     model::{Doubt, Manager, Route, Value},
@@ -11,14 +11,14 @@ use crate::doctor::{
 
 const RULE: &str = "port";
 
-impl Trial<'_> {
+impl Judge<'_> {
     pub(super) fn routes(&mut self, settings: &Effective) {
         for route in &self.deployment.routes {
             if route.section == "http" && !self.serves_http() {
                 continue;
             }
-            let is_reached =
-                self.route(route, settings) || route.targets.is_empty() && route.rival.is_none();
+            let is_reached = self.route(route, settings)
+                || route.targets.is_empty() && route.other_listener.is_none();
             if is_reached
                 && route.section == "http"
                 && !matches!(self.deployment.manager, Manager::Image { .. })
@@ -28,9 +28,9 @@ impl Trial<'_> {
         }
     }
 
-    /// Tells whether the route is meant for the app.
+    /// Checks the route's ports, and returns whether the route is meant for the app.
     fn route(&mut self, route: &Route, settings: &Effective) -> bool {
-        let Route { verb, section, rival, .. } = route;
+        let Route { verb, section, other_listener, .. } = route;
         let what = format!("whether {verb} {section}.port");
         let admin = settings.port("admin").ok().flatten().filter(|_| *section == "http");
         let is_admin = |target: &&Value<u16>| admin.is_some() && target.known() == admin.as_ref();
@@ -61,8 +61,9 @@ impl Trial<'_> {
             unknown.into_iter().for_each(|doubt| self.not_checked(RULE, &what, doubt));
             return false;
         };
-        let rival = rival.filter(|_| *port != 0).map(|reason| Doubt::new(&origin.place, reason));
-        if let Some(doubt) = unknown.or(rival.as_ref()).or(settings.secrets()) {
+        let other_listener =
+            other_listener.filter(|_| *port != 0).map(|reason| Doubt::new(&origin.place, reason));
+        if let Some(doubt) = unknown.or(other_listener.as_ref()).or(settings.secrets()) {
             self.not_checked(RULE, &what, doubt);
             return false;
         }

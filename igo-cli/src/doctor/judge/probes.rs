@@ -1,8 +1,8 @@
-//! Whether the probes ask for the right thing, and whether there is a delay for them to act in.
+//! Checks the port, scheme and path of each probe, and that a shutdown begins with a delay.
 
 use std::fs;
 
-use super::{Effective, Trial};
+use super::{Effective, Judge};
 use crate::doctor::{
     finding::{Finding, Verdict},
     model::{Doubt, Field, Manager, Probe, ProbeKind, Value},
@@ -10,7 +10,7 @@ use crate::doctor::{
 
 const RULE: &str = "probe";
 
-impl Trial<'_> {
+impl Judge<'_> {
     pub(super) fn probes(&mut self, settings: &Effective) {
         let deployment = self.deployment;
         for probe in &deployment.probes {
@@ -32,7 +32,7 @@ impl Trial<'_> {
         self.delay(settings);
     }
 
-    /// Gives the section whose port the probe asks on.
+    /// Checks the probe's port, and returns the settings section of the server that listens there.
     fn probe_port(&mut self, probe: &Probe, settings: &Effective) -> Option<String> {
         let name = probe.kind.key();
         let sections = ["http", "admin"].into_iter().skip(usize::from(!self.serves_http()));
@@ -54,15 +54,17 @@ impl Trial<'_> {
             self.reachable(&self.deployment.place, section, settings);
             return Some(section.into());
         }
-        // A port that is named after its section is held to that section's number as a route.
+        // A port that is named after its section (`http`, `admin`) is already checked as a route.
         let Value::Known(written, in_probe) = &probe.written else { return None };
         if asked != 0 && listening.clone().any(|(section, _)| section == written) {
             return None;
         }
-        let rival =
-            probe.rival.filter(|_| asked != 0).map(|reason| Doubt::new(&origin.place, reason));
+        let other_listener = probe
+            .other_listener
+            .filter(|_| asked != 0)
+            .map(|reason| Doubt::new(&origin.place, reason));
         let unknown = ports.iter().find_map(|(_, port)| port.as_ref().err());
-        if let Some(doubt) = unknown.or(rival.as_ref()).or(settings.secrets()) {
+        if let Some(doubt) = unknown.or(other_listener.as_ref()).or(settings.secrets()) {
             self.not_checked(RULE, &format!("whether {name} asks on the app's port"), doubt);
             return None;
         }
@@ -190,7 +192,7 @@ impl Trial<'_> {
         }
     }
 
-    /// Whether the app's source has `path` as a text of its own.
+    /// Whether `path` appears as a string literal in the app's source.
     fn has_route(&self, path: &str) -> bool {
         let mut code = self
             .files
@@ -202,7 +204,8 @@ impl Trial<'_> {
         })
     }
 
-    /// Kubernetes stops routing to a pod at the same time as it signals it, and not before.
+    /// Checks that there is a delay. Kubernetes begins to remove a pod from routing when it sends
+    /// the signal, not before, so requests still arrive after the signal.
     fn delay(&mut self, settings: &Effective) {
         let deployment = self.deployment;
         let hook = deployment.grace.as_ref().map(|grace| grace.spent.clone()).unwrap_or_default();

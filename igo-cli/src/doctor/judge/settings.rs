@@ -4,7 +4,7 @@ use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
 
-use super::Trial;
+use super::Judge;
 use crate::{
     doctor::{
         finding::Verdict,
@@ -19,12 +19,13 @@ const RULE: &str = "settings";
 pub(super) struct Effective {
     settings: Settings,
     variables: Variables,
-    /// Why it is not known what the files say.
+    /// Set if the content of the settings files is unknown, with the reason.
     unread_files: Option<Doubt>,
 }
 
 impl Effective {
-    /// The value of one of igo's keys. It is unknown if any source that could overrule it is.
+    /// Returns the value of one of igo's keys, or the reason why it is unknown. It is unknown if
+    /// any source that could override it is unknown.
     pub(super) fn get(&self, key: &str) -> Result<&str, Doubt> {
         let conventional = declaration(key)
             .filter(|it| it.matches(key))
@@ -51,7 +52,8 @@ impl Effective {
         doubt.map_or(Ok(self.settings.get(key)), |doubt| Err(doubt.clone()))
     }
 
-    /// One key of a server's section. A named server inherits what it does not set, but for TLS.
+    /// Returns one key of a server's section. A named server inherits the keys that it does not set
+    /// from `http`, except the TLS keys.
     pub(super) fn of_server(&self, section: &str, key: &str) -> Result<&str, Doubt> {
         let own = format!("{section}.{key}");
         let is_inherited = match section {
@@ -74,7 +76,7 @@ impl Effective {
         Ok(self.get(&format!("{section}.port"))?.parse().ok())
     }
 
-    /// The app also takes `yes`, `on` and `1`.
+    /// Reads a boolean as the app does, which also accepts `yes`, `on` and `1`.
     pub(super) fn is_on(&self, key: &str) -> Result<bool, Doubt> {
         self.get(key).map(|_| self.settings.config.section(key).unwrap_or(false))
     }
@@ -87,7 +89,7 @@ impl Effective {
         self.delay().and(self.get("shutdown.timeout")).map(|_| self.settings.kill_time())
     }
 
-    /// A source of secrets that could be why the port is not what the files say.
+    /// Returns an unread source of secrets that could override the port in the files, if any.
     pub(super) fn secrets(&self) -> Option<&Doubt> {
         let is_set =
             ["PORT", "IGO_HTTP__PORT"].iter().any(|name| self.variables.set.contains_key(*name));
@@ -100,10 +102,12 @@ fn is_value_file(variable: &str) -> bool {
     key_of_variable(variable).is_some_and(|key| names_value_file(&key))
 }
 
-impl Trial<'_> {
-    /// Gives `None` if the app would not start with them.
+impl Judge<'_> {
+    /// Checks and returns the settings of `process`. Returns `None` if they cannot be loaded, in
+    /// which case the app would not start.
     pub(super) fn settings(&mut self, process: &Process, is_service: bool) -> Option<Effective> {
-        // What an image lacks, the file that runs it may add. It is judged there.
+        // A file that runs an image may add the settings that the image lacks, so they are checked
+        // with that file instead.
         let is_judged =
             is_service && !matches!(self.deployment.manager, Manager::Image { is_used: true });
         let environment = self.environment(&process.variables, is_judged);
@@ -129,7 +133,7 @@ impl Trial<'_> {
 
         match &files {
             _ if !is_judged => {}
-            Ok(files) => self.reach(files, &environment, &settings, &variables),
+            Ok(files) => self.check_missing_files(files, &environment, &settings, &variables),
             Err(doubt) => self.not_checked(RULE, "which settings files the app reads", doubt),
         }
         let is_partial =
@@ -143,7 +147,8 @@ impl Trial<'_> {
         })
     }
 
-    /// The value of `IGO_ENV`. Where that is wrong, the rest is judged as if it had been put right.
+    /// Returns the value of `IGO_ENV`. If the value is wrong, this returns `production`, so that
+    /// the other rules run as if it had been fixed.
     fn environment(&mut self, variables: &Variables, is_judged: bool) -> Result<String, Doubt> {
         let set = variables.get("IGO_ENV");
         let place = set.place().unwrap_or(&self.deployment.place).clone();
@@ -152,8 +157,8 @@ impl Trial<'_> {
             (Value::Absent, Some(doubt)) => return Err(doubt.clone()),
             (set, _) => set.known().cloned().unwrap_or_default(),
         };
-        let has_own_file = self.namesake(Path::new(&format!("igo.{name}.toml"))).is_some();
-        let has_production = self.namesake(Path::new("igo.production.toml")).is_some();
+        let has_own_file = self.find_by_file_name(Path::new(&format!("igo.{name}.toml"))).is_some();
+        let has_production = self.find_by_file_name(Path::new("igo.production.toml")).is_some();
         let is_wrong = has_production
             && variables.get("IGO_CONFIG").is_absent()
             && (matches!(&*name, "" | "development" | "test") || !has_own_file);
@@ -170,7 +175,7 @@ impl Trial<'_> {
         Ok(if is_wrong { "production".into() } else { name })
     }
 
-    /// The base file and the environment's, as the process finds them.
+    /// Returns the base settings file and the environment's file, as the process finds them.
     fn settings_files(
         &self,
         process: &Process,
@@ -200,7 +205,8 @@ impl Trial<'_> {
         }
     }
 
-    /// Loads those files, or with none known the project's. Also gives what the app would refuse.
+    /// Loads `files`, or the project's own files if `files` is `None`. Also returns an error
+    /// message for each setting that the app would reject.
     fn load(
         &self,
         files: Option<&[Option<Content>; 2]>,
@@ -224,8 +230,9 @@ impl Trial<'_> {
         Ok((settings, refusals))
     }
 
-    /// A missing file matters unless variables, or the other file, say all that it does.
-    fn reach(
+    /// Reports each settings file that the deployment lacks, unless variables or the other file
+    /// supply all of its values.
+    fn check_missing_files(
         &mut self,
         files: &[Option<Content>; 2],
         environment: &str,

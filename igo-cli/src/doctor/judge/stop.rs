@@ -1,8 +1,8 @@
-//! The stop: its signal, and the time until SIGKILL.
+//! Checks the stop signal, and the grace period between it and SIGKILL.
 
 use std::time::Duration;
 
-use super::{Effective, Trial};
+use super::{Effective, Judge};
 use crate::{
     doctor::{
         finding::{Finding, Verdict},
@@ -11,7 +11,7 @@ use crate::{
     settings::{MARGIN, seconds_up},
 };
 
-impl Trial<'_> {
+impl Judge<'_> {
     pub(super) fn stop_signal(&mut self) {
         const RULE: &str = "stop_signal";
         match &self.deployment.process.stop_signal {
@@ -45,7 +45,7 @@ impl Trial<'_> {
             (Err(doubt), _) | (_, Value::Unknown(doubt)) => Some(doubt),
             _ => None,
         };
-        // Whatever is unknown can only add to this.
+        // This is a lower bound: any unknown value can only increase the time needed.
         let least = kill_time.as_ref().map_or(MARGIN + Duration::from_millis(1), |time| *time);
         let needed = least.saturating_add(spent.known().copied().unwrap_or_default());
         match (allowed >= needed, doubt) {

@@ -1,4 +1,4 @@
-//! Compose files, with their overrides, `extends`, variables and files of variables.
+//! Compose files, with their overrides, `extends`, variables and environment files.
 
 use std::{collections::BTreeMap, path::Path, rc::Rc, time::Duration};
 
@@ -45,7 +45,8 @@ pub(super) fn read(reading: &Reading<'_>, image: &Image) -> Vec<Deployment> {
         };
         let (stack, beside) = match base {
             Some(base) if Rc::ptr_eq(&base.place.source, source) => {
-                // With a file for production on top of it, the base by itself is for development.
+                // If a production file is layered on the base file, the base alone is for
+                // development, so skip it.
                 if neighbours()
                     .any(|it| it.place.source.file_name().contains("prod") && is_partial(it, base))
                 {
@@ -85,7 +86,7 @@ fn parse(reading: &Reading<'_>, source: &Rc<Source>) -> Option<Node> {
         };
     let scalar = |text: &str| match expand(text, &look_up) {
         Ok(text) => Data::Text(text.into()),
-        // In `NAME=${VALUE}` and `${PUBLISHED}:3000`, the other half is still worth having.
+        // In `NAME=${VALUE}` and `${PUBLISHED}:3000`, the half without a variable is still useful.
         Err(_)
             if text.contains(['=', ':']) && !text.ends_with('}')
                 || text.split('=').next().is_some_and(|it| it != text && !it.contains('$')) =>
@@ -97,7 +98,8 @@ fn parse(reading: &Reading<'_>, source: &Rc<Source>) -> Option<Node> {
     reading.parsed(source, yaml::parse(source, &scalar))?.into_iter().next()
 }
 
-/// `beside` is a base that these files may or may not be used with.
+/// Reads Compose files that are applied in order. `beside` is a base file in the same folder, which
+/// may or may not be used with them.
 fn read_stack(
     reading: &Reading<'_>,
     image: &Image,
@@ -154,7 +156,7 @@ fn read_stack(
     likeliest(candidates.collect()).into_iter().filter_map(deployment).collect()
 }
 
-/// The definitions of one service, of which a later one overrules or adds to an earlier.
+/// The definitions of one service. A later definition overrides or extends an earlier one.
 #[derive(Default)]
 struct Service(Vec<Node>);
 
@@ -208,7 +210,8 @@ impl Service {
         self.all(key).into_iter().flat_map(items).collect()
     }
 
-    /// A map, or a list of `NAME=value`. A name without a value comes from the shell.
+    /// Adds the variables under `key`, which is a map or a list of `NAME=value`. A name without a
+    /// value takes its value from the shell, and so is unknown.
     fn assign(&self, key: &str, variables: &mut Variables) {
         const FROM_SHELL: &str = "this comes from the shell";
         for node in self.all(key) {
@@ -317,7 +320,7 @@ impl Service {
                 verb: "this publishes".into(),
                 targets,
                 section: "http",
-                rival: None,
+                other_listener: None,
             });
         }
         deployment

@@ -24,9 +24,9 @@ pub(super) struct Image {
     pub(super) place: Option<Place>,
     pub(super) entrypoint: Value<Command>,
     pub(super) arguments: Value<Command>,
-    /// Without its command.
+    /// The image's process, except for its command, which `run` fills in.
     pub(super) process: Process,
-    /// An entry point in shell form takes no arguments.
+    /// Whether the entry point is in shell form, which ignores arguments.
     ignores_arguments: bool,
     exposed: Vec<Value<u16>>,
 }
@@ -39,7 +39,8 @@ pub(super) struct Build {
     pub(super) arguments: BTreeMap<String, Value<String>>,
 }
 
-/// The Dockerfiles by themselves. `users` are the deployments that may run their images.
+/// Returns a deployment for each Dockerfile that builds the app. `users` are the other deployments,
+/// which may run these images.
 pub(super) fn read(reading: &Reading<'_>, users: &[Deployment]) -> Vec<Deployment> {
     let deployment = |source: &Rc<Source>| {
         let image = reading.parsed(source, Image::build(reading, source, &Build::default()))?;
@@ -48,7 +49,7 @@ pub(super) fn read(reading: &Reading<'_>, users: &[Deployment]) -> Vec<Deploymen
             let set = ["PORT", "IGO_HTTP__PORT"].map(|name| user.process.variables.get(name));
             set.iter().filter_map(Value::place).any(|at| at.source.name != source.name)
         };
-        let rival = users.iter().any(sets_a_port).then_some("another file sets the port");
+        let other_listener = users.iter().any(sets_a_port).then_some("another file sets the port");
         let manager = Manager::Image { is_used: !users.is_empty() };
         let mut deployment =
             Deployment::new(manager, place, image.run(Value::Absent, Value::Absent));
@@ -56,7 +57,7 @@ pub(super) fn read(reading: &Reading<'_>, users: &[Deployment]) -> Vec<Deploymen
             verb: "EXPOSE names".into(),
             targets: image.exposed,
             section: "http",
-            rival,
+            other_listener,
         });
         Some(deployment)
     };
@@ -64,7 +65,7 @@ pub(super) fn read(reading: &Reading<'_>, users: &[Deployment]) -> Vec<Deploymen
 }
 
 impl Image {
-    /// The image that a deployment means when it only gives a name.
+    /// Returns the image to assume for a deployment that refers to its image only by name.
     pub(super) fn of_project(reading: &Reading<'_>) -> Self {
         let files = reading.survey.found.iter().filter(|(kind, ..)| *kind == Kind::Dockerfile);
         let build = |(_, source, _): &(_, Rc<Source>, _)| {
@@ -113,7 +114,7 @@ impl Image {
             || words.count() > 0 && (builds_it || holds_it)
     }
 
-    /// The process of a container that may overrule the entry point and the arguments.
+    /// Returns the process of a container, which may override the entry point and the arguments.
     pub(super) fn run(&self, entrypoint: Value<Command>, arguments: Value<Command>) -> Process {
         let command = match entrypoint {
             Value::Absent if self.ignores_arguments => self.entrypoint.clone(),
@@ -125,7 +126,8 @@ impl Image {
         Process { command, ..self.process.clone() }
     }
 
-    /// Stands in for an image that is built elsewhere, which is taken to hold the project's settings.
+    /// Returns this image if the project builds it. Otherwise returns a placeholder for an image
+    /// that is built elsewhere, which is assumed to contain the project's settings.
     pub(super) fn or_unknown(&self, reading: &Reading<'_>, at: &Place) -> Self {
         if self.place.is_some() {
             return self.clone();
@@ -146,7 +148,7 @@ struct Builder<'a> {
     global: BTreeMap<String, Value<String>>,
     local: BTreeMap<String, Value<String>>,
     stages: Vec<(String, Image)>,
-    /// Whether the current stage has a `CMD` of its own, which an `ENTRYPOINT` then leaves alone.
+    /// Whether the current stage has its own `CMD`. An `ENTRYPOINT` clears only an inherited one.
     has_own_arguments: bool,
 }
 
@@ -424,7 +426,7 @@ fn writes_settings(command: &str) -> bool {
     (copies || command.contains('>')) && command.contains("igo") && command.contains(".toml")
 }
 
-/// `path` as seen from `folder`, if that is needed and known.
+/// Resolves `path` against `folder`. Returns `None` if `path` is relative and `folder` is unknown.
 pub(super) fn within(folder: Option<&Path>, path: &str) -> Option<PathBuf> {
     let folder = if path.starts_with('/') { Path::new("/") } else { folder? };
     Some(normalize(&folder.join(path)))

@@ -1,4 +1,5 @@
-//! Kustomize: resources, generated ConfigMaps and strategic merge patches. The rest needs the tool.
+//! Kustomize: resources, generated ConfigMaps and strategic merge patches. For other features, the
+//! user has to run Kustomize itself.
 
 use std::{
     collections::BTreeSet,
@@ -20,7 +21,7 @@ use crate::doctor::{
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const NEEDS_THE_TOOL: [&str; 6] =
     ["replacements", "vars", "helmCharts", "transformers", "generators", "configurations"];
-/// What identifies an item of a list that is merged and not replaced.
+/// The lists that a patch merges rather than replaces, each with the key that identifies an item.
 const MERGE_KEYS: [(&str, &str); 7] = [
     ("containers", "name"),
     ("initContainers", "name"),
@@ -32,7 +33,7 @@ const MERGE_KEYS: [(&str, &str); 7] = [
 ];
 const MAX_BUILDS: usize = 200;
 
-/// Builds each kustomization that no other one uses. Also gives every file that any of them uses.
+/// Builds each kustomization that no other one uses. Also returns every file that any of them uses.
 pub(super) fn build_all(reading: &Reading<'_>) -> (Vec<Manifests>, BTreeSet<PathBuf>) {
     let (mut built, mut used) = (Vec::new(), BTreeSet::new());
     for source in reading.files(Kind::Kustomization) {
@@ -56,7 +57,7 @@ struct Build<'a> {
     reading: &'a Reading<'a>,
     used: &'a mut BTreeSet<PathBuf>,
     manifests: Manifests,
-    /// The first thing that cannot be followed here.
+    /// The position of the first construct that this reader cannot evaluate.
     obstacle: Option<Place>,
     count: usize,
 }
@@ -75,7 +76,7 @@ impl Build<'_> {
         for resource in [file.list("resources"), file.list("bases")].concat() {
             match self.open(folder, &resource) {
                 Some(found) if NAMES.contains(&found.file_name()) => {
-                    // A base's patches do not reach its neighbours.
+                    // A base's patches apply only to its own resources, so set the others aside.
                     let mut outer = std::mem::take(&mut self.manifests.objects);
                     self.apply(&found);
                     outer.append(&mut self.manifests.objects);
@@ -224,7 +225,8 @@ fn is_same_object(one: &Node, other: &Node) -> bool {
     ["kind", "metadata.name"].iter().all(|path| one.text(path) == other.text(path))
 }
 
-/// A strategic merge of the nodes under `key`. A map keeps the base's place, where a key is added.
+/// Performs a strategic merge of two nodes under `key`. A merged map keeps the base's position, so
+/// a fix adds a missing key to the base.
 fn merge(base: &Node, patch: &Node, key: &str) -> Node {
     match (&base.data, &patch.data) {
         (Data::Map(_), Data::Map(_)) if !patch.value("$patch").is("replace") => {

@@ -12,9 +12,10 @@ use crate::doctor::{
 #[derive(Default)]
 pub(super) struct Manifests {
     pub(super) objects: Vec<Node>,
-    /// Kustomize adds labels to every pod and every selector.
+    /// Whether Kustomize adds labels to every pod and every selector.
     pub(super) has_common_labels: bool,
-    /// Otherwise they were only found in one project, and may be for different clusters.
+    /// Whether the objects are known to be applied together. If not, they were only found in the
+    /// same project, and may be for different clusters.
     pub(super) is_one_set: bool,
 }
 
@@ -34,7 +35,8 @@ pub(super) fn objects(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Node> {
 }
 
 impl Manifests {
-    /// The objects of one kind that `workload` can see. Among loose files, only the nearest count.
+    /// Returns the objects of one kind that are visible from the namespace of `workload`. Unless
+    /// `is_one_set` is true, only those in the folders nearest to the workload's file count.
     pub(super) fn near(
         &self,
         workload: &Node,

@@ -1,4 +1,5 @@
-//! The readers. Each resolves what its real tool would, and gives deployments of the app.
+//! The readers. Each interprets its files as the real tool would, and returns the app's
+//! deployments.
 
 mod compose;
 mod dockerfile;
@@ -26,12 +27,12 @@ use super::{
 };
 use crate::project::{Project, kube_name};
 
-/// What the readers have in common.
+/// The state that all readers share.
 pub(super) struct Reading<'a> {
     project: &'a Project,
     sources: &'a Sources,
     survey: &'a Survey,
-    /// About files that could not be read in full.
+    /// Findings about files that could not be read in full.
     findings: RefCell<Vec<Finding>>,
 }
 
@@ -66,7 +67,8 @@ impl Reading<'_> {
         self.report(Finding::not_checked("file", what, &Doubt::new(place, why)));
     }
 
-    /// Reports a file that cannot be parsed: as wrong, unless it is a template.
+    /// Returns the parsed value, or reports the error. A file that cannot be parsed is reported as
+    /// wrong, or as not checked if it is a template.
     fn parsed<T>(&self, source: &Rc<Source>, outcome: Result<T>) -> Option<T> {
         let report = |error: anyhow::Error| match ["{{", "{%", "<%"]
             .iter()
@@ -93,7 +95,8 @@ impl Reading<'_> {
         kube_name(name) == kube_name(&self.project.name)
     }
 
-    /// Puts the project's file or folder `from` at `to`, as a bind mount or a `COPY` does.
+    /// Returns the files that result from copying the project's file or folder `from` to `to`, as a
+    /// bind mount or a `COPY` does.
     fn copies(&self, from: &Path, to: &Path) -> Vec<(PathBuf, Content)> {
         let copy = |file: &PathBuf| {
             let path = to.join(file.strip_prefix(from).ok()?).components().collect();
@@ -102,14 +105,14 @@ impl Reading<'_> {
         self.survey.files.iter().filter_map(copy).collect()
     }
 
-    /// The files on a host, to which somebody copies the project's by hand.
+    /// The file system of a host, to which the project's files are copied manually.
     fn host_files(&self) -> Files {
         Files { is_host: true, ..Files::default() }
     }
 }
 
-/// Of several candidates with a score each, those that are the app: all that name it, or else
-/// those that only look like it.
+/// Returns the candidates with the highest score, unless that score is 0. Callers give a candidate
+/// that names the app a higher score than one that only resembles it.
 fn likeliest<T>(candidates: Vec<(u8, T)>) -> Vec<T> {
     let best = candidates.iter().map(|(score, _)| *score).max().unwrap_or(0).max(1);
     candidates.into_iter().filter(|(score, _)| *score >= best).map(|(_, it)| it).collect()
@@ -133,7 +136,8 @@ fn command_of(node: Option<super::format::Node>) -> Value<Command> {
     use super::format::Data;
     let Some(node) = node else { return Value::Absent };
     let words = match &node.data {
-        // A word that is not known can still be an argument that does not matter.
+        // An unknown word may be an irrelevant argument, so it does not make the whole command
+        // unknown.
         Data::List(items) => {
             let words =
                 items.iter().map(|it| it.scalar().known().cloned().unwrap_or("$unknown".into()));

@@ -102,7 +102,8 @@ fn deployment(reading: &Reading<'_>, folder: &Path, app: &Node) -> Deployment {
     }
 }
 
-/// pm2 gives a `script` with a space in it to `bash -c`, which replaces itself with a lone command.
+/// Returns the app's command. pm2 passes a `script` that contains a space to `bash -c`. If the
+/// script is a single command, bash replaces itself with it, so no shell remains.
 fn command(app: &Node) -> Value<Command> {
     app.value("script").and_then(|script, origin| {
         let mut words = match script.contains([';', '&', '|']) {
@@ -116,7 +117,7 @@ fn command(app: &Node) -> Value<Command> {
     })
 }
 
-/// As with `pm2 start --env production`.
+/// Returns the variables that `pm2 start --env production` would set.
 fn variables(app: &Node) -> Variables {
     let mut variables = Variables::default();
     for (name, value) in ["env", "env_production"]

@@ -76,7 +76,7 @@ impl Pod<'_> {
                         variables.insert(format!("{prefix}{name}"), value)
                     });
                 }
-                // As in the generated file, where it is only for the URLs of the pools.
+                // The generated manifest has such an optional Secret, only for the pools' URLs.
                 Err(_)
                     if kind == "Secret"
                         && reference.value("optional").is("true")
@@ -182,12 +182,13 @@ impl Pod<'_> {
                 verb: format!("the port named {name} is"),
                 targets: vec![port.clone()],
                 section,
-                rival: ports.rival(),
+                other_listener: ports.other_listener(),
             });
         }
         for service in self.manifests.near(self.workload, "Service", selects) {
             let listed = service.list("spec.ports");
-            // Changing `port` would change the Service's own address.
+            // Without a `targetPort`, `port` is the target. It is marked as derived so that `--fix`
+            // leaves it alone, because changing it would change the Service's own address.
             let target = |port: &Node| {
                 ports.resolve(
                     port.value("targetPort").or(port.clone().at_most(Form::Derived).value("port")),
@@ -202,7 +203,7 @@ impl Pod<'_> {
                 verb: "the Service sends to".into(),
                 targets,
                 section: "http",
-                rival: ports.rival().or(other),
+                other_listener: ports.other_listener().or(other),
             });
         }
         if !ports.has_sidecars && !self.spec.value("hostNetwork").is("true") {
@@ -210,7 +211,7 @@ impl Pod<'_> {
                 verb: String::new(),
                 targets: Vec::new(),
                 section: "http",
-                rival: None,
+                other_listener: None,
             });
         }
         routes
@@ -247,12 +248,12 @@ impl Ports {
         }
     }
 
-    fn rival(&self) -> Option<&'static str> {
+    fn other_listener(&self) -> Option<&'static str> {
         self.has_sidecars.then_some(SIDECAR)
     }
 
-    /// The number behind a name or a number, or `None` if that port is another container's.
-    /// A name that nothing declares gives 0, on which nothing can listen.
+    /// Resolves a port's name or number, or returns `None` if the port is another container's. An
+    /// undeclared name resolves to 0, on which nothing can listen.
     fn resolve(&self, port: Value<String>) -> Option<Value<u16>> {
         let is_it = |(name, number): &&(String, Value<u16>)| {
             port.is(name) && !name.is_empty()
@@ -298,14 +299,15 @@ impl Ports {
             written,
             port,
             port_names: names.filter(|(name, _)| !name.is_empty()).collect(),
-            rival: self.rival(),
+            other_listener: self.other_listener(),
             time_to_fail: times
                 .map(|(period, failures)| Duration::from_secs(period.into()) * failures),
         })
     }
 }
 
-/// A `preStop` hook runs before the signal, and out of the same grace period.
+/// Returns how long the `preStop` hook takes. It runs before the signal, and its time counts
+/// against the grace period.
 fn pre_stop(container: &Node) -> Value<Duration> {
     let Some(hook) = container.get("lifecycle.preStop") else { return Value::Absent };
     let words: Vec<_> =

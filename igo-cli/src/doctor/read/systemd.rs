@@ -1,4 +1,4 @@
-//! systemd's service units, with their drop-ins and files of variables.
+//! systemd service units, with their drop-ins and environment files.
 
 use std::{path::Path, rc::Rc, time::Duration};
 
@@ -68,7 +68,7 @@ impl Service {
         keys: &[&'static str],
         read: impl FnOnce(Value<String>) -> Value<T>,
     ) -> Field<T> {
-        // A new line goes after the last one, so that it overrules any before it.
+        // Insert a new line after the last one, so that it overrides any earlier line.
         let gap = self.0.last().map(|line| Gap {
             place: line.place.source.at(line.place.range.end..line.place.range.end),
             before: format!("\n{}=", keys[0]),
@@ -120,7 +120,7 @@ impl Service {
         let kind = self.field(&["Type"], |kind| kind);
         let is_one_shot = kind.value.is("oneshot");
         let unit = Unit {
-            hang_up: self
+            sighup_reload: self
                 .all("ExecReload")
                 .iter()
                 .find(|it| it.value.contains("HUP"))
@@ -150,7 +150,8 @@ impl Service {
         })
     }
 
-    /// Files of variables overrule `Environment=`, wherever they stand.
+    /// Returns the unit's variables. `EnvironmentFile=` overrides `Environment=`, regardless of the
+    /// order of the lines.
     fn variables(&self, reading: &Reading<'_>) -> Variables {
         let value = |text: &str, line: &Assignment| match is_template(text) {
             true => Value::unknown(&line.place, "this is filled in later"),
@@ -180,12 +181,12 @@ impl Service {
     }
 }
 
-/// Whether systemd's specifiers or a template's variables stand in it.
+/// Whether `text` contains a systemd specifier or a template variable.
 fn is_template(text: &str) -> bool {
     text.contains('%') || text.contains("{{") || text.contains("${")
 }
 
-/// A bare number is seconds, and zero is no limit.
+/// Parses a systemd time span. A number without a unit is in seconds, and zero means no limit.
 fn time_span(text: &str) -> Option<Duration> {
     match (text, text.parse()) {
         ("infinity", _) => Some(Duration::MAX),
