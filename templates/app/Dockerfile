@@ -1,5 +1,5 @@
-# The manifests, with an empty program for each target. This stays the same when your code changes,
-# so the dependencies below stay cached.
+# This stage keeps only the manifests, with an empty program for each target. Its output stays the
+# same when your code changes, so the dependencies below stay cached.
 FROM rust:1.95-bookworm AS outline
 WORKDIR /src
 COPY . .
@@ -16,8 +16,8 @@ WORKDIR /src
 COPY --from=outline /src .
 RUN cargo build --release --locked
 COPY . .
-# Cargo goes by modification times, and must not take the empty programs for newer than yours.
-# This installs the service and every script, and lets any user read what the image gets.
+# Cargo compares modification times, so touch the sources to make it rebuild the empty programs.
+# Then install the service and every script, and make the image's files readable by any user.
 RUN find . -name '*.rs' ! -path './target/*' ! -path './third_party/*' -exec touch {} + \
     && cargo install --locked --path . --root /out --target-dir target \
     && chmod -R a+rX /out igo*.toml migrations
@@ -31,6 +31,6 @@ COPY --from=build /src/migrations migrations
 ENV IGO_ENV=production
 USER 10001:10001
 EXPOSE {{port}}
-# Exec form: behind a shell, the app would never get SIGTERM.
+# Keep the exec form. If a shell started the app, the app would never get SIGTERM.
 # With plain `docker run`, set --stop-timeout to the kill time that `igo doctor` prints.
 CMD ["{{project-name}}"]

@@ -3,7 +3,7 @@ services:
     build: .
     environment:
       IGO_ENV: production
-      # Passed on from your shell, where they are set.
+      # Compose passes these on from your shell, if they are set there.
       DATABASE_URL:
       REDIS_URL:
     ports:

@@ -19,8 +19,8 @@ spec:
       labels:
         app.kubernetes.io/name: "{{kube_name}}"
     spec:
-      # delay + timeout + 5 s, from the production settings. The delay is the app's own, so it
-      # needs no preStop hook.
+      # delay + timeout + 5 s, from the production settings. The app waits out the delay itself,
+      # so it needs no preStop hook.
       terminationGracePeriodSeconds: {{kill_seconds}}
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -36,7 +36,7 @@ spec:
           env:
             - name: IGO_ENV
               value: production
-            # The probes, /in-flight and, after `igo enable metrics`, /metrics.
+            # The admin port serves the probes, /in-flight and, after `igo enable metrics`, /metrics.
             # The Service does not expose this port.
             - name: IGO_ADMIN__HOST
               value: "0.0.0.0"
@@ -57,14 +57,14 @@ spec:
               port: {{probe_port}}
             periodSeconds: 1
             failureThreshold: 60
-          # For a load balancer that goes by this probe, it has to fail within shutdown.delay.
+          # If a load balancer relies on this probe, the probe must fail within shutdown.delay.
           readinessProbe:
             httpGet:
               path: /health/ready
               port: {{probe_port}}
             periodSeconds: 2
             failureThreshold: 2
-          # On the admin port, which still answers when the other is at http.max_connections.
+          # This uses the admin port, which still answers when the main port is at http.max_connections.
           livenessProbe:
             httpGet:
               path: /health/live
