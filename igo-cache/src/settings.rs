@@ -85,7 +85,7 @@ impl Settings {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => builder
                 .with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)?,
-            _ => bail!("cert_file and key_file go together"),
+            _ => bail!("cert_file and key_file must be set together"),
         };
         Ok(Some(Arc::new(config).into()))
     }

@@ -15,7 +15,7 @@ use redis::{ErrorKind, aio::MultiplexedConnection, cmd};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use crate::{manager::Manager, settings::Settings};
+use crate::{manager::Manager, settings::Settings, url::Target};
 
 /// The `igo` command starts its server with this many databases.
 const LOCAL_DATABASES: u32 = 1024;
@@ -46,7 +46,13 @@ fn local_number(name: &str) -> u32 {
 
 async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
     let server = settings.server()?;
-    let own = server.0.login.db();
+    // No database that a URL of the app leads to is taken, even while it is empty.
+    let is_url = |key: &str| key.starts_with("cache.") && key.ends_with(".url");
+    let set = app.config().entries().iter().filter(|(key, _)| is_url(key));
+    let replaced =
+        app.config().sandbox().map(|sandbox| sandbox.replaced_urls()).unwrap_or_default();
+    let urls = set.map(|(_, entry)| &entry.value).chain(&replaced).chain([&settings.url]);
+    let own: Vec<_> = urls.filter_map(|url| Some(Target::parse(url).ok()?.login.db())).collect();
     let manager = |sockets| Manager::new(server, settings.limits.connect_timeout, sockets);
     // This pool is no plugin of the app, so its connection outlives the app's shutdown.
     let pool = Pool::new(app, settings.limits.clone(), manager)?;
@@ -54,11 +60,14 @@ async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
 
     let began = Instant::now();
     let number = loop {
-        match claim_any(&mut link.redis, own).await? {
+        match claim_any(&mut link.redis, &own).await? {
             Some(number) => break number,
             None => sleep(Duration::from_millis(50)).await,
         }
-        ensure!(began.elapsed() < WAIT_LIMIT, "other tests have kept every database of the server");
+        ensure!(
+            began.elapsed() < WAIT_LIMIT,
+            "other tests have every database of the server. Run fewer at once, with --test-threads"
+        );
     };
     let removal = async move {
         let (mut link, _pool) = (link, pool);
@@ -71,9 +80,9 @@ async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
 ///
 /// The claim is the connection's name, so it ends when the connection does. A database with keys
 /// in it may be somebody's data, and is never taken.
-async fn claim_any(redis: &mut MultiplexedConnection, own: i64) -> Result<Option<u32>> {
+async fn claim_any(redis: &mut MultiplexedConnection, own: &[i64]) -> Result<Option<u32>> {
     let mut others_are_running = false;
-    for number in (1..).filter(|number| i64::from(*number) != own) {
+    for number in (1..).filter(|number| !own.contains(&i64::from(*number))) {
         match cmd("SELECT").arg(number).exec_async(redis).await {
             Err(error) if matches!(error.kind(), ErrorKind::Server(_)) => break,
             selected => selected?,
@@ -96,7 +105,7 @@ async fn claim_any(redis: &mut MultiplexedConnection, own: i64) -> Result<Option
         others_are_running |= is_taken;
     }
     if !others_are_running {
-        bail!("the server has no empty database but 0 and the URL's own. Empty one with FLUSHDB");
+        bail!("the server has no empty database to spare. Empty one with FLUSHDB");
     }
     Ok(None)
 }

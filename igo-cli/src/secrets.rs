@@ -23,37 +23,48 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
 });
 static URL_WITH_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"://([^@/\s]*:[^@\s]+@|\S*[?&]pass(word)?=[^&])").unwrap());
-/// A struct's field whose type mentions `Secret`, with the attributes and comments above it.
-static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    let (above, visibility) = (r"((?:\s*(?:#\[[^\]]*\]|//.*))*)", r"\s*(?:pub(?:\([^)]*\))?\s+)?");
-    let kind = r"\s*(?:\[|[\w:]+<(?:[\w:]+,\s*)?)*(?:\w+::)*Secret\b";
-    Regex::new(&format!(r"{above}{visibility}(?:r#)?(\w+)\s*:{kind}")).unwrap()
+/// A newtype or an alias of `Secret`.
+static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b(?:struct\s+(\w+)\s*\(|type\s+(\w+)\s*=)[^;{]*\bSecret\b").unwrap()
 });
 
-/// The names of the fields of type `Secret` in a project's source.
+/// The names of the fields and keys that a project's source reads as a `Secret`.
 #[derive(Default)]
 pub(crate) struct Secrets(BTreeSet<String>);
 
 impl Secrets {
     pub(crate) fn of(root: &Path) -> Self {
-        let sources =
+        let files =
             unignored_files(root).filter(|it| it.path().extension().is_some_and(|it| it == "rs"));
-        let mut secrets = Self::default();
-        for text in sources.filter_map(|file| fs::read_to_string(file.path()).ok()) {
-            secrets.add_fields(&text);
-        }
-        secrets
+        Self::in_source(&String::from_iter(
+            files.filter_map(|file| fs::read_to_string(file.path()).ok()),
+        ))
     }
 
-    fn add_fields(&mut self, source: &str) {
+    fn in_source(source: &str) -> Self {
         if !source.contains("Secret") {
-            return;
+            return Self::default();
         }
-        for field in FIELD.captures_iter(source) {
+        let wrappers = WRAPPER.captures_iter(source).filter_map(|it| it.get(1).or(it.get(2)));
+        let types = wrappers.fold("Secret".to_owned(), |types, name| types + "|" + name.as_str());
+        let secret = format!(r"\s*(?:\[|[\w:]+<(?:[\w:]+,\s*)?)*(?:\w+::)*(?:{types})\b");
+        // A field with the attributes and comments above it, and a call that reads a key as that type.
+        let above = r"((?:\s*(?:#\[[^\]]*\]|//.*))*)\s*(?:pub(?:\([^)]*\))?\s+)?";
+        let field = Regex::new(&format!(r"{above}(?:r#)?(\w+)\s*:{secret}")).unwrap();
+        let call =
+            format!(r#"{secret}[^;"{{}}]*(?:settings|section|>)\(\s*"(?:[^"]*\.)?([^".]+)""#);
+
+        let mut names = BTreeSet::new();
+        for field in field.captures_iter(source) {
             // serde's `rename` and `alias` give other names, in quotes.
-            let names = field[1].split('"').skip(1).step_by(2).chain([&field[2]]);
-            self.0.extend(names.map(without_case));
+            names.extend(
+                field[1].split('"').skip(1).step_by(2).chain([&field[2]]).map(without_case),
+            );
         }
+        names.extend(
+            Regex::new(&call).unwrap().captures_iter(source).map(|it| without_case(&it[1])),
+        );
+        Self(names)
     }
 
     fn has_field_for(&self, key: &str) -> bool {
@@ -127,14 +138,20 @@ mod tests {
 
     #[test]
     fn fields_of_the_secret_type_are_found_however_they_are_written() {
-        let mut secrets = Secrets::default();
-        secrets.add_fields(
+        let secrets = Secrets::in_source(
             r#"struct Bank { pub(crate) pin_code: Secret, sender: String, spare: Option<config::Secret>,
                 #[serde(rename = "tan")]
                 /// One for each transfer.
-                numbers: Vec<Secret>, by_user: HashMap<String, Secret>, plain: SecretSanta }"#,
+                numbers: Vec<Secret>, by_user: HashMap<String, Secret>, plain: SecretSanta, login: Login }
+            struct Login(pub Secret);
+            fn read() {
+                let one: Secret = app.settings("bank.iban")?;
+                let all = app.settings::<HashMap<String, Secret>>("bank.clients")?;
+            }"#,
         );
-        for key in ["pin_code", "pin-code", "spare", "tan", "by_user.ann"] {
+        for key in
+            ["pin_code", "pin-code", "spare", "tan", "by_user.ann", "login", "iban", "clients.ann"]
+        {
             assert_eq!(secrets.masked(&format!("bank.{key}"), "hush"), "***", "{key}");
         }
         for key in ["bank.sender", "bank.plain"] {

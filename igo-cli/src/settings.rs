@@ -12,7 +12,6 @@ use anyhow::{Result, anyhow};
 use igo_core::{
     App, Config,
     config::{
-        Origin,
         declared::{self, Setting},
         duration,
     },
@@ -41,8 +40,6 @@ pub(crate) struct Settings {
     pub(crate) config: Config,
     pub(crate) delay: Duration,
     pub(crate) timeout: Duration,
-    /// The values of igo's own keys that were read from files named by `NAME_FILE` variables.
-    from_files: BTreeMap<String, String>,
 }
 
 impl Settings {
@@ -65,15 +62,15 @@ impl Settings {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let trial = runtime.block_on(App::configure(config.clone(), async |_| Ok(())));
         trial.map_err(|error| anyhow!("{}", error.report().failures[0].message))?;
-        let short_keys = config.entries().keys().filter_map(|key| key_of_value_file(&config, key));
-        let from_files = short_keys.filter_map(|key| Some((key.into(), config.section(key).ok()?)));
-        let from_files = from_files.collect();
-        let (delay, timeout) = Default::default();
-        let mut settings = Self { config, delay, timeout, from_files };
+        let file_keys = config.entries().keys().filter(|key| names_value_file(key));
+        // A file that cannot be read keeps its key, and `refusals` reports it.
+        let config = file_keys.fold(config.clone(), |config, key| {
+            config.with_value_from_file(key).and_then(Result::ok).unwrap_or(config)
+        });
         let read =
-            |key| duration(StrDeserializer::<serde::de::value::Error>::new(settings.get(key)));
-        (settings.delay, settings.timeout) = (read("shutdown.delay")?, read("shutdown.timeout")?);
-        Ok(settings)
+            |key| duration(StrDeserializer::<serde::de::value::Error>::new(value(&config, key)));
+        let (delay, timeout) = (read("shutdown.delay")?, read("shutdown.timeout")?);
+        Ok(Self { config, delay, timeout })
     }
 
     /// How long a process manager must wait between the signal and SIGKILL.
@@ -93,8 +90,7 @@ impl Settings {
 
     /// The value of one of igo's own keys, or its default. Empty if it has neither.
     pub(crate) fn get(&self, key: &str) -> &str {
-        let set = self.from_files.get(key).or_else(|| Some(&self.config.entries().get(key)?.value));
-        set.or_else(|| declaration(key)?.default.as_ref()).map_or("", String::as_str)
+        value(&self.config, key)
     }
 
     /// Returns an error for each key or value in igo's own sections that would prevent `project`
@@ -105,20 +101,17 @@ impl Settings {
                 && !is_off(project, key)
         };
         let keys = self.config.entries().keys().filter(|key| is_read(key.as_str()));
-        let refusal = |key: &String| {
-            let from_file = key_of_value_file(&self.config, key);
-            if from_file.is_some() && self.config.entries()[key].value.is_empty() {
-                return None;
+        let refusal = |key: &String| match declaration(key) {
+            _ if names_value_file(key)
+                && let Some(read) = self.config.with_value_from_file(key) =>
+            {
+                read.err()
             }
-            let unreadable = from_file.and_then(|key| self.config.section::<String>(key).err());
-            let key = from_file.unwrap_or(key);
-            unreadable.or_else(|| match declaration(key) {
-                // An empty secret is probably a variable that was not passed through. It is checked
-                // when the pool is opened.
-                Some(setting) if setting.secret && self.get(key).is_empty() => None,
-                Some(setting) => setting.check(&self.config, key).err(),
-                None => Some(self.config.invalid(key, "unknown key")),
-            })
+            // An empty secret is probably a variable that was not passed through. It is checked when
+            // the pool is opened.
+            Some(setting) if setting.secret && self.get(key).is_empty() => None,
+            Some(setting) => setting.check(&self.config, key).err(),
+            None => Some(self.config.invalid(key, "unknown key")),
         };
         keys.filter_map(refusal).collect()
     }
@@ -127,8 +120,7 @@ impl Settings {
     pub(crate) fn features_wanted(&self, project: &Project) -> Vec<String> {
         let mut wanted = BTreeMap::new();
         for (key, entry) in self.config.entries().iter().filter(|(_, it)| !it.value.is_empty()) {
-            let is_declared =
-                declaration(key_of_value_file(&self.config, key).unwrap_or(key)).is_some();
+            let is_declared = declaration(key).is_some();
             let feature = feature_of(key).filter(|feature| is_declared && !project.has(*feature));
             if let Some(name) = feature.map(Feature::name) {
                 let origin = entry.origin.to_string();
@@ -157,10 +149,9 @@ fn feature_of(key: &str) -> Option<Feature> {
     by_section.or(is_tls.then_some(Feature::Tls))
 }
 
-/// If `key` is set by a `NAME_FILE` variable for one of igo's own settings, returns that setting's key.
-pub(crate) fn key_of_value_file<'a>(config: &Config, key: &'a str) -> Option<&'a str> {
-    let is_variable = matches!(config.entries().get(key)?.origin, Origin::Variable(_));
-    key.strip_suffix("_file").filter(|_| is_variable && names_value_file(key))
+fn value<'a>(config: &'a Config, key: &str) -> &'a str {
+    let set = config.entries().get(key).map(|entry| entry.value.as_str());
+    set.or_else(|| declaration(key)?.default.as_deref()).unwrap_or_default()
 }
 
 /// Whether `key` is one of igo's own with `_file` added, and is no setting itself.

@@ -12,7 +12,7 @@ use crate::{
     project::Project,
     say::{self, FAINT},
     secrets::Secrets,
-    settings::{DECLARED, Settings, is_off, key_of_value_file},
+    settings::{DECLARED, Settings, is_off, names_value_file},
     variables::{DOTENV, Purpose, Variables},
 };
 
@@ -42,12 +42,13 @@ impl ShowConfig {
                 Origin::Variable(name) if variables.adds(name) => format!("{name} in {DOTENV}"),
                 other => other.to_string(),
             };
-            let (key, value) = match key_of_value_file(&settings.config, key) {
-                Some(_) if entry.value.is_empty() => continue,
-                Some(key) => (key, settings.get(key)),
-                None => (key.as_str(), entry.value.as_str()),
+            // Such a key is left only if its file cannot be read. It may be the secret itself.
+            let value = if names_value_file(key) {
+                "***".into()
+            } else {
+                secrets.masked(key, &entry.value)
             };
-            rows.insert(say::plain(key), (say::plain(&secrets.masked(key, value)), Some(origin)));
+            rows.insert(say::plain(key), (say::plain(&value), Some(origin)));
         }
 
         let environment = settings.config.environment().map(say::plain);

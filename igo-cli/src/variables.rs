@@ -1,7 +1,7 @@
 //! The environment variables that igo adds to its own when it starts an app.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
     path::{self, Path},
@@ -31,8 +31,8 @@ pub(crate) enum Purpose {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Variables {
     added: BTreeMap<OsString, OsString>,
-    /// The keys of the pool URLs that `.env` has, and that a test or a drill does not get.
-    pub(crate) withheld: BTreeSet<String>,
+    /// The pool URLs that `.env` has and that a test or a drill does not get, by their keys.
+    pub(crate) withheld: BTreeMap<String, String>,
 }
 
 impl Variables {
@@ -48,7 +48,9 @@ impl Variables {
                 continue;
             }
             match key.filter(|key| is_pool_url(key)) {
-                Some(key) if purpose != Purpose::Development => variables.withheld.extend([key]),
+                Some(key) if purpose != Purpose::Development => {
+                    variables.withheld.extend([(key, value)])
+                }
                 // These choose settings files, which may have URLs too.
                 _ if purpose != Purpose::Development
                     && matches!(&*name, "IGO_ENV" | "IGO_CONFIG") => {}
@@ -60,7 +62,9 @@ impl Variables {
             let base = root.join(variables.get("IGO_CONFIG").unwrap_or("igo.toml".into()));
             if purpose == Purpose::Test {
                 variables.set("IGO_ENV", "test");
-            } else if base.with_file_name("igo.development.toml").exists() {
+            } else if purpose == Purpose::Development
+                && base.with_file_name("igo.development.toml").exists()
+            {
                 variables.set("IGO_ENV", "development");
             }
         }

@@ -19,7 +19,7 @@ pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static
     read(file.as_ref(), |pem| {
         // The parser's error may quote a line of a key that is in the same file.
         let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-        let found = found.ok().context("it is not whole, or not in PEM format")?;
+        let found = found.ok().context("it is truncated or not in PEM format")?;
         ensure!(!found.is_empty(), "it holds no certificate in PEM format");
         Ok(found)
     })

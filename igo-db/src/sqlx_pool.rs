@@ -141,7 +141,7 @@ impl Plugin for Sqlx {
         vec![
             Gauge::new("pool_connections", "Open connections.", open),
             Gauge::new("pool_in_use", "Borrowed connections.", open - idle),
-            Gauge::new("pool_max_size", "The most connections.", most.into()),
+            Gauge::new("pool_max_size", "The maximum number of connections.", most.into()),
         ]
     }
 }

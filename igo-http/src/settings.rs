@@ -100,7 +100,7 @@ impl Settings {
         };
         ensure!(
             name.split('_').all(is_word),
-            "the server {name:?} needs a name that a variable can spell: lower-case letters, digits and _"
+            "the server {name:?} needs a name that is valid in an environment variable: lower-case letters, digits and _"
         );
         // Check `http` first, so that an invalid inherited value is reported under its own key.
         Self::read(config)?;

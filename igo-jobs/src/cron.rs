@@ -52,7 +52,8 @@ impl CronLines {
         ensure!(mode != Some(KeyMode::Deduplicate), "cron cannot deduplicate: use a serial queue");
         line.options.job_key_mode = key.is_some().then_some(CronJobKeyMode::Replace);
         line.options.job_key = key;
-        let timers = timers(&schedule).with_context(|| format!("{schedule:?} is no schedule"))?;
+        let timers = timers(&schedule)
+            .with_context(|| format!("{schedule:?} is not a valid cron schedule"))?;
         self.crontabs.extend(timers.into_iter().map(|timer| Crontab { timer, ..line.clone() }));
         Ok(())
     }
@@ -90,7 +91,7 @@ fn timers(schedule: &str) -> Result<Vec<CrontabTimer>> {
         days.iter().any(|day| chrono::NaiveDate::from_ymd_opt(2000, *month, *day).is_some())
     };
     let has_a_time = [&minutes, &hours, &months, &weekdays].iter().all(|it| !it.is_empty());
-    ensure!(has_a_time && (takes_either || months.iter().any(exists)), "it names no time");
+    ensure!(has_a_time && (takes_either || months.iter().any(exists)), "it never matches any time");
 
     let values = |numbers: &[u32]| numbers.iter().copied().map(CrontabValue::Number).collect();
     let timer = |days: &[u32], weekdays: &[u32]| CrontabTimer {
@@ -150,7 +151,7 @@ mod tests {
             assert_eq!(timers(schedule).unwrap_err().to_string(), GRAMMAR, "{schedule}");
         }
         for schedule in ["0 0 30 2 *", "*/0 * * * *"] {
-            assert_eq!(timers(schedule).unwrap_err().to_string(), "it names no time");
+            assert_eq!(timers(schedule).unwrap_err().to_string(), "it never matches any time");
         }
     }
 }

@@ -133,7 +133,7 @@ impl Plugin for JobQueue {
         let held = self.board.held();
         ensure!(
             held == 0,
-            "the database was not told what became of {held} job(s), which will run again after \
+            "could not store the outcome of {held} job(s), which will run again after \
              jobs.recover_after"
         );
         Ok(())

@@ -47,7 +47,7 @@ async fn sweep(store: &Store, recover_after: Duration) -> Result {
             let (title, attempt, most) = (title(&job), job.attempts(), job.max_attempts());
             tracing::warn!(
                 target: "igo",
-                "{title} failed in attempt {attempt} of {most}: its replica has gone silent"
+                "{title} failed in attempt {attempt} of {most}: its replica has stopped sending heartbeats"
             );
         }
     }

@@ -69,7 +69,10 @@ pub(crate) async fn install(db: &Db) -> Result {
         // keep all outcomes from being stored.
         let row = db.query_one("select current_setting('server_encoding')", &[]).await?;
         let encoding: &str = row.get(0);
-        ensure!(["UTF8", "SQL_ASCII"].contains(&encoding), "it needs UTF8, and not {encoding}");
+        ensure!(
+            ["UTF8", "SQL_ASCII"].contains(&encoding),
+            "its encoding must be UTF8, and is {encoding}"
+        );
         Ok(WorkerUtils::new(driver::database(db), Schema::default()).migrate().await?)
     };
     install.await.context("the job queue cannot be installed in the database")

@@ -2,19 +2,16 @@
 
 use std::{collections::BTreeSet, env, fmt, future::poll_fn, pin::pin, sync::Arc, thread};
 
-use igo_core::{
-    App, Config, Handle, Result,
-    anyhow::ensure,
-    config::stand_in::Sandbox,
-    tracing_subscriber::{self, EnvFilter},
-};
+use igo_core::{App, Config, Handle, Result, anyhow::ensure, config::stand_in::Sandbox};
 use tokio::runtime::{self, Runtime};
+
+use crate::process::capture_log;
 
 /// A running app that belongs to one test.
 ///
 /// - Every server listens on a free port of `127.0.0.1`.
-/// - Every database is a new one on the server that its URL names, with the migrations applied.
-///   Every cache is an empty one. The data at the URLs themselves is never touched.
+/// - Every pool of igo-db gets a new, migrated database on the server that its URL names, and every
+///   `Cache` an empty one. The data at the URLs themselves is never touched.
 /// - The app's log is part of the test's output, which Cargo shows if the test fails.
 ///
 /// # Panics
@@ -156,16 +153,6 @@ fn with_free_ports(config: Config) -> Config {
     servers.iter().fold(config, |config, server| {
         config.set(&format!("{server}.host"), "127.0.0.1").set(&format!("{server}.port"), 0)
     })
-}
-
-/// One subscriber serves all tests, and prints each line where its own test's output goes.
-fn capture_log(config: &Config) {
-    let level = config.entries().get("log.level").map_or("", |entry| &entry.value);
-    let directives = level.split(',').map(str::trim).filter(|part| !part.is_empty());
-    let directives = directives.filter_map(|part| part.parse().ok());
-    let filter = directives.fold(EnvFilter::new("info"), EnvFilter::add_directive);
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_test_writer();
-    let _already_installed = tracing::subscriber::set_global_default(log.finish());
 }
 
 impl<S> fmt::Debug for TestApp<S> {

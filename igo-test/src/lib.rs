@@ -18,6 +18,7 @@
 
 mod app;
 mod client;
+mod process;
 
 pub use ureq::http;
 

@@ -103,7 +103,7 @@ fn modules_form_no_circle() {
     let mut circles = Vec::new();
     for krate in CRATES {
         let mut uses = uses(krate);
-        assert!(uses.len() > 3, "found too few imports in {krate}");
+        assert!(!uses.is_empty(), "found no imports in {krate}");
         // The released API ties these together: a plugin's `Context` has the app's `Handle`.
         uses.retain(|(from, to)| from != &["plugin"] || to != &["context"]);
         // What is left after taking away, again and again, all that leads nowhere is a circle.

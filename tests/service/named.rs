@@ -45,8 +45,8 @@ fn a_missing_port_a_bad_name_and_a_bad_key_are_named() {
     let with_port = || settings().set("http.servers.a.port", 0);
     for (config, name, said) in [
         (settings(), "a", "needs a port: set this key, or IGO_HTTP__SERVERS__A__PORT"),
-        (with_port(), "a b", "a name that a variable can spell"),
-        (with_port(), "a__b", "a name that a variable can spell"),
+        (with_port(), "a b", "valid in an environment variable"),
+        (with_port(), "a__b", "valid in an environment variable"),
         (with_port().set("http.servers.a.prot", 1), "a", "http.servers.a.prot"),
         (with_port().set("http.servers.a.head_timeout", 0), "a", "http.servers.a.head_timeout"),
     ] {

@@ -130,8 +130,8 @@ fn a_bad_file_stops_the_start_and_is_named() {
         (&[("cert", "gone.crt"), ("key", "server.key")][..], "gone.crt"),
         (&[("cert", "server.key"), ("key", "server.key")], "server.key: it holds no certificate"),
         (&[("cert", "server.crt")], "server.crt: it holds no unencrypted private key"),
-        (&[("cert", "server.crt"), ("key", "ca.key")], "ca.key does not suit"),
-        (&[("cert", "flat.pem")], "flat.pem: it is not whole, or not in PEM format"),
+        (&[("cert", "server.crt"), ("key", "ca.key")], "ca.key does not match"),
+        (&[("cert", "flat.pem")], "flat.pem: it is truncated or not in PEM format"),
         (&[("key", "server.key")], "it needs `cert`"),
         (&[("client_ca", "ca.crt")], "it needs `cert`"),
     ] {
@@ -158,7 +158,7 @@ fn a_renewal_is_picked_up_through_a_swapped_link_and_a_broken_pair_is_not() {
     let mut open = trusting(&old).unwrap();
 
     let renewed = fs::read(new.path().join("server.crt")).unwrap();
-    for (broken, said) in [(&renewed[..200], "cannot read"), (&renewed, "does not suit")] {
+    for (broken, said) in [(&renewed[..200], "cannot read"), (&renewed, "does not match")] {
         fs::write(old.path().join("next"), broken).unwrap();
         fs::rename(old.path().join("next"), old.path().join("server.crt")).unwrap();
         specimen.wait_for(said);

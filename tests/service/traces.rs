@@ -193,7 +193,7 @@ fn a_dead_or_silent_collector_fails_no_request_and_changes_no_exit_code() {
         (0..200).for_each(|_| assert_eq!(client.ask("GET /hello").body, "hello"));
         drop(client);
         let log = specimen.stop();
-        assert_has(&log, &["did not take the last spans", "[shutdown:complete]"]);
+        assert_has(&log, &["last spans could not be sent", "[shutdown:complete]"]);
         assert!(!log.contains("hush") && log.matches("cannot send traces").count() <= 1, "{log}");
     }
 }

@@ -96,7 +96,9 @@ impl Servers {
             if needs.main && !settings.is_set(&format!("{}.main.url", server.pool().name())) {
                 variables.set(server.variable(), &url);
             }
-            needs.replaced.iter().for_each(|key| variables.set(variable(key), &url));
+            let main = variables.settings(&project.root)?;
+            let main = main.get(&format!("{}.main.url", server.pool().name()));
+            needs.same_as_main.iter().for_each(|key| variables.set(variable(key), main));
         }
         Ok(servers)
     }
@@ -192,7 +194,11 @@ fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
         } else {
             let lock = File::create(keeper.install.folder.join("keeper.lock"))?;
             match lock.try_lock() {
-                Ok(()) => started = Some(keeper.spawn(lock, File::create(&log)?)?),
+                Ok(()) => {
+                    // A keeper that was killed has left this behind, and the new server is not ready yet.
+                    let _usually_absent = fs::remove_file(keeper.install.folder.join("sockets"));
+                    started = Some(keeper.spawn(lock, File::create(&log)?)?);
+                }
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => return Err(error.into()),
             }

@@ -114,7 +114,11 @@ impl New {
             if let Some(checkout) = &self.path {
                 let path = std::path::absolute(checkout.join(package))?;
                 let found = path.join("Cargo.toml").is_file();
-                ensure!(found, "{} is no igo checkout: it has no {package}", checkout.display());
+                ensure!(
+                    found,
+                    "{} is not a checkout of igo: it has no {package}",
+                    checkout.display()
+                );
                 dependency.insert("path", path.to_str().context("--path is not UTF-8")?.into());
             }
             dependency.sort_values_by(|a, _, b, _| is_option(a).cmp(&is_option(b)));

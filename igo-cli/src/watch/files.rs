@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -21,7 +22,14 @@ pub(super) struct Snapshot(BTreeMap<PathBuf, (SystemTime, u64)>);
 impl Snapshot {
     /// Covers whatever git does not ignore in `folders`, and the settings even if git ignores them.
     pub(super) fn of_sources(root: &Path, folders: &[PathBuf]) -> Self {
+        // If our own output went to one of these files, each build would lead to the next.
+        let outputs = ["/dev/stdout", "/dev/stderr"].map(|output| fs::canonicalize(output).ok());
+        let is_log = |file: &Path| {
+            file.extension().is_some_and(|it| it == "log")
+                || outputs.iter().flatten().any(|it| it == file)
+        };
         let files = folders.iter().flat_map(|folder| unignored_files(folder));
+        let files = files.filter(|file| !is_log(file.path()));
         let named = std::env::var_os("IGO_CONFIG").map(PathBuf::from);
         // `igo upgrade` rewrites this file whenever it changes the copy of igo.
         let others = [root.join(DOTENV), root.join(VENDOR_FOLDER).join("SHA256SUMS")];
@@ -33,7 +41,10 @@ impl Snapshot {
     /// Covers what the service reads when it starts: its program, its settings and its migrations.
     pub(super) fn of_inputs(root: &Path, program: &Path, variables: &Variables) -> Self {
         let named = variables.get("IGO_CONFIG").map(|file| root.join(file));
-        let migrations = entries(&root.join("migrations"));
+        let settings = variables.settings(root).ok();
+        let set = settings.iter().flat_map(|settings| settings.config.entries());
+        let folders = set.filter(|(key, _)| key.ends_with(".migrate_on_start"));
+        let migrations = folders.flat_map(|(_, folder)| entries(&root.join(&folder.value)));
         Self::of(settings_files(root, named).chain(migrations).chain([program.to_owned()]))
     }
 

@@ -23,8 +23,10 @@ use crate::{
     variables::{Purpose, Variables},
 };
 
-/// How often the files are compared. A change counts once they have stayed the same for this long.
+/// How often the files are compared. A build begins once they have stayed the same for this long.
 const POLL: Duration = Duration::from_millis(200);
+/// A build begins after this many comparisons even if some file never stops changing.
+const MAX_UNSETTLED_POLLS: u32 = 10;
 
 struct Watcher<'a> {
     root: PathBuf,
@@ -58,10 +60,13 @@ pub(crate) fn run(project: &Project, build: &Build, args: &[OsString]) -> Result
 impl Watcher<'_> {
     fn watch(mut self) -> ExitCode {
         let (mut handled, mut latest) = (None, Snapshot::of_sources(&self.root, &self.folders));
+        let mut unsettled_polls = 0;
         while self.stop_signals.recv_timeout(POLL).is_err() {
             self.follow_service();
             let now = Snapshot::of_sources(&self.root, &self.folders);
-            if now == latest && handled.as_ref() != Some(&now) {
+            unsettled_polls =
+                if now == latest { 0 } else { (unsettled_polls + 1) % MAX_UNSETTLED_POLLS };
+            if unsettled_polls == 0 && handled.as_ref() != Some(&now) {
                 handled = Some(now.clone());
                 let outcome = self.update();
                 if group::is_stopping() {

@@ -56,7 +56,7 @@ fn a_bad_name_is_explained_and_nothing_is_written() {
     ] {
         assert_has(&expect(folder.command("new").arg(name), 1), reason);
     }
-    assert_has(&folder.fail("new shop --path nowhere"), "nowhere is no igo checkout");
+    assert_has(&folder.fail("new shop --path nowhere"), "nowhere is not a checkout of igo");
     assert_eq!(folder.entries(), 0);
 }
 

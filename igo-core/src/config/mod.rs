@@ -152,10 +152,9 @@ impl Config {
         entry.map(|entry| &entry.origin)
     }
 
-    /// Returns settings that are merged from `sources` instead, for reading one section.
+    /// Returns these settings, merged from `sources` instead.
     fn with_sources(&self, sources: impl IntoIterator<Item = Source>) -> Self {
-        let (folder, left_out) = (self.folder.clone(), self.left_out.clone());
-        let mut config = Self { folder, left_out, ..Self::default() };
+        let mut config = Self { sources: Vec::new(), entries: BTreeMap::new(), ..self.clone() };
         sources.into_iter().for_each(|source| config.merge(source));
         config
     }

@@ -18,14 +18,11 @@ impl Config {
     /// file or variable.
     pub fn section<T: DeserializeOwned>(&self, section: &str) -> Result<T> {
         let is_first_read = self.read.lock().insert(section.to_owned());
-        // `section` may be a single key. Its `_file` variant is then outside the section, where `T`
-        // would never see and reject it, so it is resolved here.
-        let file_key = format!("{section}{SUFFIX}");
-        let is_own_key = self.read.lock().contains(&file_key);
-        let value = match (!is_own_key).then(|| self.with_value_from_file(&file_key)).flatten() {
-            Some(config) => config?.read_section(section)?,
-            None => self.read_section(section)?,
-        };
+        let value = self.read_section(section)?;
+        // A single key that is not set can only have been read from its file.
+        if !self.entries.keys().any(|key| within(key, section)) {
+            self.read.lock().insert(format!("{section}{SUFFIX}"));
+        }
         if is_first_read {
             self.warn_of_bare_durations::<T>(section);
         }
@@ -141,7 +138,7 @@ impl Config {
                 let variable = key.to_uppercase().replace('.', "__");
                 return anyhow::anyhow!(
                     "setting {key} is missing: set the variable IGO_{variable}, which in development \
-                     can go in .env. If it is no secret, it can also go in igo.toml"
+                     can go in .env. If it is not a secret, it can also go in igo.toml"
                 );
             }
             Kind::UnknownField(_, known) => {

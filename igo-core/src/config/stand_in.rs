@@ -42,6 +42,11 @@ impl Sandbox {
         Ok(self.0.lock().entry(url.to_owned()).or_insert(store).url.clone())
     }
 
+    /// Returns the URLs that have a stand-in so far.
+    pub fn replaced_urls(&self) -> Vec<String> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     /// Deletes every store, and returns the first error.
     pub async fn clear(&self) -> Result {
         let (stores, mut outcome) = (mem::take(&mut *self.0.lock()), Ok(()));
@@ -67,11 +72,15 @@ impl Config {
     }
 
     /// The URL of the server that the `igo` command has started for pools of this `kind`, such as
-    /// `db`. It is `None` if the pool `name` has a URL of its own, even an empty one.
+    /// `db`. It is `None` if the pool `name` has a URL of its own, even an empty one. The pool `main`
+    /// gets its URL through the conventional variable instead.
     #[doc(hidden)]
     pub fn local_server(&self, kind: &str, name: &str) -> Option<String> {
         let is_set = |suffix| self.entries.contains_key(&format!("{kind}.{name}.url{suffix}"));
-        self.local_servers.get(kind).filter(|_| !is_set("") && !is_set(SUFFIX)).cloned()
+        self.local_servers
+            .get(kind)
+            .filter(|_| name != "main" && !is_set("") && !is_set(SUFFIX))
+            .cloned()
     }
 }
 

@@ -14,13 +14,15 @@ pub(super) const SUFFIX: &str = "_file";
 impl Config {
     /// Returns these settings with the variable at `file_key` replaced by the value in its file.
     /// Returns `None` if no `NAME_FILE` variable sets `file_key`.
-    pub(super) fn with_value_from_file(&self, file_key: &str) -> Option<Result<Self>> {
+    #[doc(hidden)]
+    pub fn with_value_from_file(&self, file_key: &str) -> Option<Result<Self>> {
         let key = file_key.strip_suffix(SUFFIX)?;
         if !matches!(self.entries.get(file_key)?.origin, Origin::Variable(_)) {
             return None;
         }
         let replace = |source: &Source| match source {
             Source::Value(set, Entry { value: path, origin: origin @ Origin::Variable(name) })
+            | Source::List(set, Entry { value: path, origin: origin @ Origin::Variable(name) })
                 if set == file_key =>
             {
                 (!path.is_empty()).then(|| {

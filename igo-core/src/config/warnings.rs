@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Config, value_files::SUFFIX, within};
+use super::{Config, within};
 
 /// Sections that igo's own crates read, whether or not this app has them.
 const BUILT_IN: [&str; 9] =
@@ -54,7 +54,6 @@ impl Config {
         let sections = || read.iter().map(String::as_str).chain(["log", "reload"]);
         let mut unread = BTreeMap::new();
         for (key, entry) in &self.entries {
-            let short = key.strip_suffix(SUFFIX).unwrap_or(key);
             // The `igo` command offers a local server as `main`, whatever the app's pools are named.
             let is_offered = self.local_servers.iter().any(|(kind, url)| {
                 within(key, &format!("{kind}.main"))
@@ -63,7 +62,7 @@ impl Config {
                         .get(&format!("{kind}.main.url"))
                         .is_some_and(|it| it.value == *url)
             });
-            if !is_offered && !sections().any(|section| within(key, section) || short == section) {
+            if !is_offered && !sections().any(|section| within(key, section)) {
                 let section = key.rsplit_once('.').map_or(key.as_str(), |(section, _)| section);
                 unread.entry((section, entry.origin.to_string())).or_insert(key);
             }

@@ -86,7 +86,11 @@ impl<M: ManageConnection> Plugin for Pool<M> {
         vec![
             Gauge::new("pool_connections", "Open connections.", idle + lent),
             Gauge::new("pool_in_use", "Borrowed connections.", lent),
-            Gauge::new("pool_max_size", "The most connections.", self.0.options.max_size.into()),
+            Gauge::new(
+                "pool_max_size",
+                "The maximum number of connections.",
+                self.0.options.max_size.into(),
+            ),
             waits,
             waited,
         ]

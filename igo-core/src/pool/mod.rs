@@ -120,7 +120,7 @@ impl<M: ManageConnection> Pool<M> {
         let first = pool.connect().await;
         let mut first = first.map_err(|cause| anyhow!("{label} cannot connect: {cause}"))?;
         if pool.manager().has_broken(&mut first.connection) {
-            return Err(anyhow!("{label} lost its first connection at once"));
+            return Err(anyhow!("{label} connected, but the connection broke at once"));
         }
         pool.0.stock.lock().put_idle(first, Instant::now());
         Ok(pool)

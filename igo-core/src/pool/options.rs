@@ -108,7 +108,7 @@ impl Options {
         let spellable = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
         ensure!(
             self.plugin.chars().all(spellable) && !self.plugin.ends_with('_'),
-            "{} needs a name that a variable can spell: lower-case letters, digits and _",
+            "{} needs a name that is valid in an environment variable: lower-case letters, digits and _",
             self.label
         );
         let positive = [

@@ -62,7 +62,7 @@ impl Inheritance {
             let name = if unnamed { "http".to_owned() } else { name };
             ensure!(
                 !self.listeners.contains_key(&name),
-                "two are named '{name}': set FileDescriptorName= to each one's plugin"
+                "two sockets are named '{name}': set each FileDescriptorName= to its plugin's name"
             );
             self.add(name, fd, true)?;
         }

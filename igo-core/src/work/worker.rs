@@ -68,7 +68,7 @@ impl App {
     /// # fn assemble(app: &mut igo_core::App) {
     /// app.worker("inbox", async |stop| {
     ///     while let Some(message) = stop.or(next_message()).await {
-    ///         // A shutdown never interrupts this part.
+    ///         // A shutdown waits for this part, until the drain deadline.
     ///     }
     ///     Ok(())
     /// });

@@ -43,7 +43,9 @@ impl History {
         let locate = format!("SELECT {name}, to_regclass({name}) IS NOT NULL");
         let found = client.query_typed_one(&locate, &[]).await.map_err(failed)?;
         let table: Option<String> = found.get(0);
-        let table = table.context("no schema on the search_path exists, to hold the history")?;
+        let table = table.context(
+            "cannot create the history table, since no schema on the search_path exists",
+        )?;
         let mut history = Self { table, exists: found.get(1), applied: Vec::new() };
         if history.exists {
             let columns = "version, name, applied_on, checksum";

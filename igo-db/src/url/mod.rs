@@ -185,7 +185,7 @@ fn take_hosts(keys: &mut Keys) -> Result<Vec<Host>> {
         [&names, &addresses, &ports].map(|it| Vec::from_iter(it.split(',')));
     ensure!(
         addresses == [""] || addresses.len() == names.len(),
-        "hostaddr needs one for each host"
+        "hostaddr must list one address for each host"
     );
     ensure!(ports.len() == 1 || ports.len() == names.len(), "give one port, or one for each host");
 

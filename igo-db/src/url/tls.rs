@@ -75,7 +75,7 @@ impl Tls {
             Some(_) => bail!("sslsni must be 0 or 1"),
         };
         let (certificate, key) = (keys.remove("sslcert"), keys.remove("sslkey"));
-        ensure!(certificate.is_some() == key.is_some(), "sslcert and sslkey go together");
+        ensure!(certificate.is_some() == key.is_some(), "sslcert and sslkey must be set together");
         Ok(Self { mode, root, identity: certificate.zip(key), withholds_name })
     }
 

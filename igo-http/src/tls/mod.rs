@@ -111,7 +111,7 @@ fn load(files: &TlsFiles) -> Result<Arc<ServerConfig>> {
     let config = builder.with_single_cert(pem::certificates(cert)?, pem::private_key(key)?);
     let mut config = config.with_context(|| {
         format!(
-            "the key in {} does not suit the first certificate in {}",
+            "the key in {} does not match the first certificate in {}",
             key.display(),
             cert.display()
         )

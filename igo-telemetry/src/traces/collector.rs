@@ -44,7 +44,7 @@ impl HttpClient for Collector {
         let outcome = reply.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(ensure_success);
         match (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {
             (false, _) => self.receiver.log_failure("traces", outcome),
-            (true, Ok(())) => tracing::info!(target: "igo", "the collector takes traces again"),
+            (true, Ok(())) => tracing::info!(target: "igo", "the collector accepts traces again"),
             (true, Err(_)) => {}
         }
         Ok(reply?)

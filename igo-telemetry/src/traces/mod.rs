@@ -102,7 +102,7 @@ impl Plugin for Traces {
     async fn report(&self, report: &Report) {
         self.trace_shutdown(report);
         if self.0.shutdown_with_timeout(FINAL_REQUEST_TIMEOUT).is_err() {
-            tracing::warn!(target: "igo", "the collector did not take the last spans");
+            tracing::warn!(target: "igo", "the last spans could not be sent to the collector");
         }
     }
 }

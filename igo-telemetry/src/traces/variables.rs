@@ -45,7 +45,7 @@ pub(super) fn collector() -> Result<Receiver> {
         .map(|option| exporter_option(option).map(|(_, file)| file));
     ensure!(
         certificate.is_some() == key.is_some(),
-        "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together"
+        "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY must be set together"
     );
     Receiver::new(url, &TlsFiles { roots, certificate_and_key: certificate.zip(key) })
 }
@@ -66,7 +66,9 @@ pub(super) fn propagator() -> TextMapCompositePropagator {
             "tracecontext" => chosen.push(Box::new(TraceContextPropagator::new())),
             "baggage" => chosen.push(Box::new(BaggagePropagator::new())),
             "none" => {}
-            _ => tracing::warn!(target: "igo", "OTEL_PROPAGATORS: igo does not have {name}"),
+            _ => {
+                tracing::warn!(target: "igo", "OTEL_PROPAGATORS: ignoring {name}, which igo does not support")
+            }
         }
     }
     TextMapCompositePropagator::new(chosen)

@@ -185,7 +185,10 @@ fn a_mistake_in_the_list_of_jobs_stops_the_start_and_names_the_job() {
         };
         Embedded::try_start(queue.config(&[]), assemble).err().unwrap().to_string()
     };
-    assert_has(&start("0 25 * * *"), &["the job 'urgent'", "\"0 25 * * *\" is no schedule"]);
+    assert_has(
+        &start("0 25 * * *"),
+        &["the job 'urgent'", "\"0 25 * * *\" is not a valid cron schedule"],
+    );
     assert_has(&start(" 0  3\t* * * "), &["the job 'step'", "another type has the same name"]);
     assert_has(&queue.replica(&[]).run_due().unwrap_err().to_string(), &["jobs.concurrency = 0"]);
 }

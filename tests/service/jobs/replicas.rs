@@ -43,7 +43,9 @@ fn a_job_that_kills_its_process_spends_attempts_and_is_given_up() {
     victims.iter_mut().for_each(|victim| assert_eq!(victim.exit().code(), None));
 
     let mut survivor = fleet.replica(&[QUICK_RECOVERY]);
-    survivor.wait_for("job 1 'work' failed in attempt 2 of 2: its replica has gone silent");
+    survivor.wait_for(
+        "job 1 'work' failed in attempt 2 of 2: its replica has stopped sending heartbeats",
+    );
     assert_eq!(rows(&fleet.postgres, "is_available, locked_by"), "f|");
     survivor.stop();
     assert_eq!(fleet.count("start")["1"], 2);
