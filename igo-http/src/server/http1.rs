@@ -22,12 +22,13 @@ enum Stop {
     Parked,
 }
 
-/// `unread` is what has been read from the connection so far.
+/// `unread` is what has been read from the connection so far. The arguments are references because
+/// an async function stores each argument twice, and every idle connection holds this future.
 pub(super) async fn serve(
     connection: &Arc<Connection>,
     watch: &mut Watch<'_>,
-    mut unread: Vec<u8>,
-    mut service: Dispatch<impl HttpService>,
+    unread: &mut Vec<u8>,
+    service: &mut Dispatch<impl HttpService>,
 ) -> Option<bool> {
     loop {
         // hyper's `graceful_shutdown` would close the connection while a request is in transit.
@@ -39,8 +40,8 @@ pub(super) async fn serve(
                 .header_read_timeout(None)
                 .max_header_size(connection.server.settings.max_head_bytes as usize)
                 .serve_connection(
-                    TokioIo::new(Socket::lend(connection.clone(), mem::take(&mut unread))),
-                    service,
+                    TokioIo::new(Socket::lend(connection.clone(), mem::take(unread))),
+                    &mut *service,
                 )
                 .with_upgrades(),
         );
@@ -67,9 +68,9 @@ pub(super) async fn serve(
 
         // hyper may have buffered the start of a pipelined request. Keep those bytes for the next
         // hyper connection.
-        (unread, service) = {
-            let Parts { io, read_buf, service, .. } = http.into_parts()?;
-            ([&read_buf[..], &io.into_inner().into_unread()].concat(), service)
+        *unread = {
+            let Parts { io, read_buf, .. } = http.into_parts()?;
+            [&read_buf[..], &io.into_inner().into_unread()].concat()
         };
         let mut wait = |cx: &mut Context<'_>, _| {
             connection.poll_input(cx, |bytes| unread.extend_from_slice(bytes))

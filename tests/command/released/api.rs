@@ -1,46 +1,124 @@
 //! The public API and the Cargo features, compared with those of the first release.
+//!
+//! Each promise that a crate makes to its users is written as one line of text. A release is
+//! compatible if it still has every line of the first release.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use igo_tests::succeed;
+use regex_lite::Regex;
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::{REPOSITORY, source};
 use crate::workshop::Workshop;
 
 const RELEASED_CRATES: [&str; 4] = ["igo_core", "igo_http", "igo_db", "igo_cache"];
+const RUSTDOC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/command/released/rustdoc-json");
 
-/// One line for each public item with its signature, each trait implementation and each feature.
-fn surface(workshop: &Workshop, workspace: &Path, name: &str) -> BTreeSet<String> {
-    let target = workshop.root.join(name);
-    let mut doc = workshop.cargo("doc --locked --workspace --all-features --no-deps --lib");
-    doc.env("RUSTDOC", concat!(env!("CARGO_MANIFEST_DIR"), "/command/released/rustdoc-json"));
-    succeed(doc.arg("--target-dir").arg(&target).current_dir(workspace));
-
-    let mut lines = BTreeSet::new();
-    for name in RELEASED_CRATES {
-        let api = public_api::Builder::from_rustdoc_json(target.join(format!("doc/{name}.json")));
-        let api = api.omit_blanket_impls(true).build().unwrap();
-        lines.extend(api.items().map(ToString::to_string));
-    }
-    let metadata =
-        succeed(workshop.cargo("metadata --no-deps --format-version 1").current_dir(workspace));
-    let metadata: Value = serde_json::from_str(&metadata).unwrap();
-    for package in
-        metadata["packages"].as_array().unwrap().iter().filter(|it| it["publish"].is_null())
-    {
-        let features = package["features"].as_object().unwrap().keys();
-        lines.extend(features.map(|feature| format!("feature {feature} of {}", package["name"])));
-    }
-    lines
-}
+type Promises = BTreeSet<String>;
 
 #[test]
 #[ignore = "documents the first release: use tests/run --deploy"]
 fn nothing_that_was_released_is_gone_or_has_changed() {
     let workshop = Workshop::enter();
-    let old = surface(&workshop, source(), "released-api");
-    let new = surface(&workshop, Path::new(REPOSITORY), "current-api");
-    let gone: Vec<_> = old.difference(&new).collect();
-    assert!(gone.is_empty(), "{gone:#?}");
+    let old = workspace_promises(&workshop, source(), "released-api");
+    let new = workspace_promises(&workshop, Path::new(REPOSITORY), "current-api");
+    assert!(old.len() > 500 && new.len() > old.len(), "{} and {}", old.len(), new.len());
+    let broken: Vec<_> = old.difference(&new).collect();
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_comparison_tells_a_break_from_an_addition() {
+    let breaks = [
+        ("pub fn f() {}", ""),
+        ("pub fn f(a: u8) {}", "pub fn f(a: u16) {}"),
+        ("#[derive(Clone)] pub struct S;", "pub struct S;"),
+        ("pub struct S(u8);", "pub struct S(*const u8);"),
+        ("pub enum E { A }", "pub enum E { A, B }"),
+        ("pub enum E { A { a: u8 } }", "pub enum E { A { a: u8, b: u8 } }"),
+        ("pub struct S { pub a: u8 }", "pub struct S { pub a: u8, b: u8 }"),
+        ("pub trait T { fn f() {} }", "pub trait T { fn f(); }"),
+    ];
+    let additions = [
+        ("pub fn f(a: u8) {}", "pub fn f(b: u8) {} pub fn g() {}"),
+        ("#[non_exhaustive] pub enum E { A }", "#[non_exhaustive] pub enum E { A, B }"),
+        ("pub trait T {}", "pub trait T { fn f() {} }"),
+        ("pub struct S; pub fn f(_: S) {}", "mod m { pub struct S; } pub use m::S; pub fn f(_: S) {}"),
+    ];
+    let promises_of = |code: &str| {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("sample.rs"), code).unwrap();
+        let arguments = ["sample.rs", "--edition=2024", "--crate-type=lib"];
+        succeed(Command::new(RUSTDOC).args(arguments).current_dir(&folder));
+        crate_promises(folder.path().join("doc/sample.json"))
+    };
+    for (pairs, is_compatible) in [(&breaks[..], false), (&additions[..], true)] {
+        for (old, new) in pairs {
+            assert_eq!(promises_of(old).is_subset(&promises_of(new)), is_compatible, "{new}");
+        }
+    }
+}
+
+fn workspace_promises(workshop: &Workshop, workspace: &Path, output: &str) -> Promises {
+    let target = workshop.root.join(output);
+    let mut doc = workshop.cargo("doc --locked --workspace --all-features --no-deps --lib");
+    succeed(doc.env("RUSTDOC", RUSTDOC).arg("--target-dir").arg(&target).current_dir(workspace));
+    let files = RELEASED_CRATES.map(|name| target.join(format!("doc/{name}.json")));
+    let mut promises: Promises = files.into_iter().flat_map(crate_promises).collect();
+
+    let mut metadata = workshop.cargo("metadata --no-deps --format-version 1");
+    let metadata: Value = serde_json::from_str(&succeed(metadata.current_dir(workspace))).unwrap();
+    for package in list(&metadata["packages"]).iter().filter(|it| it["publish"].is_null()) {
+        let features = package["features"].as_object().unwrap().keys();
+        promises.extend(features.map(|name| format!("feature {name} of {}", package["name"])));
+    }
+    promises
+}
+
+/// Every public item with its signature, every trait implementation, and every closed list.
+fn crate_promises(file: PathBuf) -> Promises {
+    let docs: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let api = public_api::Builder::from_rustdoc_json(file).omit_blanket_impls(true);
+    let api = api.build().unwrap();
+    // A caller sees neither a parameter's name nor the private module that defines a type.
+    let parameter = Regex::new(r"(\(|, )\w+: ").unwrap();
+    let modules = Regex::new(r"(\w+)::(?:[a-z_]\w*::)+([A-Z])").unwrap();
+    let public_path = Regex::new(r"^(#\S+ )*pub ([a-z]+ )*[\w:]+").unwrap();
+    let items = api.items().map(|item| {
+        let line = item.to_string();
+        let (path, rest) = line.split_at(public_path.find(&line).map_or(0, |it| it.end()));
+        let rest = modules.replace_all(rest, "$1::$2");
+        format!("{path}{}", parameter.replace_all(&rest, "$1"))
+    });
+    let index = &docs["index"];
+    let closed = index.as_object().unwrap().values().filter_map(|item| closed_list(item, index));
+    items.chain(closed).collect()
+}
+
+/// The members that a user's `match`, struct literal or `impl` must name, so that one more is a break.
+fn closed_list(item: &Value, index: &Value) -> Option<String> {
+    let (kind, inner) = item["inner"].as_object()?.iter().next()?;
+    let fields = inner["kind"].get("plain").or(inner["kind"].get("struct"));
+    let members = match (kind.as_str(), fields) {
+        _ if list(&item["attrs"]).contains(&"non_exhaustive".into()) => return None,
+        ("enum", _) => &inner["variants"],
+        ("trait", _) => &inner["items"],
+        (_, Some(fields)) if fields["has_stripped_fields"] == false => &fields["fields"],
+        _ => return None,
+    };
+    let members = list(members).iter().map(|id| &index[id.to_string()]);
+    let required = members.filter(|it| it["inner"]["function"]["has_body"] != true);
+    let names: BTreeSet<_> = required.filter_map(|it| it["name"].as_str()).collect();
+    Some(format!("{kind} {} has exactly {names:?}", item["name"]))
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
 }
