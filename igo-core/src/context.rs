@@ -43,6 +43,7 @@ impl Context {
 
     /// Records that `item` will not finish in the drain, and goes back to a queue for another
     /// replica. The log and the report name it, and the shutdown still counts as clean.
+    #[doc(hidden)]
     pub fn hand_back(&self, item: InFlight) {
         let item = InFlight { owner: self.plugin.clone(), ..item };
         self.app.0.journal().emit(Event::HandedBack { item });

@@ -35,6 +35,7 @@ mod lifecycle;
 mod listener;
 mod listeners;
 #[cfg(feature = "tls")]
+#[doc(hidden)]
 pub mod pem;
 mod plugin;
 mod policy;

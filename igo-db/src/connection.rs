@@ -90,7 +90,7 @@ impl Connection {
     /// Closes the connection, and cancels what still runs on it.
     pub(crate) fn discard(mut self) {
         if let Some(pooled) = self.pooled.take() {
-            pooled.discard();
+            Pooled::discard(pooled);
         }
     }
 }

@@ -69,6 +69,7 @@ impl Error {
     }
 
     /// The unique or foreign-key constraint that the statement has violated, if that is the error.
+    /// A later release may recognise more kinds of constraint, so match on the kind.
     pub fn violation(&self) -> Option<Violation<'_>> {
         let Self::Postgres(error) = self else { return None };
         let constraint = error.as_db_error()?.constraint().unwrap_or_default();

@@ -83,12 +83,12 @@ impl Options {
     ///
     /// A name has at most 128 characters. Each distinct name permanently occupies a row in the
     /// database.
-    pub fn queue(self, name: impl Into<String>) -> Self {
+    pub fn serial_queue(self, name: impl Into<String>) -> Self {
         Self { queue: Some(name.into()), ..self }
     }
 
     /// Sets the maximum number of attempts, from 1 to 32,767. The default is `jobs.max_attempts`.
-    pub fn attempts(self, attempts: u16) -> Self {
+    pub fn max_attempts(self, attempts: u16) -> Self {
         Self { attempts: Some(attempts), ..self }
     }
 

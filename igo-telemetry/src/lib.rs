@@ -27,18 +27,15 @@ use igo_core::{App, Result};
 #[cfg(feature = "metrics")]
 pub use metrics;
 #[cfg(feature = "otel")]
+#[doc(hidden)]
 pub use {opentelemetry, tracing_opentelemetry};
 
 #[cfg(feature = "metrics")]
-pub use crate::prometheus::Metrics;
-#[cfg(feature = "metrics")]
 #[doc(hidden)]
-pub use crate::prometheus::{JobMetrics, RequestMetrics};
-#[cfg(feature = "otel")]
-pub use crate::traces::continue_trace;
+pub use crate::prometheus::{JobMetrics, Metrics, RequestMetrics};
 #[cfg(feature = "otel")]
 #[doc(hidden)]
-pub use crate::traces::rename_span;
+pub use crate::traces::{continue_trace, rename_span};
 
 /// Adds each of the following that the settings turn on. It does nothing when called a second time
 /// or in a script.

@@ -2,8 +2,7 @@
 //!
 //! [`Pool`] takes any bb8 manager, and adds what a shutdown and a fail-over need. On closing, it
 //! wakes waiting borrowers, waits for borrowed connections (each named by the line that borrowed
-//! it) and refuses every later use. It can also retire all of its connections at once. It adds
-//! itself to the app as a plugin.
+//! it) and refuses every later use. It adds itself to the app as a plugin.
 //!
 //! ```
 //! use igo_core::{App, Config, Layer, pool::{Options, Pool, bb8}};
@@ -55,6 +54,7 @@ use futures_util::future::poll_immediate;
 pub use options::Options;
 use parking_lot::Mutex;
 pub use pooled::Pooled;
+#[doc(hidden)]
 pub use silence::{KEEPALIVE, SILENCE, give_up_on_silence};
 pub use sockets::Sockets;
 pub use subscription::{Delivery, Subscription};
@@ -128,6 +128,7 @@ impl<M: ManageConnection> Pool<M> {
 
     /// Makes an empty pool, and does not add it to the app. This is for a plugin that holds more
     /// than the pool, and that calls the pool's [`Plugin`](crate::Plugin) methods from its own.
+    #[doc(hidden)]
     pub fn new(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
     where
         M::Error: Into<crate::Error>,
@@ -187,6 +188,7 @@ impl<M: ManageConnection> Pool<M> {
     }
 
     /// Returns the manager. Use it to open a connection that the pool does not count or lend.
+    #[doc(hidden)]
     pub fn manager(&self) -> &M {
         &self.0.manager
     }

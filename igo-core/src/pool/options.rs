@@ -69,6 +69,7 @@ impl Options {
     ///
     /// Without a URL, the error names the variable to set: `conventional` for the pool `main`, such
     /// as `DATABASE_URL`.
+    #[doc(hidden)]
     pub fn read_section<T: DeserializeOwned>(
         &mut self,
         config: &Config,

@@ -35,9 +35,11 @@ impl<M: ManageConnection> Pooled<M> {
         Self { pool, entry: Some(entry), loan, should_discard: false }
     }
 
-    /// Closes the connection, which makes room for a new one.
-    pub fn discard(mut self) {
-        self.should_discard = true;
+    /// Closes the connection, which makes room for a new one. This takes no `self`, so that it
+    /// cannot shadow a method of the connection.
+    #[doc(hidden)]
+    pub fn discard(mut this: Self) {
+        this.should_discard = true;
     }
 
     /// Runs `clean` in the background, and returns the connection to the pool if it resolves to

@@ -19,7 +19,8 @@ const BACKLOG: usize = 4096;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
-/// An item that a [`Subscription`] yields.
+/// An item that a [`Subscription`] yields. A reader has to handle both kinds, and no more will be
+/// added.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Delivery<T> {
     /// One message.
@@ -48,6 +49,7 @@ impl<M: ManageConnection> Pool<M> {
     ///
     /// `first` is read first, if there is one. Each later stream comes from `reconnect`, which is
     /// tried until it succeeds. The pool's close waits until the last stream has been dropped.
+    #[doc(hidden)]
     pub fn subscription<S, Fut>(
         &self,
         first: Option<S>,

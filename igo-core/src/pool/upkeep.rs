@@ -17,6 +17,7 @@ impl<M: ManageConnection> Pool<M> {
     /// New connections may lead to the same server. To prevent a storm of reconnects, a call within
     /// a second of the last successful one does nothing and returns `false`. That cooldown doubles
     /// while the calls go on, up to 16 s.
+    #[doc(hidden)]
     pub fn retire_connections(&self, reason: &str) -> bool {
         let Some(idle) = self.0.stock.lock().retire(Instant::now()) else { return false };
         drop(idle);

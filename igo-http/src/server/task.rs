@@ -33,7 +33,10 @@ pub(super) fn spawn(
 }
 
 /// Returns whether HTTP ended cleanly, or `None` if the connection timed out or was cut.
-async fn serve(connection: &Arc<Connection>, mut service: Dispatch<impl HttpService>) -> Option<bool> {
+async fn serve(
+    connection: &Arc<Connection>,
+    mut service: Dispatch<impl HttpService>,
+) -> Option<bool> {
     let mut watch = Watch::new(connection).await;
     if let Some(tls) = &connection.server.tls {
         Box::pin(connection.tls_handshake(tls, &mut watch)).await?;

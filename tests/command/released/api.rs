@@ -50,7 +50,10 @@ fn the_comparison_tells_a_break_from_an_addition() {
         ("pub fn f(a: u8) {}", "pub fn f(b: u8) {} pub fn g() {}"),
         ("#[non_exhaustive] pub enum E { A }", "#[non_exhaustive] pub enum E { A, B }"),
         ("pub trait T {}", "pub trait T { fn f() {} }"),
-        ("pub struct S; pub fn f(_: S) {}", "mod m { pub struct S; } pub use m::S; pub fn f(_: S) {}"),
+        (
+            "pub struct S; pub fn f(_: S) {}",
+            "mod m { pub struct S; } pub use m::S; pub fn f(_: S) {}",
+        ),
     ];
     let promises_of = |code: &str| {
         let folder = TempDir::new().unwrap();

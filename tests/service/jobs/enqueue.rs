@@ -86,7 +86,7 @@ impl Job for Urgent {
     }
 
     fn options(&self) -> Options {
-        Options::new().priority(-5).attempts(2)
+        Options::new().priority(-5).max_attempts(2)
     }
 }
 
@@ -96,7 +96,7 @@ fn options_come_from_the_call_then_the_job_then_the_settings() {
     let queue = Queue::start();
     let client = queue.replica(&[("jobs.concurrency", "0"), ("jobs.max_attempts", "7")]);
     let (db, jobs) = &client.state;
-    client.run(jobs.enqueue_with(db, Urgent, Options::new().attempts(3))).unwrap();
+    client.run(jobs.enqueue_with(db, Urgent, Options::new().max_attempts(3))).unwrap();
     client.run(jobs.enqueue(db, Urgent)).unwrap();
     client.add("plain", Act::Succeed);
     assert_eq!(queue.rows("priority, max_attempts"), "-5|3\n-5|2\n0|7");
@@ -117,9 +117,9 @@ fn what_cannot_be_stored_is_refused_and_the_transaction_goes_on() {
         ("hush\0".into(), Options::new(), "NUL"),
         ("a".into(), Options::new().replace("k".repeat(513)), "its key must have 1 to 512"),
         ("a".into(), Options::new().deduplicate(""), "its key"),
-        ("a".into(), Options::new().queue("q\0"), "its queue's name"),
-        ("a".into(), Options::new().attempts(0), "its attempts"),
-        ("a".into(), Options::new().attempts(40_000), "its attempts"),
+        ("a".into(), Options::new().serial_queue("q\0"), "its queue's name"),
+        ("a".into(), Options::new().max_attempts(0), "its attempts"),
+        ("a".into(), Options::new().max_attempts(40_000), "its attempts"),
         ("a".into(), Options::new().timeout(Duration::ZERO), "its time-out"),
         ("a".into(), Options::new().delay(Duration::MAX), "its time to run"),
     ] {
@@ -130,7 +130,8 @@ fn what_cannot_be_stored_is_refused_and_the_transaction_goes_on() {
         assert!(!error.to_string().contains("hush"));
     }
     let (largest, longest) = ("é".repeat((1 << 19) - 20), "é".repeat(512));
-    let options = Options::new().replace(longest).queue("é".repeat(128)).attempts(32_767);
+    let options =
+        Options::new().replace(longest).serial_queue("é".repeat(128)).max_attempts(32_767);
     client.run(jobs.enqueue_with(&mut tx, step(&largest, Act::Succeed), options)).unwrap();
     client.run(tx.commit()).unwrap();
     assert!(client.enqueued() == [largest]);

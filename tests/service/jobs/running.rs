@@ -16,7 +16,7 @@ const SHORT_DRAIN: [(&str, &str); 2] = [("shutdown.timeout", "12s"), ("shutdown.
 fn a_job_that_fails_waits_longer_each_time_and_is_kept_after_its_last_attempt() {
     let queue = Queue::start();
     let client = queue.client();
-    client.enqueue("a", Act::Fail, Options::new().attempts(3));
+    client.enqueue("a", Act::Fail, Options::new().max_attempts(3));
     let waits = [1, 2, 3].map(|attempt| {
         assert_has(&client.run_due().unwrap_err().to_string(), &["it went\u{fffd} wrong"]);
         assert_eq!(queue.rows("attempts, locked_by"), format!("{attempt}|"));
@@ -33,7 +33,7 @@ fn a_job_that_fails_waits_longer_each_time_and_is_kept_after_its_last_attempt() 
 fn a_panic_a_time_out_and_a_final_error_each_fail_only_their_job() {
     let queue = Queue::start();
     let replica = queue.replica(&[("jobs.concurrency", "1")]);
-    let once = || Options::new().attempts(1);
+    let once = || Options::new().max_attempts(1);
     replica.enqueue("panics", Act::Panic, once());
     replica.enqueue("late", Act::Hold, once().timeout(Duration::from_millis(50)));
     replica.add("gives up", Act::GiveUp);
@@ -81,7 +81,8 @@ fn a_serial_queue_runs_one_job_at_a_time_in_the_order_of_its_transaction() {
     replicas[0].run(async {
         let mut tx = db.transaction().await.unwrap();
         for number in 0..20 {
-            let (job, serial) = (step(&number.to_string(), Act::Hold), Options::new().queue("q"));
+            let (job, serial) =
+                (step(&number.to_string(), Act::Hold), Options::new().serial_queue("q"));
             jobs.enqueue_with(&mut tx, job, serial).await.unwrap();
         }
         jobs.enqueue(&mut tx, step("apart", Act::Succeed)).await.unwrap();
@@ -118,8 +119,8 @@ fn a_drain_names_and_awaits_running_jobs_and_begins_no_other() {
 fn jobs_that_outlast_the_drain_go_back_with_no_attempt_spent() {
     let queue = Queue::start();
     let leaving = queue.replica(&SHORT_DRAIN);
-    let only_attempt = || Options::new().attempts(1);
-    leaving.enqueue("waits", Act::Hold, only_attempt().queue("q"));
+    let only_attempt = || Options::new().max_attempts(1);
+    leaving.enqueue("waits", Act::Hold, only_attempt().serial_queue("q"));
     leaving.enqueue("blocks", Act::Block, only_attempt());
     leaving.enqueue("replaced", Act::Hold, only_attempt().replace("k"));
     eventually("all three run", || queue.marks().len() == 3);
@@ -140,7 +141,7 @@ fn jobs_that_outlast_the_drain_go_back_with_no_attempt_spent() {
 fn a_job_that_saves_its_progress_goes_on_in_the_next_replica() {
     let queue = Queue::start();
     let leaving = queue.replica(&[]);
-    leaving.enqueue("long", Act::SaveAtStop, Options::new().attempts(1));
+    leaving.enqueue("long", Act::SaveAtStop, Options::new().max_attempts(1));
     queue.wait_for("long 1");
     let _next = queue.replica(&[]);
     let report = leaving.report();
@@ -189,8 +190,8 @@ fn a_long_job_keeps_no_claimed_jobs_from_an_idle_replica() {
 fn jobs_that_end_during_an_outage_are_stored_afterwards_and_not_run_again() {
     let mut queue = Queue::start();
     let replica = queue.replica(&[("db.main.acquire_timeout", "200ms")]);
-    replica.enqueue("held", Act::Hold, Options::new().queue("q"));
-    replica.enqueue("next", Act::Succeed, Options::new().queue("q"));
+    replica.enqueue("held", Act::Hold, Options::new().serial_queue("q"));
+    replica.enqueue("next", Act::Succeed, Options::new().serial_queue("q"));
     queue.wait_for("held 1");
     let released = queue.stage.released.clone();
     queue.postgres.crash(|| {
@@ -288,7 +289,7 @@ fn behind_pgbouncer_the_schema_is_installed_and_jobs_are_found_by_polling() {
     let (_bouncer, url) = queue.postgres.bouncer();
     let pooled = [("db.main.url", url.as_str()), ("db.main.statement_cache", "0")];
     let replica = queue.replica(&pooled);
-    replica.enqueue("serial", Act::Succeed, Options::new().queue("q").deduplicate("k"));
+    replica.enqueue("serial", Act::Succeed, Options::new().serial_queue("q").deduplicate("k"));
     replica.add("fails", Act::GiveUp);
     replica.add("long", Act::SaveAtStop);
     queue.wait_for("long 1");
@@ -383,8 +384,8 @@ fn a_late_completion_does_not_delete_the_job_that_has_taken_over_its_row() {
 fn a_serial_queue_goes_on_after_its_running_job_was_deleted() {
     let queue = Queue::start();
     let replica = queue.replica(&[("jobs.recover_after", "600ms")]);
-    let id = replica.enqueue("hangs", Act::Hold, Options::new().queue("q"));
-    replica.enqueue("next", Act::Succeed, Options::new().queue("q"));
+    let id = replica.enqueue("hangs", Act::Hold, Options::new().serial_queue("q"));
+    replica.enqueue("next", Act::Succeed, Options::new().serial_queue("q"));
     queue.wait_for("hangs 1");
     queue.postgres.sql(&format!("delete from graphile_worker._private_jobs where id = {id}"));
     queue.wait_for("next 1");
