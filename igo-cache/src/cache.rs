@@ -37,7 +37,8 @@ impl Cache {
     /// With `required = false` this succeeds even if the server cannot be reached. It still fails
     /// if the server refuses the password.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let (settings, key) = (stand_in::settings(app, name).await?, format!("cache.{name}.url"));
+        let settings = Box::pin(stand_in::settings(app, name)).await?;
+        let key = format!("cache.{name}.url");
         let server = settings
             .server()
             .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;

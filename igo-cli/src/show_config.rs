@@ -12,7 +12,7 @@ use crate::{
     project::Project,
     say::{self, FAINT},
     secrets::Secrets,
-    settings::{DECLARED, Settings, is_off, names_value_file},
+    settings::{DECLARED, Settings, is_off},
     variables::{DOTENV, Purpose, Variables},
 };
 
@@ -42,12 +42,11 @@ impl ShowConfig {
                 Origin::Variable(name) if variables.adds(name) => format!("{name} in {DOTENV}"),
                 other => other.to_string(),
             };
-            // Such a key is left only if its file cannot be read. It may be the secret itself.
-            let value = if names_value_file(key) {
-                "***".into()
-            } else {
-                secrets.masked(key, &entry.value)
-            };
+            // The value is the content of a file that is probably a secret. If the file was not
+            // read, it is the path, where users easily put the secret itself by mistake.
+            let is_from_file =
+                matches!(&entry.origin, Origin::Variable(it) if it.ends_with("_FILE"));
+            let value = if is_from_file { "***".into() } else { secrets.masked(key, &entry.value) };
             rows.insert(say::plain(key), (say::plain(&value), Some(origin)));
         }
 

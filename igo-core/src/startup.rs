@@ -79,7 +79,8 @@ impl App {
         #[cfg(feature = "tls")]
         crate::crypto::keep_default_provider();
         let start_up = catch_fault(async {
-            let assembled = assemble(&mut self).await;
+            // The box keeps the caller's future small, and its type within rustc's depth limit.
+            let assembled = Box::pin(assemble(&mut self)).await;
             warn(self.config.misspellings());
             let state = assembled?;
             self.start_plugins().await?;

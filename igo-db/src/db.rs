@@ -25,10 +25,11 @@ pub struct Db(pub(crate) Pool<Manager>);
 impl Db {
     /// Connects to `db.<name>.url`, which for `main` may come from `DATABASE_URL`.
     pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        let settings = stand_in::settings(app, name).await?;
-        let db = Self::open_unmigrated(app, &settings).await?;
+        // The boxes keep the type of the app's `assemble` within rustc's depth limit.
+        let settings = Box::pin(stand_in::settings(app, name)).await?;
+        let db = Box::pin(Self::open_unmigrated(app, &settings)).await?;
         if let Some(folder) = &settings.queries.migrate_on_start {
-            db.migrate(folder).await?;
+            Box::pin(db.migrate(folder)).await?;
         }
         Ok(db)
     }

@@ -18,7 +18,7 @@ use crate::{
 
 /// The maximum time that is set aside before the drain deadline to hand back the jobs that are
 /// still running.
-const MAX_HAND_BACK_TIME: Duration = Duration::from_millis(500);
+const MAX_HAND_BACK_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct JobQueue {
     settings: Settings,

@@ -27,6 +27,7 @@ use igo_core::{
     anyhow::{Context, ensure},
 };
 use igo_db::Db;
+use tracing::Instrument;
 
 use crate::driver;
 
@@ -75,6 +76,9 @@ pub(crate) async fn install(db: &Db) -> Result {
         );
         Ok(WorkerUtils::new(driver::database(db), Schema::default()).migrate().await?)
     };
+    // Without a parent, each statement would be a trace of its own.
+    let install =
+        install.instrument(tracing::debug_span!(target: "igo::span", "install job queue"));
     install.await.context("the job queue cannot be installed in the database")
 }
 

@@ -56,6 +56,14 @@ fn it_passes_the_specimen_and_catches_plain_axum() {
 
 #[test]
 #[ignore = "installs igo: use tests/run --deploy"]
+fn a_mistyped_server_fails_the_drill() {
+    let options = "--json --rounds 1 --path /hello --path intrnal:/hello";
+    let found = report(&mut drill(&Workshop::enter(), options, &[SPECIMEN]), 1);
+    assert_eq!(problems(&found), ["never_answered"]);
+}
+
+#[test]
+#[ignore = "installs igo: use tests/run --deploy"]
 fn a_reload_refuses_nothing() {
     let options = "--json --reload --path /guarded";
     let found = report(&mut drill(&Workshop::enter(), options, &[SPECIMEN]), 0);

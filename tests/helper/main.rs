@@ -154,5 +154,6 @@ async fn a_failing_test_shows_the_apps_log() -> Result {
     itself.arg("a_failing_test_shows_the_apps_log").env_clear().env("FAIL_ON_PURPOSE", "1");
     let output = Process::spawn(&mut itself).expect_exit(101);
     assert_has(&output, &["stdout ----", "the true cause", "left: 500"]);
+    assert!(!output.contains("[shutdown:"), "{output}");
     Ok(())
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{
     outcome::{Finding, ProcessOutcome, Report, Round, Tally},
     plan::Plan,
-    request::Request,
 };
 
 /// No load balancer stops routing to an instance in less time than this.
@@ -85,11 +84,15 @@ fn requests(plan: &Plan, tally: &Tally, cut: bool) -> Vec<Finding> {
             ));
         }
     }
-    let unanswered =
-        plan.requests.iter().map(Request::name).filter(|it| !tally.errors.contains_key(it));
+    let unanswered = plan.requests.iter().filter(|it| !tally.errors.contains_key(&it.name()));
     for request in unanswered.filter(|_| plan.clients > 0 && tally.lost == 0) {
-        let advice = "If it is for a named server, check that the app has one of that name.";
-        found.push(hint("never_answered", format!("{request} got no answer at all."), advice));
+        found.push(Finding {
+            kind: "never_answered",
+            // A short round may end before a request's turn, but a mistyped name must not pass.
+            fails: !request.server.is_empty() || tally.answered + tally.rejected == 0,
+            summary: format!("{} got no answer at all.", request.name()),
+            advice: "If it is for a named server, check that the app has one of that name.",
+        });
     }
     found
 }
@@ -116,7 +119,8 @@ fn process(plan: &Plan, round: &Round) -> Vec<Finding> {
         found.push(hint(
             "slow_drain",
             "Work in flight held the shutdown for over a second.".into(),
-            "That is fine as long as the slowest of it fits in shutdown.timeout less the reserve.",
+            "That is fine as long as the slowest of it fits in shutdown.timeout less the reserve. A \
+             durable job that does not fit is handed back to the queue.",
         ));
     }
     if plan.is_reload() || plan.clients == 0 {

@@ -19,9 +19,7 @@ const COUNTER: &str = "{n}";
 
 #[derive(Args)]
 pub(super) struct Requests {
-    /// A request to send [default: /]. If repeated, each client sends them in turn. {n} is replaced
-    /// by a unique number. NAME:PATH selects a named server, here and in the options below
-    #[arg(long = "path", value_name = "[METHOD] PATH [BODY]")]
+    #[arg(long = "path", value_name = "[METHOD] PATH [BODY]", help = path_help())]
     paths: Vec<String>,
     /// The method of a --path that names none [default: GET, or POST with a body]
     #[arg(long, short = 'X')]
@@ -41,6 +39,16 @@ pub(super) struct Requests {
     /// A WebSocket to keep open
     #[arg(long, value_name = "PATH")]
     websocket: Vec<String>,
+}
+
+fn path_help() -> String {
+    // clap would turn an unstyled `{n}` into a line break.
+    let bold = anstyle::Style::new().bold();
+    format!(
+        "A request to send [default: /]. If repeated, each client sends them in turn. \
+         {{{bold}n{bold:#}}} is replaced by a unique number. NAME:PATH selects a named server, here \
+         and in the options below"
+    )
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

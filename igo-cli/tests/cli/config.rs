@@ -55,3 +55,14 @@ fn a_key_or_a_value_that_the_app_would_refuse_is_refused() {
     project.write("igo.toml", "cache.main.size = 1\nmail.anything = 1");
     project.succeed("config");
 }
+
+#[test]
+fn whatever_a_file_variable_holds_or_names_is_masked() {
+    let project = Folder::project("");
+    project.write("mounted", "/hush");
+    let mut config = project.command("config");
+    config.env("IGO_HTTP__LIVE_PATH_FILE", "mounted").env("IGO_CARRIER__LOGIN_FILE", "hush");
+    let shown = expect(&mut config, 0);
+    assert_has(&shown, "IGO_HTTP__LIVE_PATH_FILE");
+    assert!(!shown.contains("hush"), "{shown}");
+}

@@ -8,6 +8,8 @@ use crate::Result;
 
 pub(crate) fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
     const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
+    // The job queue's engine logs each step of its installation, and has a span for each poll.
+    const INFO: &str = "info,graphile_worker_migrations=warn,graphile_worker_queries=warn,";
     // `EnvFilter` would take a mistyped level for a crate's name. Bare crate names are therefore
     // accepted only from RUST_LOG, where they are common.
     let conventional = Origin::Variable("RUST_LOG".into());
@@ -20,7 +22,8 @@ pub(crate) fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
     let explicit = parts.iter().all(|part| part.contains('=') || is_level(part));
     config.require("log.level", lenient || explicit, EXPECTED)?;
     let floor = match parts.as_slice() {
-        [] => "info",
+        [] => INFO,
+        _ if parts.iter().any(|part| part == "info") => INFO,
         _ if parts.iter().any(is_level) => "",
         // A filter that names only other crates must not hide why the app stopped.
         _ => "warn,",

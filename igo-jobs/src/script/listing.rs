@@ -40,7 +40,7 @@ pub(super) async fn find(db: &Db, id: i64) -> Result<Option<Value>> {
 
 pub(super) fn table(jobs: &[Value], filter: &Filter) -> String {
     if jobs.is_empty() {
-        return "There is no such job.".into();
+        return "No job matches.".into();
     }
     let cells = |job: &Value| {
         let text = |key: &str| job[key].as_str().unwrap_or_default().replace(char::is_control, " ");

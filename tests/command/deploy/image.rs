@@ -24,6 +24,8 @@ struct Scratch(PathBuf);
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        // It fails, and need not succeed, if the test ended before it had mounted the storage.
+        as_root("umount").arg("--recursive").arg(self.0.join("storage")).status().unwrap();
         succeed(as_root("rm").arg("-rf").arg(&self.0));
     }
 }
@@ -53,9 +55,8 @@ fn build(scratch: &Path) -> (String, [String; 4]) {
 #[ignore = "needs buildah and root: use tests/run --deploy"]
 fn the_image_has_this_checkouts_binary_and_stops_as_pid_1_with_a_request_in_flight() {
     let workshop = Workshop::enter();
-    let scratch = Scratch(workshop.root.join("image"));
+    let scratch = Scratch(tempfile::tempdir().unwrap().keep());
     let project = scratch.0.join("myapp");
-    fs::create_dir(&scratch.0).unwrap();
     succeed(workshop.igo("new myapp").current_dir(&scratch.0));
     succeed(workshop.cargo("vendor --quiet ../crates").current_dir(&project));
     // As a checkout under a strict umask is.
