@@ -57,7 +57,11 @@ impl Workshop {
         }
         let mut install =
             self.cargo("install --debug --locked igo-cli --root . --target-dir target");
-        install.arg(format!("--git=file://{}", repository.display()));
+        // Without the commit in its source's URL, Cargo would take an earlier build for this one.
+        let commit = succeed(self.command("git", "rev-parse HEAD").current_dir(&repository));
+        install
+            .arg(format!("--git=file://{}", repository.display()))
+            .args(["--rev", commit.trim()]);
         succeed(install.current_dir(&self.root));
 
         fs::remove_dir_all(repository).unwrap();

@@ -17,6 +17,7 @@ fn every_command_has_examples_and_is_completed() {
         assert_has(help.split_once("Examples:").unwrap().1, &format!("igo {command}"));
         assert_has(&script, &format!("igo,{command})"));
     }
+    assert_has(&folder.succeed("help drill"), "{n}");
     assert!(!script.contains("keeper"));
     expect(Command::new("bash").args(["-c", &script]), 0);
 }

@@ -6,6 +6,7 @@ use std::{
     future::{pending, poll_fn},
     io::{self, ErrorKind},
     net::{SocketAddr, TcpListener},
+    panic::{RefUnwindSafe, UnwindSafe},
     sync::{Arc, atomic::Ordering},
     task::{Context, Poll, ready},
     time::Duration,
@@ -38,6 +39,10 @@ pub struct Listener {
     emptying: Option<(Instant, usize)>,
     last_warned: Option<Instant>,
 }
+
+// The first release's listener had both. A panic cannot leave one in an inconsistent state.
+impl UnwindSafe for Listener {}
+impl RefUnwindSafe for Listener {}
 
 impl Listener {
     pub(crate) fn new(app: Handle, listening: Arc<Listening>) -> Self {

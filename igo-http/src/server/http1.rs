@@ -22,55 +22,55 @@ enum Stop {
     Parked,
 }
 
-/// `unread` is what has been read from the connection so far. The arguments are references because
-/// an async function stores each argument twice, and every idle connection holds this future.
+/// `unread` is what has been read from the connection so far.
 pub(super) async fn serve(
     connection: &Arc<Connection>,
     watch: &mut Watch<'_>,
-    unread: &mut Vec<u8>,
-    service: &mut Dispatch<impl HttpService>,
+    mut unread: Vec<u8>,
+    mut service: Dispatch<impl HttpService>,
 ) -> Option<bool> {
     loop {
-        // hyper's `graceful_shutdown` would close the connection while a request is in transit.
-        // Instead, responses carry `Connection: close`, and `watch` ends a connection that stays
-        // idle.
-        let mut http = Box::new(
-            Builder::new()
-                .half_close(true)
-                .header_read_timeout(None)
-                .max_header_size(connection.server.settings.max_head_bytes as usize)
-                .serve_connection(
-                    TokioIo::new(Socket::lend(connection.clone(), mem::take(unread))),
-                    &mut *service,
-                )
-                .with_upgrades(),
-        );
-        let mut departure = Departure::default();
-        let mut serve = |cx: &mut Context<'_>, _| {
-            let is_refusal = match Pin::new(&mut *http).poll(cx) {
-                Poll::Ready(Ok(())) => return Poll::Ready(Stop::Ended { orderly: true }),
-                Poll::Ready(Err(error)) => error.is_parse(),
-                Poll::Pending => match ready!(departure.poll(connection, cx)) {
-                    Pause::Parked => return Poll::Ready(Stop::Parked),
-                    Pause::Departed => false,
-                },
+        // hyper lives in this block, so that its box is freed before the wait below.
+        (unread, service) = {
+            // hyper's `graceful_shutdown` would close the connection while a request is in transit.
+            // Instead, responses carry `Connection: close`, and `watch` ends a connection that stays
+            // idle.
+            let mut http = Box::new(
+                Builder::new()
+                    .half_close(true)
+                    .header_read_timeout(None)
+                    .max_header_size(connection.server.settings.max_head_bytes as usize)
+                    .serve_connection(
+                        TokioIo::new(Socket::lend(connection.clone(), mem::take(&mut unread))),
+                        service,
+                    )
+                    .with_upgrades(),
+            );
+            let mut departure = Departure::default();
+            let mut serve = |cx: &mut Context<'_>, _| {
+                let is_refusal = match Pin::new(&mut *http).poll(cx) {
+                    Poll::Ready(Ok(())) => return Poll::Ready(Stop::Ended { orderly: true }),
+                    Poll::Ready(Err(error)) => error.is_parse(),
+                    Poll::Pending => match ready!(departure.poll(connection, cx)) {
+                        Pause::Parked => return Poll::Ready(Stop::Parked),
+                        Pause::Departed => false,
+                    },
+                };
+                // hyper's response to a malformed request is complete. After any other failure, a
+                // response may have been truncated.
+                if !is_refusal {
+                    connection.withhold_close_notify();
+                }
+                Poll::Ready(Stop::Ended { orderly: false })
             };
-            // hyper's response to a malformed request is complete. After any other failure, a
-            // response may have been truncated.
-            if !is_refusal {
-                connection.withhold_close_notify();
+            if let Stop::Ended { orderly } = poll_fn(|cx| watch.poll(cx, &mut serve)).await? {
+                return Some(orderly);
             }
-            Poll::Ready(Stop::Ended { orderly: false })
-        };
-        if let Stop::Ended { orderly } = poll_fn(|cx| watch.poll(cx, &mut serve)).await? {
-            return Some(orderly);
-        }
 
-        // hyper may have buffered the start of a pipelined request. Keep those bytes for the next
-        // hyper connection.
-        *unread = {
-            let Parts { io, read_buf, .. } = http.into_parts()?;
-            [&read_buf[..], &io.into_inner().into_unread()].concat()
+            // hyper may have buffered the start of a pipelined request. Keep those bytes for the next
+            // hyper connection.
+            let Parts { io, read_buf, service, .. } = http.into_parts()?;
+            ([&read_buf[..], &io.into_inner().into_unread()].concat(), service)
         };
         let mut wait = |cx: &mut Context<'_>, _| {
             connection.poll_input(cx, |bytes| unread.extend_from_slice(bytes))

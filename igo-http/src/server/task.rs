@@ -33,10 +33,7 @@ pub(super) fn spawn(
 }
 
 /// Returns whether HTTP ended cleanly, or `None` if the connection timed out or was cut.
-async fn serve(
-    connection: &Arc<Connection>,
-    mut service: Dispatch<impl HttpService>,
-) -> Option<bool> {
+async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>) -> Option<bool> {
     let mut watch = Watch::new(connection).await;
     if let Some(tls) = &connection.server.tls {
         Box::pin(connection.tls_handshake(tls, &mut watch)).await?;
@@ -45,7 +42,7 @@ async fn serve(
     poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await?;
     match opening.starts_with(PREFACE) {
         true => Box::pin(http2::serve(connection, &mut watch, opening, service)).await,
-        false => http1::serve(connection, &mut watch, &mut opening, &mut service).await,
+        false => http1::serve(connection, &mut watch, opening, service).await,
     }
 }
 

@@ -21,17 +21,21 @@ use crate::workshop::Workshop;
 const RELEASED_CRATES: [&str; 4] = ["igo_core", "igo_http", "igo_db", "igo_cache"];
 const RUSTDOC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/command/released/rustdoc-json");
 
+/// A program cannot name these on stable Rust.
+const UNSTABLE_TRAITS: [&str; 2] = ["core::Freeze for", "core::UnsafeUnpin for"];
+
 type Promises = BTreeSet<String>;
 
 #[test]
 #[ignore = "documents the first release: use tests/run --deploy"]
 fn nothing_that_was_released_is_gone_or_has_changed() {
     let workshop = Workshop::enter();
-    let old = workspace_promises(&workshop, source(), "released-api");
-    let new = workspace_promises(&workshop, Path::new(REPOSITORY), "current-api");
+    let libraries = RELEASED_CRATES.map(|name| format!("-p {}", name.replace('_', "-"))).join(" ");
+    let old = workspace_promises(&workshop, source(), &libraries);
+    // The linters have checked the dependencies for this selection already.
+    let new = workspace_promises(&workshop, Path::new(REPOSITORY), "--workspace");
     assert!(old.len() > 500 && new.len() > old.len(), "{} and {}", old.len(), new.len());
-    let broken: Vec<_> = old.difference(&new).collect();
-    assert!(broken.is_empty(), "{broken:#?}");
+    assert_eq!(broken(&old, &new), [""; 0]);
 }
 
 #[test]
@@ -49,6 +53,10 @@ fn the_comparison_tells_a_break_from_an_addition() {
     let additions = [
         ("pub fn f(a: u8) {}", "pub fn f(b: u8) {} pub fn g() {}"),
         ("#[non_exhaustive] pub enum E { A }", "#[non_exhaustive] pub enum E { A, B }"),
+        (
+            "pub async fn f() -> u8 { 0 }",
+            "pub fn f() -> impl Future<Output = u8> + Send { async { 0 } }",
+        ),
         ("pub trait T {}", "pub trait T { fn f() {} }"),
         (
             "pub struct S; pub fn f(_: S) {}",
@@ -64,16 +72,29 @@ fn the_comparison_tells_a_break_from_an_addition() {
     };
     for (pairs, is_compatible) in [(&breaks[..], false), (&additions[..], true)] {
         for (old, new) in pairs {
-            assert_eq!(promises_of(old).is_subset(&promises_of(new)), is_compatible, "{new}");
+            assert_eq!(
+                broken(&promises_of(old), &promises_of(new)).is_empty(),
+                is_compatible,
+                "{new}"
+            );
         }
     }
 }
 
-fn workspace_promises(workshop: &Workshop, workspace: &Path, output: &str) -> Promises {
-    let target = workshop.root.join(output);
-    let mut doc = workshop.cargo("doc --locked --workspace --all-features --no-deps --lib");
-    succeed(doc.env("RUSTDOC", RUSTDOC).arg("--target-dir").arg(&target).current_dir(workspace));
-    let files = RELEASED_CRATES.map(|name| target.join(format!("doc/{name}.json")));
+/// The old promises that are gone. One that has only lost its `where` clause still holds.
+fn broken<'a>(old: &'a Promises, new: &Promises) -> Vec<&'a str> {
+    let is_wider_now = |line: &str| line.split_once(" where ").is_some_and(|it| new.contains(it.0));
+    old.difference(new).map(String::as_str).filter(|line| !is_wider_now(line)).collect()
+}
+
+fn workspace_promises(workshop: &Workshop, workspace: &Path, packages: &str) -> Promises {
+    let target = TempDir::new().unwrap();
+    let mut doc =
+        workshop.cargo(&format!("doc --locked {packages} --all-features --no-deps --lib"));
+    succeed(
+        doc.env("RUSTDOC", RUSTDOC).arg("--target-dir").arg(target.path()).current_dir(workspace),
+    );
+    let files = RELEASED_CRATES.map(|name| target.path().join(format!("doc/{name}.json")));
     let mut promises: Promises = files.into_iter().flat_map(crate_promises).collect();
 
     let mut metadata = workshop.cargo("metadata --no-deps --format-version 1");
@@ -90,19 +111,26 @@ fn crate_promises(file: PathBuf) -> Promises {
     let docs: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     let api = public_api::Builder::from_rustdoc_json(file).omit_blanket_impls(true);
     let api = api.build().unwrap();
-    // A caller sees neither a parameter's name nor the private module that defines a type.
-    let parameter = Regex::new(r"(\(|, )\w+: ").unwrap();
-    let modules = Regex::new(r"(\w+)::(?:[a-z_]\w*::)+([A-Z])").unwrap();
-    let public_path = Regex::new(r"^(#\S+ )*pub ([a-z]+ )*[\w:]+").unwrap();
-    let items = api.items().map(|item| {
-        let line = item.to_string();
-        let (path, rest) = line.split_at(public_path.find(&line).map_or(0, |it| it.end()));
-        let rest = modules.replace_all(rest, "$1::$2");
-        format!("{path}{}", parameter.replace_all(&rest, "$1"))
-    });
+    let items = api.items().map(|item| as_a_caller_sees(&item.to_string()));
+    let items = items.filter(|line| !UNSTABLE_TRAITS.iter().any(|name| line.contains(name)));
     let index = &docs["index"];
     let closed = index.as_object().unwrap().values().filter_map(|item| closed_list(item, index));
     items.chain(closed).collect()
+}
+
+/// Takes out of a signature what no caller can depend on.
+fn as_a_caller_sees(line: &str) -> String {
+    let replace = |text: &str, pattern, with| {
+        Regex::new(pattern).unwrap().replace_all(text, with).into_owned()
+    };
+    // The item's own path is public. The types in its signature are named by where they are defined.
+    let own_path = Regex::new(r"^(#\S+ )*pub ([a-z]+ )*[\w:]+").unwrap().find(line);
+    let (path, rest) = line.split_at(own_path.map_or(0, |it| it.end()));
+    let rest = replace(rest, r"(\w+)::(?:[a-z_]\w*::)+([A-Z])", "$1::$2");
+    let rest = replace(&rest, r"(\(|, )\w+: ", "$1");
+    let line = format!("{path}{}", replace(&rest, r"\(_(, _)*\)$", ""));
+    let returns_future = r"^pub fn (.*) -> impl core::Future<Output = (.*)> \+ core::Send$";
+    replace(&line, returns_future, "pub async fn $1 -> $2")
 }
 
 /// The members that a user's `match`, struct literal or `impl` must name, so that one more is a break.
