@@ -82,7 +82,7 @@ fn the_comparison_tells_a_break_from_an_addition() {
 }
 
 /// The old promises that are gone. One that has only lost its `where` clause still holds.
-fn broken<'a>(old: &'a Promises, new: &Promises) -> Vec<&'a str> {
+fn broken<'a>(old: &'a Promises, new: &'a Promises) -> Vec<&'a str> {
     let is_wider_now = |line: &str| line.split_once(" where ").is_some_and(|it| new.contains(it.0));
     old.difference(new).map(String::as_str).filter(|line| !is_wider_now(line)).collect()
 }
