@@ -41,7 +41,7 @@ fn the_packaged_command_generates_the_same_project() {
     fs::write(unpacked.join("Cargo.toml"), root).unwrap();
     fs::copy(unpacked.join(format!("igo-cli-{VERSION}/Cargo.lock")), unpacked.join("Cargo.lock"))
         .unwrap();
-    succeed(workshop.cargo("build").current_dir(&unpacked));
+    succeed(workshop.cargo_for_igo("build").current_dir(&unpacked));
 
     let packaged = workshop.command(unpacked.join("target/debug/igo"), "new myapp");
     for (mut igo, folder) in [(packaged, "packaged"), (workshop.igo("new myapp"), "installed")] {

@@ -1,7 +1,7 @@
 //! One installed `igo` and one generated project, which the tests take turns with.
 //!
-//! Everything built here shares the workspace's build folder and profile, so that a dependency is
-//! compiled once.
+//! Every project that is built here shares the workspace's build folder and profile, so that a
+//! dependency is compiled once.
 
 use std::{
     env,
@@ -55,13 +55,12 @@ impl Workshop {
             git.envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@0 +0000")));
             succeed(git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&repository));
         }
+        // Cargo never looks for changes in its own copy of a repository, so it would take an earlier
+        // build for this one.
+        succeed(self.cargo_for_igo("clean -p igo-cli -p igo-core").current_dir(&repository));
         let mut install =
-            self.cargo("install --debug --locked igo-cli --root . --target-dir target");
-        // Without the commit in its source's URL, Cargo would take an earlier build for this one.
-        let commit = succeed(self.command("git", "rev-parse HEAD").current_dir(&repository));
-        install
-            .arg(format!("--git=file://{}", repository.display()))
-            .args(["--rev", commit.trim()]);
+            self.cargo_for_igo("install --debug --locked igo-cli --root . --target-dir target");
+        install.arg(format!("--git=file://{}", repository.display()));
         succeed(install.current_dir(&self.root));
 
         fs::remove_dir_all(repository).unwrap();
@@ -91,6 +90,13 @@ impl Workshop {
 
     pub(crate) fn cargo(&self, words: &str) -> Command {
         self.command(env!("CARGO"), words)
+    }
+
+    /// With a build folder that only builds of the command use.
+    pub(crate) fn cargo_for_igo(&self, words: &str) -> Command {
+        let mut cargo = self.cargo(words);
+        cargo.env("CARGO_BUILD_BUILD_DIR", self.root.with_file_name("command-build"));
+        cargo
     }
 
     /// In the project's folder, with none of the caller's settings.
