@@ -1,6 +1,6 @@
 //! The app while it is being assembled.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, mem, sync::Arc};
 
 use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
@@ -87,6 +87,12 @@ impl App {
     /// The settings that the app was started with.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// Overrides one setting for the rest of assembly. This is for the pools' stand-ins.
+    #[doc(hidden)]
+    pub fn override_setting(&mut self, key: &str, value: &str) {
+        self.config = mem::take(&mut self.config).set(key, value);
     }
 
     /// Returns a cloneable handle for reading the app's stage and stopping the app.

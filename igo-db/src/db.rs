@@ -12,7 +12,7 @@ use crate::{
     manager::Manager,
     session::Outcome,
     settings::Settings,
-    span, stand_in,
+    span,
 };
 
 /// A pool of connections to one PostgreSQL database: the plugin `db_<name>`. Cheap to clone.
@@ -23,25 +23,6 @@ use crate::{
 pub struct Db(pub(crate) Pool<Manager>);
 
 impl Db {
-    /// Connects to `db.<name>.url`, which for `main` may come from `DATABASE_URL`.
-    pub async fn open(app: &mut App, name: &str) -> igo_core::Result<Self> {
-        // The boxes keep the type of the app's `assemble` within rustc's depth limit.
-        let settings = Box::pin(stand_in::settings(app, name)).await?;
-        let db = Box::pin(Self::open_unmigrated(app, &settings)).await?;
-        if let Some(folder) = &settings.queries.migrate_on_start {
-            Box::pin(db.migrate(folder)).await?;
-        }
-        Ok(db)
-    }
-
-    pub(crate) async fn open_unmigrated(
-        app: &mut App,
-        settings: &Settings,
-    ) -> igo_core::Result<Self> {
-        let manager = Manager::from_settings(app.config(), settings)?;
-        Ok(Self(Pool::open(app, settings.pool_options(), manager).await?))
-    }
-
     /// Adds a second pool with the same settings, for a plugin's own statements. Those statements
     /// are not traced. `kind` replaces `Db` in the pool's name and label. This is for igo-jobs, and
     /// may change in any release.

@@ -24,6 +24,7 @@ mod executor;
 mod listen;
 mod manager;
 mod migrate;
+mod open;
 mod session;
 mod settings;
 mod span;

@@ -10,7 +10,7 @@ fn config_masks_a_field_of_the_secret_type_and_a_value_from_a_file() {
     project.write("url", "postgres://ann:hush@db/shop\n");
     project.write("delay", "7s\n");
     let shown = project.succeed("config");
-    ["north", "postgres://***@db/***", "The kill time is 22s"]
+    ["north", "DATABASE_URL_FILE in .env", "The kill time is 22s"]
         .iter()
         .for_each(|it| assert_has(&shown, it));
     assert!(!shown.contains("hush"), "{shown}");

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{Config, value_files::SUFFIX};
-use crate::{App, Result};
+use crate::Result;
 
 /// The stores that were made for one test. It outlives a restart of the test's app.
 #[derive(Default)]
@@ -81,13 +81,5 @@ impl Config {
             .get(kind)
             .filter(|_| name != "main" && !is_set("") && !is_set(SUFFIX))
             .cloned()
-    }
-}
-
-impl App {
-    /// Overrides one setting for the rest of assembly.
-    #[doc(hidden)]
-    pub fn override_setting(&mut self, key: &str, value: &str) {
-        self.config = mem::take(&mut self.config).set(key, value);
     }
 }

@@ -5,7 +5,7 @@ use std::{env, path::Path, process::ExitCode};
 use igo_core::{App, Result, anyhow::Context};
 
 use super::{folder, history::History, pending};
-use crate::{Db, stand_in};
+use crate::Db;
 
 const USAGE: &str = "\
 Applies the pending migrations.
@@ -52,10 +52,7 @@ pub fn migrate_script_after(
             return ExitCode::from(2);
         }
     };
-    let open = async |app: &mut App| {
-        let settings = stand_in::settings(app, name).await?;
-        Db::open_unmigrated(app, &settings).await
-    };
+    let open = async |app: &mut App| Ok(Box::pin(Db::open_unmigrated(app, name)).await?.0);
     App::exec(open, async |db| {
         if only_lists {
             return print_status(&db, folder).await.with_context(|| folder.display().to_string());
