@@ -78,9 +78,10 @@ impl ServerState {
         if self.requests_cut.set(self.in_flight().len()).is_err() {
             return 0;
         }
+        // List them first, since the cancellation lets some of them end on other threads.
+        let connections = self.connections.all();
         self.cut.cancel();
         self.draining.cancel();
-        let connections = self.connections.all();
         connections.iter().for_each(|connection| connection.shutdown_both());
         connections.len()
     }
