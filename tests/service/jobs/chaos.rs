@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use igo_tests::{Signal, eventually, serving_process};
+use igo_tests::{Signal, eventually, get, serving_process};
 use rustix::process::kill_process;
 
 use super::{
@@ -51,6 +51,20 @@ impl Run {
         let stored = rows(&self.fleet.postgres, "id, payload->>'id'");
         let pairs = stored.lines().filter_map(|row| row.split_once('|'));
         self.ids.extend(pairs.map(|(job, id)| (job.to_owned(), id.to_owned())));
+    }
+
+    /// Starts a job that runs until its replica is killed, and returns that replica's index. A
+    /// replica that is chosen at random may hold no job, and its kill would prove nothing.
+    fn occupy_a_replica(&mut self, round: usize) -> usize {
+        let id = format!("{round}-hangs");
+        assert_eq!(enqueue(&self.replicas[0], &format!("id={id}&hang=true")), 200);
+        self.fleet.wait_for("start", &id, 1);
+        let find =
+            format!("select id from graphile_worker._private_jobs where payload->>'id' = '{id}'");
+        let title = format!("job {} ", self.fleet.postgres.sql(&find));
+        self.committed.insert(id);
+        let runs_it = |replica: &Specimen| get(replica.admin(), "/in-flight").body.contains(&title);
+        self.replicas.iter().position(runs_it).unwrap()
     }
 
     fn strike(&mut self, blow: Blow, index: usize) {
@@ -109,15 +123,18 @@ fn every_committed_job_finishes_and_none_begins_twice_without_a_reason() {
     let mut blows = [Blow::Stop, Blow::Kill, Blow::Reload, Blow::RestartDatabase].repeat(4);
     random.shuffle(&mut blows);
     for (round, blow) in blows.into_iter().enumerate() {
+        let target = match blow {
+            Blow::Kill => run.occupy_a_replica(round),
+            _ => random.usize(..3),
+        };
         run.enqueue_some(round, &mut random);
-        run.strike(blow, random.usize(..3));
+        run.strike(blow, target);
     }
     let Run { fleet, committed, mut excuses, .. } = run;
     eventually("the queue is empty", || rows(&fleet.postgres, "id").is_empty());
 
-    let dead: usize =
-        fleet.postgres.sql("select count(distinct replica) from recovered").parse().unwrap();
-    assert!((1..=4).contains(&dead), "seed {seed}: 4 were killed, and {dead} taken for dead");
+    let dead = fleet.postgres.sql("select count(distinct replica) from recovered");
+    assert_eq!(dead, "4", "seed {seed}: exactly the killed replicas must be taken for dead");
     for id in fleet.postgres.sql("select id from recovered").lines() {
         *excuses.entry(id.into()).or_default() += 1;
     }

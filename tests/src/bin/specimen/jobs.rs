@@ -15,6 +15,7 @@ use crate::{is_set, mark};
 
 /// Marks `start ID`, sleeps for `ms` without looking at its stop, and marks `done ID`. With
 /// `fail=K` its first K attempts fail after the sleep, and with `abort=true` it aborts the process.
+/// With `hang=true` its first attempt never ends.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Work(BTreeMap<String, String>);
@@ -34,6 +35,8 @@ impl Job for Work {
         sleep(Duration::from_millis(self.get("ms").parse()?)).await;
         if self.get("abort") == "true" {
             std::process::abort();
+        } else if self.get("hang") == "true" && cx.attempt() == 1 {
+            std::future::pending::<()>().await;
         }
         ensure!(cx.attempt() > self.get("fail").parse()?, "specimen job error");
         mark(&format!("done {}", self.get("id")))
