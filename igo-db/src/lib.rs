@@ -24,6 +24,7 @@ mod executor;
 mod listen;
 mod manager;
 mod migrate;
+mod migrate_script;
 mod open;
 mod session;
 mod settings;
@@ -41,7 +42,7 @@ pub use sqlx;
 pub use tokio_postgres::{self, Row};
 
 #[doc(hidden)]
-pub use crate::migrate::migrate_script_after;
+pub use crate::migrate_script::migrate_script_after;
 #[cfg(feature = "sqlx")]
 pub use crate::sqlx_pool::open_sqlx;
 pub use crate::{
@@ -49,7 +50,7 @@ pub use crate::{
     db::Db,
     error::{Error, Violation},
     executor::Executor,
-    migrate::migrate_script,
+    migrate_script::migrate_script,
     transaction::Transaction,
 };
 

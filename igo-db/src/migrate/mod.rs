@@ -1,10 +1,10 @@
 //! Migrations from a folder of SQL files. The history table has refinery's format, but igo runs the
 //! files itself.
 
-mod command;
 mod folder;
 mod history;
 mod script;
+mod status;
 
 use std::{path::Path, time::Duration};
 
@@ -15,7 +15,7 @@ use igo_core::{
 use tokio::time::sleep;
 use tokio_postgres::Client;
 
-pub use self::command::{migrate_script, migrate_script_after};
+pub(crate) use self::status::print_status;
 use self::{folder::File, history::History, script::Script};
 use crate::{Connection, Db, error::explain};
 

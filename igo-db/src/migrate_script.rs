@@ -4,8 +4,7 @@ use std::{env, path::Path, process::ExitCode};
 
 use igo_core::{App, Result, anyhow::Context};
 
-use super::{folder, history::History, pending};
-use crate::Db;
+use crate::{Db, migrate::print_status};
 
 const USAGE: &str = "\
 Applies the pending migrations.
@@ -61,30 +60,4 @@ pub fn migrate_script_after(
         println!("The database is up to date ({} applied).", db.migrate(folder).await?.len());
         Ok(())
     })
-}
-
-/// Prints the applied and the pending files. Then returns an error if a migration run would refuse
-/// the files.
-async fn print_status(db: &Db, folder: &Path) -> Result {
-    let files = folder::read(folder)?;
-    let history = History::read(&*db.connection().await?).await?;
-    let file_of = |version| files.iter().find(|file| file.migration.version() == version);
-    for applied in &history.applied {
-        let when = applied.applied_on.get(..19).unwrap_or_default();
-        match file_of(applied.version) {
-            Some(file) if applied.matches_migration(&file.migration) => {
-                println!("applied  {when}Z  {}", file.name)
-            }
-            Some(file) => println!("edited   {when}Z  {}", file.name),
-            None => println!(
-                "applied  {when}Z  V{}__{} (no such file here)",
-                applied.version, applied.name
-            ),
-        }
-    }
-    let is_applied = |version| history.applied.iter().any(|applied| applied.version == version);
-    for file in files.iter().filter(|file| !is_applied(file.migration.version())) {
-        println!("pending  {:20}  {}", "", file.name);
-    }
-    pending(&files, &history).map(drop)
 }
