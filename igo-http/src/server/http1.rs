@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use hyper::server::conn::http1::{Builder, Parts};
+use hyper::server::conn::http1::{Builder, Parts, UpgradeableConnection};
 use hyper_util::rt::TokioIo;
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
     connection::{Connection, Departure, Pause, Socket, Watch},
     exchange::Dispatch,
 };
+
+type Hyper<S> = UpgradeableConnection<TokioIo<Socket>, Dispatch<S>>;
 
 enum Stop {
     Ended { orderly: bool },
@@ -32,37 +34,10 @@ pub(super) async fn serve(
     loop {
         // hyper lives in this block, so that its box is freed before the wait below.
         (unread, service) = {
-            // hyper's `graceful_shutdown` would close the connection while a request is in transit.
-            // Instead, responses carry `Connection: close`, and `watch` ends a connection that stays
-            // idle.
-            let mut http = Box::new(
-                Builder::new()
-                    .half_close(true)
-                    .header_read_timeout(None)
-                    .max_header_size(connection.server.settings.max_head_bytes as usize)
-                    .serve_connection(
-                        TokioIo::new(Socket::lend(connection.clone(), mem::take(&mut unread))),
-                        service,
-                    )
-                    .with_upgrades(),
-            );
+            let mut http = start_hyper(connection, mem::take(&mut unread), service);
             let mut departure = Departure::default();
-            let mut serve = |cx: &mut Context<'_>, _| {
-                let is_refusal = match Pin::new(&mut *http).poll(cx) {
-                    Poll::Ready(Ok(())) => return Poll::Ready(Stop::Ended { orderly: true }),
-                    Poll::Ready(Err(error)) => error.is_parse(),
-                    Poll::Pending => match ready!(departure.poll(connection, cx)) {
-                        Pause::Parked => return Poll::Ready(Stop::Parked),
-                        Pause::Departed => false,
-                    },
-                };
-                // hyper's response to a malformed request is complete. After any other failure, a
-                // response may have been truncated.
-                if !is_refusal {
-                    connection.withhold_close_notify();
-                }
-                Poll::Ready(Stop::Ended { orderly: false })
-            };
+            let mut serve =
+                |cx: &mut Context<'_>, _| poll_hyper(&mut http, &mut departure, connection, cx);
             if let Stop::Ended { orderly } = poll_fn(|cx| watch.poll(cx, &mut serve)).await? {
                 return Some(orderly);
             }
@@ -79,4 +54,43 @@ pub(super) async fn serve(
             return Some(true);
         }
     }
+}
+
+/// igo never calls hyper's `graceful_shutdown`, which would close the connection while a request is
+/// in transit. Instead, responses carry `Connection: close`, and `Watch` ends a connection that stays
+/// idle.
+fn start_hyper<S: HttpService>(
+    connection: &Arc<Connection>,
+    unread: Vec<u8>,
+    service: Dispatch<S>,
+) -> Box<Hyper<S>> {
+    let mut builder = Builder::new();
+    builder
+        .half_close(true)
+        .header_read_timeout(None)
+        .max_header_size(connection.server.settings.max_head_bytes as usize);
+    let socket = TokioIo::new(Socket::lend(connection.clone(), unread));
+    Box::new(builder.serve_connection(socket, service).with_upgrades())
+}
+
+fn poll_hyper(
+    http: &mut Hyper<impl HttpService>,
+    departure: &mut Departure,
+    connection: &Connection,
+    cx: &mut Context<'_>,
+) -> Poll<Stop> {
+    let is_refusal = match Pin::new(http).poll(cx) {
+        Poll::Ready(Ok(())) => return Poll::Ready(Stop::Ended { orderly: true }),
+        Poll::Ready(Err(error)) => error.is_parse(),
+        Poll::Pending => match ready!(departure.poll(connection, cx)) {
+            Pause::Parked => return Poll::Ready(Stop::Parked),
+            Pause::Departed => false,
+        },
+    };
+    // hyper's response to a malformed request is complete. After any other failure, a response may
+    // have been truncated.
+    if !is_refusal {
+        connection.withhold_close_notify();
+    }
+    Poll::Ready(Stop::Ended { orderly: false })
 }
