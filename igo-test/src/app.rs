@@ -61,7 +61,7 @@ impl<S> TestApp<S> {
         config: Config,
         assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
     ) -> Result<Self> {
-        capture_log(&config);
+        capture_log(&config)?;
         let sandbox = Arc::<Sandbox>::default();
         let config = with_free_ports(config).in_sandbox(sandbox.clone());
         // Threads inherit the capturing of output from the thread that starts them, which is the test's.

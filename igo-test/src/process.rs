@@ -1,19 +1,15 @@
 //! The log, which all tests of one process share.
 
-use igo_core::{
-    Config,
-    tracing_subscriber::{self, EnvFilter},
-};
+use igo_core::{Config, Result, config::log_filter, tracing_subscriber};
 
 /// The steps of a start and a shutdown that go well would bury the cause of a failure.
 const DEFAULT_FILTER: &str = "info,igo=warn,graphile_worker=warn";
 
 /// One subscriber serves all tests, and prints each line where its own test's output goes.
-pub(crate) fn capture_log(config: &Config) {
+pub(crate) fn capture_log(config: &Config) -> Result {
     let level = config.entries().get("log.level").map_or("", |entry| &entry.value);
-    let directives = level.split(',').map(str::trim).filter(|part| !part.is_empty());
-    let directives = directives.filter_map(|part| part.parse().ok());
-    let filter = directives.fold(EnvFilter::new(DEFAULT_FILTER), EnvFilter::add_directive);
+    let filter = log_filter(config, &format!("{DEFAULT_FILTER},{level}"))?;
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_test_writer();
     let _already_installed = tracing::subscriber::set_global_default(log.finish());
+    Ok(())
 }

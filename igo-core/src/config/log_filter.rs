@@ -6,7 +6,8 @@ use tracing_subscriber::EnvFilter;
 use super::{Config, Origin};
 use crate::Result;
 
-pub(crate) fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
+/// Parses `level`, the value of `log.level`. It is public for igo-test, and may change in any release.
+pub fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
     const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
     // The job queue's engine logs each step of its installation, and has a span for each poll.
     const INFO: &str = "info,graphile_worker_migrations=warn,graphile_worker_queries=warn,";

@@ -31,7 +31,8 @@ use std::{
 
 pub use duration::duration;
 pub(crate) use duration::{DurationSetting, millis};
-pub(crate) use log_filter::log_filter;
+#[doc(hidden)]
+pub use log_filter::log_filter;
 use parking_lot::Mutex;
 pub use secret::Secret;
 pub use text::non_empty;
