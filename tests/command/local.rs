@@ -144,6 +144,29 @@ fn the_development_database_is_safe_from_tests_and_drills() {
 }
 
 #[test]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
+fn a_pool_that_shares_the_main_database_in_development_shares_it_in_tests() {
+    let workshop = fresh();
+    let log = Process::spawn(&mut workshop.igo("exec --all-features migrate")).expect_exit(0);
+    let main = log.split_whitespace().find(|word| word.starts_with("postgres://")).unwrap();
+    let dotenv = format!(
+        "IGO_DB__REPLICA__URL='{main}&application_name=db=replica'\n\
+         IGO_DB__OTHER__URL='{main}&dbname=other'\n"
+    );
+    let test = r#"#[test]
+        fn urls() {
+            let [main, replica, other] = ["DATABASE_URL", "IGO_DB__REPLICA__URL", "IGO_DB__OTHER__URL"]
+                .map(std::env::var);
+            assert_eq!((replica.unwrap(), other.ok()), (main.unwrap(), None));
+        }"#;
+    let files = [(".env", &*dotenv), ("tests/urls.rs", test)];
+    files.iter().for_each(|(file, text)| fs::write(workshop.project.join(file), text).unwrap());
+    let tested = workshop.igo("test --all-features --test urls").output().unwrap();
+    files.iter().for_each(|(file, _)| fs::remove_file(workshop.project.join(file)).unwrap());
+    assert_has(&String::from_utf8(tested.stdout).unwrap(), &["test urls ... ok"]);
+}
+
+#[test]
 #[ignore = "compiles a project: use tests/run --deploy"]
 fn a_real_environment_or_a_lost_url_never_gets_a_scratch_database() {
     let workshop = fresh();

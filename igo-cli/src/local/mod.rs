@@ -93,11 +93,13 @@ impl Servers {
                 _ => format!("a throwaway {title}: {url}"),
             });
             variables.set(format!("IGO_LOCAL_{}", server.pool().name().to_uppercase()), &url);
-            if needs.main && !settings.is_set(&format!("{}.main.url", server.pool().name())) {
+            let main_key = format!("{}.main.url", server.pool().name());
+            let main = if settings.is_set(&main_key) || !needs.main {
+                settings.get(&main_key)
+            } else {
                 variables.set(server.variable(), &url);
-            }
-            let main = variables.settings(&project.root)?;
-            let main = main.get(&format!("{}.main.url", server.pool().name()));
+                &url
+            };
             needs.same_as_main.iter().for_each(|key| variables.set(variable(key), main));
         }
         Ok(servers)

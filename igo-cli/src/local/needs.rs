@@ -37,9 +37,7 @@ impl Needs {
         let is_lost = variables.get(server.variable()).is_some_and(|url| url.is_empty());
         let is_mains = |url: &str| match variables.withheld.get(&format!("{prefix}main.url")) {
             Some(main) => main == url,
-            None => {
-                server.is_kept_at(project, url) && !url.contains("dbname=") && !url.contains("db=")
-            }
+            None => server.is_kept_at(project, url) && !server.selects_a_database(url),
         };
         let withheld = variables.withheld.iter().filter(|(key, _)| key.starts_with(&prefix));
         let same_as_main = withheld.filter(|(key, url)| !key.contains(".main.") && is_mains(url));

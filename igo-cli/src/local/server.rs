@@ -39,6 +39,12 @@ impl Server {
         url.contains(&*home.to_string_lossy())
     }
 
+    /// Whether `url`, which is that of a local server, asks for another database than the main one.
+    pub(super) fn selects_a_database(self, url: &str) -> bool {
+        let parameters = url.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+        parameters.map(|(name, _)| name).any(|name| name == self.pick("dbname", "db"))
+    }
+
     pub(super) fn name(self) -> &'static str {
         self.pick("postgres", "redis")
     }
