@@ -227,16 +227,16 @@ fn a_file_variable_gives_the_value_without_its_last_line_end() {
         with_files("8\n", variables, |config| {
             assert_eq!(config.section::<Http>("http").unwrap().port, 8, "{variables:?}");
             assert_eq!(config.section::<BTreeMap<String, u16>>("http").unwrap()["port"], 8);
+            // When a key is read by itself, `port_file` may be a setting of its own. The file then
+            // counts only if the key has no other value.
+            let alone = if variables.contains(&("PORT", "1")) { 1 } else { 8 };
+            assert_eq!(config.section::<u16>("http.port").unwrap(), alone, "{variables:?}");
             assert_eq!(config.set("http.port", 0).section::<Http>("http").unwrap().port, 0);
         });
     }
     let listed =
         with_files("1\n2\n", &[("IGO_HTTP__TAGS_FILE", "value")], |it| it.section::<Http>("http"));
     assert_eq!(listed.unwrap().tags, [1, 2]);
-    assert_eq!(
-        with_files("8", &[("PORT_FILE", "value")], |it| it.section::<u16>("http.port")).unwrap(),
-        8
-    );
     // Here the path itself is first tried as a list.
     type Pairs = BTreeMap<String, (String, String)>;
     let pairs = with_files("1,2", &[("IGO_A__B_FILE", "value")], |it| it.section::<Pairs>("a"));

@@ -66,7 +66,8 @@ fn it_is_formatted_and_lint_free_with_any_features() {
     // With the defaults, whatever the folders above say.
     succeed(&mut workshop.cargo("fmt --check -- --config-path /dev/null"));
     let pools = ["", "http", "db", "cache", "http,db", "http,cache", "db,cache", "jobs"];
-    for features in pools.into_iter().chain(["http,db,cache,jobs,tls,metrics,otel,webhook"]) {
+    let larger = ["http,db,cache", "http,jobs", "http,db,cache,jobs,tls,metrics,otel,webhook"];
+    for features in pools.into_iter().chain(larger) {
         let mut clippy = workshop.cargo("clippy --all-targets --no-default-features --features");
         succeed(clippy.args([features, "--", "-D", "warnings"]));
     }

@@ -238,6 +238,8 @@ fn no_argument_applies_anything_and_status_lists_the_files() {
     };
     assert_has(&run("--help", 0), &["--status"]);
     assert_has(&run("--dry-run", 2), &["nothing was applied"]);
-    assert_has(&run("--status", 0), &["applied  ", "V1__a.sql\npending ", "V2__b.sql"]);
+    let status = run("--status", 0);
+    assert!(status.starts_with("applied  "), "{status}");
+    assert_has(&status, &["V1__a.sql\npending ", "V2__b.sql"]);
     assert_eq!(project.tables(), "a");
 }

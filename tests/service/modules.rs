@@ -103,7 +103,8 @@ fn modules_form_no_circle() {
     let mut circles = Vec::new();
     for krate in CRATES {
         let mut uses = uses(krate);
-        assert!(!uses.is_empty(), "found no imports in {krate}");
+        let fewest = if krate == "igo-test" { 1 } else { 4 };
+        assert!(uses.len() >= fewest, "found too few imports in {krate}: {uses:?}");
         // The released API ties these together: a plugin's `Context` has the app's `Handle`.
         uses.retain(|(from, to)| from != &["plugin"] || to != &["context"]);
         // What is left after taking away, again and again, all that leads nowhere is a circle.

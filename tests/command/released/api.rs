@@ -8,6 +8,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
 };
 
 use igo_tests::succeed;
@@ -120,17 +121,23 @@ fn crate_promises(file: PathBuf) -> Promises {
 
 /// Takes out of a signature what no caller can depend on.
 fn as_a_caller_sees(line: &str) -> String {
-    let replace = |text: &str, pattern, with| {
-        Regex::new(pattern).unwrap().replace_all(text, with).into_owned()
-    };
+    static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+        let patterns = [
+            r"^(#\S+ )*pub ([a-z]+ )*[\w:]+",
+            r"(\w+)::(?:[a-z_]\w*::)+([A-Z])",
+            r"(\(|, )\w+: ",
+            r"\(_(, _)*\)$",
+            r"^pub fn (.*) -> impl core::Future<Output = (.*)> \+ core::Send$",
+        ];
+        patterns.map(|pattern| Regex::new(pattern).unwrap())
+    });
+    let [own_path, inner_modules, parameter_name, private_fields, returns_future] = &*PATTERNS;
     // The item's own path is public. The types in its signature are named by where they are defined.
-    let own_path = Regex::new(r"^(#\S+ )*pub ([a-z]+ )*[\w:]+").unwrap().find(line);
-    let (path, rest) = line.split_at(own_path.map_or(0, |it| it.end()));
-    let rest = replace(rest, r"(\w+)::(?:[a-z_]\w*::)+([A-Z])", "$1::$2");
-    let rest = replace(&rest, r"(\(|, )\w+: ", "$1");
-    let line = format!("{path}{}", replace(&rest, r"\(_(, _)*\)$", ""));
-    let returns_future = r"^pub fn (.*) -> impl core::Future<Output = (.*)> \+ core::Send$";
-    replace(&line, returns_future, "pub async fn $1 -> $2")
+    let (path, rest) = line.split_at(own_path.find(line).map_or(0, |it| it.end()));
+    let rest = inner_modules.replace_all(rest, "$1::$2");
+    let rest = parameter_name.replace_all(&rest, "$1");
+    let line = format!("{path}{}", private_fields.replace_all(&rest, ""));
+    returns_future.replace_all(&line, "pub async fn $1 -> $2").into_owned()
 }
 
 /// The members that a user's `match`, struct literal or `impl` must name, so that one more is a break.

@@ -35,6 +35,16 @@ fn the_log_names_jobs_that_fail_or_go_back_and_never_has_a_payload() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn the_steps_of_the_engines_installation_are_logged_only_below_info() {
+    let mentions_the_engine = |level| {
+        let fleet = Fleet::start();
+        fleet.replica(&[("RUST_LOG", level)]).stop().contains("graphile_worker_migrations")
+    };
+    assert_eq!(["", "info", "debug"].map(mentions_the_engine), [false, false, true]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn a_job_that_kills_its_process_spends_attempts_and_is_given_up() {
     let fleet = Fleet::start();
     let client = fleet.replica(&[("IGO_JOBS__CONCURRENCY", "0"), ("IGO_JOBS__MAX_ATTEMPTS", "2")]);
