@@ -3,6 +3,7 @@
 mod accept;
 mod http1;
 mod http2;
+mod router;
 mod task;
 
 use std::{any::Any, mem, net::SocketAddr, sync::Arc};
@@ -15,7 +16,7 @@ use tokio::time::Instant;
 
 use self::accept::Acceptor;
 use crate::{
-    HttpService, RecordRoute,
+    HttpService,
     connection::{Connection, Drain, ServerState},
     exchange::Observer,
     settings::Settings,
@@ -88,12 +89,13 @@ impl Server {
 
 fn launcher(mut service: impl HttpService, observer: Option<Observer>) -> Launch {
     let observer = observer.and_then(Observer::start);
-    if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() {
-        if observer.as_ref().is_some_and(|observer| observer.wants_routes()) {
-            *router = mem::take(router).layer(RecordRoute::default());
-        }
-        // A router that was never given its state would build each route anew for every request.
-        *router = mem::take(router).with_state(());
-    }
+    let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() else {
+        return spawner(service, observer);
+    };
+    let records_routes = observer.as_ref().is_some_and(|observer| observer.wants_routes());
+    spawner(router::prepare(mem::take(router), records_routes), observer)
+}
+
+fn spawner(service: impl HttpService, observer: Option<Arc<Observer>>) -> Launch {
     Box::new(move |connection| task::spawn(connection, service.clone(), observer.clone()))
 }
