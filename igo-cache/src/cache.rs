@@ -66,8 +66,8 @@ impl Cache {
         key: &str,
     ) -> impl Future<Output = Result<Option<T>, Error>> + Send {
         let decode = |json: Vec<u8>| serde_json::from_slice(&json).map_err(Error::value::<T>);
-        let mut get = cmd("GET");
-        get.arg(key);
+        let mut get = Cmd::with_capacity(2, "GET".len() + key.len());
+        get.arg("GET").arg(key);
         self.run::<Option<Vec<u8>>>(get).map(move |json| json?.map(decode).transpose())
     }
 

@@ -41,7 +41,7 @@ pub(crate) fn measure() {
         move |subject: &Subject| [runtime.block_on(subject(tasks))]
     };
 
-    heading(&["igo-db", "deadpool-postgres", "sqlx", "bb8-postgres"]);
+    heading(&["igo-db", "deadpool-postgres", "the same with a time limit", "sqlx", "bb8-postgres"]);
     let [rates] = medians(151, &runtime.block_on(databases(db, postgres.url())), with(CLIENTS));
     row("One-row queries per second", 0, &rates);
     heading(&["igo-cache", "redis, multiplexed"]);
@@ -52,19 +52,24 @@ pub(crate) fn measure() {
     }
 }
 
-async fn databases(db: Db, url: String) -> [Subject; 4] {
+async fn databases(db: Db, url: String) -> [Subject; 5] {
     let manager = PostgresConnectionManager::new(url.parse().unwrap(), NoTls);
     let bb8 = bb8::Pool::builder().build(manager).await.unwrap();
-    let manager = deadpool_postgres::Manager::new(url.parse().unwrap(), NoTls);
-    let deadpool = deadpool_postgres::Pool::builder(manager).max_size(POOL_SIZE).build().unwrap();
+    let deadpool = |wait_timeout| {
+        let manager = deadpool_postgres::Manager::new(url.parse().unwrap(), NoTls);
+        let pool = deadpool_postgres::Pool::builder(manager).max_size(POOL_SIZE);
+        let pool = pool.runtime(deadpool_postgres::Runtime::Tokio1).wait_timeout(wait_timeout);
+        subject(pool.build().unwrap(), async |pool| {
+            let client = pool.get().await.unwrap();
+            client.query_one(&client.prepare_cached(SQL).await.unwrap(), &[&7]).await.unwrap();
+        })
+    };
     [
         subject(db, async |db| {
             db.query_one(SQL, &[&7]).await.unwrap();
         }),
-        subject(deadpool, async |pool| {
-            let client = pool.get().await.unwrap();
-            client.query_one(&client.prepare_cached(SQL).await.unwrap(), &[&7]).await.unwrap();
-        }),
+        deadpool(None),
+        deadpool(Some(Duration::from_secs(5))),
         subject(sqlx::PgPool::connect(&url).await.unwrap(), async |pool| {
             sqlx::query(SQL).bind(7).fetch_one(&pool).await.unwrap();
         }),

@@ -8,7 +8,7 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 use slab::Slab;
-use tokio::runtime;
+use tokio::{runtime, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -23,14 +23,15 @@ type Interrupt = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 pub struct Sockets {
     runtime: runtime::Handle,
     open: Ledger,
-    interrupts: Arc<Mutex<Slab<Interrupt>>>,
+    /// The connections that have not ended by themselves.
+    tasks: Arc<Mutex<Slab<(AbortHandle, Interrupt)>>>,
     severed: CancellationToken,
 }
 
 impl Sockets {
     pub(super) fn new(runtime: runtime::Handle) -> Self {
-        let (open, interrupts, severed) = Default::default();
-        Self { runtime, open, interrupts, severed }
+        let (open, tasks, severed) = Default::default();
+        Self { runtime, open, tasks, severed }
     }
 
     /// Spawns the task of one connection. It should end soon after the connection is dropped.
@@ -44,15 +45,19 @@ impl Sockets {
     ) where
         Fut: Future<Output = ()> + Send + 'static,
     {
-        let ticket = self.open.enter("pool", "socket", None);
-        let key = self.interrupts.lock().insert(Arc::new(move || interrupt().boxed()));
-        let sockets = self.clone();
-        self.runtime.spawn(async move {
+        let mut tasks = self.tasks.lock();
+        if self.severed.is_cancelled() {
+            return;
+        }
+        let (ticket, key, all) = (self.hold(), tasks.vacant_key(), self.tasks.clone());
+        // `sever` aborts the task. If the task watched the token instead, every message on every
+        // connection would take the token's lock.
+        let task = self.runtime.spawn(async move {
             let _ticket = ticket;
-            if sockets.unless_severed(driver).await.is_some() {
-                sockets.interrupts.lock().remove(key);
-            }
+            driver.await;
+            all.lock().remove(key);
         });
+        tasks.insert((task.abort_handle(), Arc::new(move || interrupt().boxed())));
     }
 
     /// Returns a guard that makes `close` wait for a socket that has no task here, or none yet.
@@ -70,18 +75,19 @@ impl Sockets {
 
     /// How many connections have not ended by themselves.
     pub(super) fn unfinished(&self) -> usize {
-        self.interrupts.lock().len()
+        self.tasks.lock().len()
     }
 
     /// Calls every connection's `interrupt`. They run in the caller's task, so this works even when
     /// the app's runtime is blocked.
     pub(super) async fn interrupt(&self) {
-        let interrupts: Vec<_> = self.interrupts.lock().iter().map(|(_, f)| f.clone()).collect();
+        let interrupts: Vec<_> = self.tasks.lock().iter().map(|(_, (_, it))| it.clone()).collect();
         join_all(interrupts.iter().map(|interrupt| interrupt())).await;
     }
 
     pub(super) fn sever(&self) {
         self.severed.cancel();
+        self.tasks.lock().iter().for_each(|(_, (task, _))| task.abort());
     }
 }
 
