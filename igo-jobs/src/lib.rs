@@ -51,6 +51,7 @@ mod script;
 mod settings;
 mod store;
 mod telemetry;
+mod vacuum;
 mod worker;
 
 pub use crate::{

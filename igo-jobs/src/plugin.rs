@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     backlog::Backlog, board::Board, cron::CronLines, dispatcher::Dispatcher, recovery,
-    runner::Runner, settings::Settings, store::Store,
+    runner::Runner, settings::Settings, store::Store, vacuum,
 };
 
 /// The maximum time that is set aside before the drain deadline to hand back the jobs that are
@@ -36,7 +36,7 @@ pub(crate) struct JobQueue {
 struct Tasks {
     slots: JoinSet<()>,
     dispatcher: JoinSet<()>,
-    /// The heartbeat, cron and the count of the backlog.
+    /// The heartbeat, cron, the vacuum and the count of the backlog.
     upkeep: JoinSet<()>,
 }
 
@@ -72,6 +72,7 @@ impl JobQueue {
             Dispatcher::new(store.clone(), self.board.clone(), self.runner.clone(), recover_after);
         tasks.dispatcher.spawn(once_ready(cx.app().clone(), dispatcher.run()));
         tasks.upkeep.spawn(recovery::run(store.clone(), recover_after));
+        tasks.upkeep.spawn(vacuum::run(store.clone()));
         let cron = self.cron.lock().take().unwrap_or_default();
         let cron = cron.run(store.db.clone(), self.runner.stop.clone());
         tasks.upkeep.spawn(once_ready(cx.app().clone(), cron));

@@ -27,6 +27,7 @@ use igo_core::{
     anyhow::{Context, ensure},
 };
 use igo_db::Db;
+use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use crate::driver;
@@ -61,6 +62,8 @@ pub(crate) struct Store {
     /// The name under which this process locks jobs.
     replica: String,
     is_failing: AtomicBool,
+    /// One permit for each job that has been claimed since `claimed_another` last resolved.
+    claimed: Semaphore,
 }
 
 /// Creates or updates the engine's schema. Several replicas may do this at the same time.
@@ -92,7 +95,14 @@ impl Store {
     pub(crate) fn new(db: Db) -> Self {
         let replica = format!("{REPLICA_PREFIX}{:016x}", fastrand::u64(..));
         let (engine, schema) = (driver::database(&db), Schema::default());
-        Self { db, engine, schema, replica, is_failing: AtomicBool::new(false) }
+        Self {
+            db,
+            engine,
+            schema,
+            replica,
+            is_failing: AtomicBool::new(false),
+            claimed: Semaphore::new(0),
+        }
     }
 
     /// Converts `outcome` to an `Option`. It logs the first error of an outage and the recovery,
@@ -121,7 +131,14 @@ impl Store {
         let jobs = batch_get_jobs(engine, kinds, &self.schema, &self.replica, &[], count, None);
         let mut claims: Vec<_> = jobs.await?.into_iter().map(Arc::new).collect();
         claims.sort_unstable_by_key(|job| (*job.priority(), *job.run_at(), *job.id()));
+        self.claimed.add_permits(claims.len());
         Ok(claims)
+    }
+
+    /// Resolves once at least `count` jobs have been claimed since it last resolved.
+    pub(crate) async fn claimed_another(&self, count: u32) {
+        self.claimed.acquire_many(count).await.expect("it is never closed").forget();
+        self.claimed.forget_permits(usize::MAX);
     }
 
     /// Returns the ids of the jobs whose rows another transaction has locked by enqueuing with the

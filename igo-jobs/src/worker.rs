@@ -16,9 +16,9 @@ use crate::{
     store::Store,
 };
 
-/// The size of the queue's own pool: one connection each for claiming, completing, the heartbeat
-/// and recovery, and one for cron and the gauges.
-const CONNECTIONS: u32 = 5;
+/// The size of the queue's own pool: one connection each for claiming, completing, the heartbeat,
+/// recovery and the vacuum, and one for cron and the gauges.
+const CONNECTIONS: u32 = 6;
 
 /// The jobs and the cron lines of an app, from [`Jobs::work`].
 #[must_use = "no job runs until `start` is called"]

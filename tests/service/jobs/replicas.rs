@@ -45,6 +45,27 @@ fn the_steps_of_the_engines_installation_are_logged_only_below_info() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn a_replica_vacuums_the_table_after_twenty_thousand_jobs_and_not_before() {
+    let fleet = Fleet::start();
+    let mut replica = fleet.replica(&[("IGO_JOBS__CONCURRENCY", "100")]);
+    let run = |count: u32| {
+        fleet.postgres.sql(&format!(
+            "insert into graphile_worker._private_jobs (task_id)
+             select id from graphile_worker._private_tasks, generate_series(1, {count})"
+        ));
+        let left = "select count(*) from graphile_worker._private_jobs";
+        eventually("the queue is empty", || fleet.postgres.sql(left) == "0");
+    };
+    let count = "select vacuum_count from pg_stat_user_tables where relname = '_private_jobs'";
+    run(1000);
+    assert_eq!(fleet.postgres.sql(count), "0");
+    run(19_000);
+    eventually("it has vacuumed", || fleet.postgres.sql(count) == "1");
+    replica.stop();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn a_job_that_kills_its_process_spends_attempts_and_is_given_up() {
     let fleet = Fleet::start();
     let client = fleet.replica(&[("IGO_JOBS__CONCURRENCY", "0"), ("IGO_JOBS__MAX_ATTEMPTS", "2")]);
