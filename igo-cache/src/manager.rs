@@ -5,7 +5,11 @@
 
 use std::{
     collections::HashMap,
+    future::poll_fn,
+    mem,
+    pin::pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::Poll,
     time::Duration,
 };
 
@@ -167,7 +171,7 @@ impl Manager {
         let closed = link.closed.clone();
         let driver = async move {
             let _ended = closed.drop_guard_ref();
-            closed.run_until_cancelled(driver).await;
+            batched(closed.run_until_cancelled(driver)).await;
         };
         // Redis drops a blocked command when the socket closes, so there is nothing to interrupt.
         self.sockets.spawn(driver, async || ());
@@ -176,6 +180,23 @@ impl Manager {
         link.ping().await.map_err(explain)?;
         Ok(link)
     }
+}
+
+/// Runs a connection's `driver`, which first lets the other ready tasks run whenever it is woken.
+///
+/// tokio runs a woken task next, so the driver would otherwise make a system call for nearly every
+/// command. This way, the commands of all those tasks leave in one write.
+async fn batched(driver: impl Future) {
+    let (mut driver, mut has_yielded) = (pin!(driver), false);
+    poll_fn(|cx| {
+        if mem::take(&mut has_yielded) {
+            return driver.as_mut().poll(cx);
+        }
+        has_yielded = true;
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// redis's errors repeat their message as their source, so the chain is left out.
