@@ -13,7 +13,7 @@ use crate::store::Store;
 const CLAIMS_PER_VACUUM: u32 = 20_000;
 /// The pause after a vacuum is this many times as long as the vacuum took, which bounds its cost on
 /// a large table.
-const PAUSE_FACTOR: u32 = 20;
+const PAUSE_FACTOR: u32 = 10;
 
 /// It gives way to a vacuum that is already running, and takes no lock that would block a job.
 const VACUUM: &str = "vacuum (skip_locked, truncate false) graphile_worker._private_jobs";
