@@ -20,6 +20,9 @@ use crate::{
     table::{heading, medians, row},
 };
 
+const SMALL: usize = 100_000;
+const LARGE: usize = 10 * SMALL;
+
 static RAN: AtomicUsize = AtomicUsize::new(0);
 
 /// Gets the time at which each `Timed` job begins.
@@ -95,14 +98,18 @@ pub(crate) fn measure() {
     runtime.block_on(app.shutdown());
 
     // igo goes first, so that the memory is not what its peer has left behind.
-    let [small, large] = [100_000, 1_000_000].map(|size| (bench.igo(size), peak_megabytes()));
+    let [small, large] = [SMALL, LARGE].map(|size| {
+        bench.igo(size);
+        peak_megabytes()
+    });
+    let subjects: [fn(&Bench) -> f64; 3] =
+        [|it| it.igo(SMALL), |it| it.engine(SMALL), |it| it.igo(LARGE)];
+    let [rates] = medians(5, &subjects, |subject| [subject(&bench)]);
     heading(&["igo", "graphile_worker"]);
-    let subjects: [fn(&Bench, usize) -> f64; 2] = [Bench::igo, Bench::engine];
-    let [rates] = medians(7, &subjects, |subject| [subject(&bench, 100_000)]);
-    row("Empty jobs per second, from a backlog of 100,000", 0, &rates);
+    row("Empty jobs per second, from a backlog of 100,000", 0, &rates[..2]);
     heading(&["1,000,000", "100,000"]);
-    row("igo's empty jobs per second, by backlog", 0, &[large.0, rates[0]]);
-    row("Peak resident memory, MB", 1, &[large.1, small.1]);
+    row("igo's empty jobs per second, by backlog", 0, &[rates[2], rates[0]]);
+    row("Peak resident memory, MB", 1, &[large, small]);
     println!("\n| | ms |\n|---|--:|");
     println!("| From commit to start, when idle | {latency:.1} |");
     println!("| From hand-back to start on another replica, the slowest of 9 | {slowest:.1} |");

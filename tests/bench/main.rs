@@ -13,13 +13,14 @@ use std::env;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const PARTS: [(&str, fn()); 7] = [
+    // It reports this process's peak memory, so nothing may run before it.
+    ("jobs", jobs::measure),
     ("cost", cost::measure),
     ("transports", cost::transports),
     ("telemetry", cost::telemetry),
     ("idle", stopping::idle),
     ("losses", stopping::losses),
     ("pools", pools::measure),
-    ("jobs", jobs::measure),
 ];
 
 fn main() {
