@@ -147,8 +147,9 @@ fn the_development_database_is_safe_from_tests_and_drills() {
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn a_pool_that_shares_the_main_database_in_development_shares_it_in_tests() {
     let workshop = fresh();
-    let log = Process::spawn(&mut workshop.igo("exec --all-features migrate")).expect_exit(0);
-    let main = log.split_whitespace().find(|word| word.starts_with("postgres://")).unwrap();
+    let (mut app, _) = run(&workshop, &[]);
+    let main = app.wait_for("with its data in .igo/postgres: ");
+    app.stop();
     let dotenv = format!(
         "IGO_DB__REPLICA__URL='{main}&application_name=db=replica'\n\
          IGO_DB__OTHER__URL='{main}&dbname=other'\n"
