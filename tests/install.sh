@@ -115,6 +115,8 @@ install_deployment_tools() {
         npm install --prefix "$tools/graphile" --no-audit --no-fund --loglevel error graphile-worker@0.17
     from_conda_forge compose bin/docker-compose docker-compose
     export COMPOSE=$tools/compose/bin/docker-compose
+    from_conda_forge collector bin/otel-tui otel-tui
+    export OTEL_TUI=$tools/collector/bin/otel-tui
     has kube-apiserver && has kubectl && has etcd && return
     from_conda_forge kubernetes bin/kube-apiserver kubernetes-server kubernetes-client etcd
 }

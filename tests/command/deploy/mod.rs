@@ -1,5 +1,6 @@
 //! Real process managers, proxies and validators, on loopback. `tests/run --deploy` installs them.
 
+mod collector;
 mod compose;
 mod graphile;
 mod grpcio;
