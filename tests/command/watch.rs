@@ -62,16 +62,14 @@ fn it_follows_code_settings_and_migrations_fails_no_request_and_leaves_nothing()
     assert_eq!(succeed(workshop.igo("db -XAtc").arg("select count(*) from tags")), "0\n");
     let tally = load.finish();
     assert_eq!((tally.lost, tally.refused, tally.failed), (0, 0, 0));
-    assert_eq!(watcher.log().matches("Reloaded").count(), 4);
 
     edit(".env", "IGO_HTTP__LIVE_PATH=/again");
     watcher.wait_for("Restarting");
     let pid = watcher.wait_for_nth("ready pid=", 5);
     watcher.signal_group(Signal::INT);
-    assert_has(
-        &watcher.expect_exit(0),
-        &["Restarting", "SIGINT", "ready pid=", "SIGINT", "complete"],
-    );
+    let log = watcher.expect_exit(0);
+    assert_has(&log, &["Restarting", "SIGINT", "ready pid=", "SIGINT", "complete"]);
+    assert_eq!(log.matches("Reloaded").count(), 4);
     assert!(!fs::exists(format!("/proc/{pid}")).unwrap());
     for server in ["postgres", "redis"] {
         let keeper = workshop.project.join(format!(".igo/{server}/keeper.lock"));
