@@ -27,9 +27,7 @@ fn a_collector_receives_the_span_of_the_last_request() {
     let mut specimen = workshop.command(env!("CARGO_BIN_EXE_specimen"), "");
     let mut app =
         Process::spawn(specimen.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{http}")));
-    let mut client = Wire::connect(app.address_after("listening on http://"));
-    client.send("POST /count HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 1\r\n\r\n");
-    client.head().unwrap();
+    let client = Wire::uploading(app.address_after("listening on http://"));
     app.signal(Signal::TERM);
     app.wait_for("[shutdown:subsystems_draining]");
     client.finish_upload();
