@@ -1,36 +1,14 @@
-//! The libraries against real sockets, signals and servers.
+//! The libraries against real sockets, signals and servers, with a folder for each crate or promise.
 
-mod accepting;
+mod architecture;
 mod cache;
 mod db;
-mod db_connect;
-mod db_statements;
-mod declarations;
-mod embedded;
-mod grpc;
-mod invariants;
+mod fixtures;
+mod http;
 mod jobs;
-mod lateness;
-mod limits;
-mod log;
-mod manager;
-mod metrics;
+mod lifecycle;
 mod migrations;
-mod modules;
-mod named;
-mod observe;
-mod other_pools;
-mod outages;
-mod parking;
-mod process;
-mod providers;
+mod plugins;
 mod reload;
-mod request_log;
-mod server;
 mod settings;
-mod shout;
-mod specimen;
-mod subscriptions;
-mod tls;
-mod traces;
-mod transports;
+mod telemetry;

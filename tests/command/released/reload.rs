@@ -60,7 +60,7 @@ fn a_rollback_that_crashes_at_once_does_not_deafen_the_port() {
     let app = start(&release.path(), folder.path(), &variables);
     let address = app.address_after("listening on http://");
     get(address, "/hello");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/service/crashes-at-once");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/service/fixtures/releases/crashes-at-once");
     release.deploy(script);
     app.signal(Signal::HUP);
     app.wait_for("reload failed, still serving: the new process stopped right after it was ready");

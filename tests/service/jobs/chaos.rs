@@ -9,7 +9,7 @@ use super::{
     fleet::{Fleet, enqueue},
     rows,
 };
-use crate::specimen::Specimen;
+use crate::fixtures::Specimen;
 
 const VARIABLES: [(&str, &str); 5] = [
     ("IGO_JOBS__RECOVER_AFTER", "6s"),

@@ -12,7 +12,7 @@ use igo_tests::assert_has;
 use serde::{Deserialize, Serialize};
 
 use super::{Act, Queue, Stage, Step, step};
-use crate::embedded::Embedded;
+use crate::fixtures::Embedded;
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use igo_tests::{Postgres, Wire, eventually};
 
-use crate::specimen::Specimen;
+use crate::fixtures::Specimen;
 
 pub(super) struct Fleet {
     pub(super) postgres: Postgres,

@@ -22,7 +22,7 @@ use igo_tests::{Postgres, eventually};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use crate::embedded::{Embedded, settings};
+use crate::fixtures::{Embedded, settings};
 
 /// A job that does what the test asks. Each attempt first marks its name and its number.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use igo_jobs::Options;
 use igo_tests::{Postgres, Relay, assert_has, eventually};
 
 use super::{Act, Queue, step};
-use crate::embedded::Embedded;
+use crate::fixtures::Embedded;
 
 const SHORT_DRAIN: [(&str, &str); 2] = [("shutdown.timeout", "12s"), ("shutdown.reserve", "10s")];
 

@@ -1,0 +1,3 @@
+//! The invariants of the architecture page that can be read off the source.
+
+mod source;

@@ -1,0 +1,5 @@
+//! igo-cache, against Redis.
+
+mod commands;
+mod outages;
+mod subscribe;

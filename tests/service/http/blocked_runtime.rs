@@ -1,0 +1,76 @@
+//! Requests that arrive while the app's runtime is too busy to look at them.
+
+use std::{iter, thread};
+
+use igo_tests::{Frames, Kind, Signal, Wire, assert_has, request};
+
+use crate::fixtures::Specimen;
+
+const ONE_THREAD: (&str, &str) = ("TOKIO_WORKER_THREADS", "1");
+
+/// Blocks the only worker thread for this long, from before this returns.
+fn block(specimen: &Specimen, millis: u32) -> Wire {
+    let blocking = Wire::asking(specimen.address(), &format!("GET /block?ms={millis}"));
+    specimen.wait_for("the handler is blocking");
+    blocking
+}
+
+fn answered_once(specimen: &Specimen) -> Wire {
+    let mut client = Wire::connect(specimen.address());
+    client.ask("GET /hello");
+    client
+}
+
+/// Whether tokio polls the sockets or their tasks first depends on how many tasks it has run.
+#[test]
+fn http_1_requests_that_wait_for_a_blocked_runtime_are_all_answered() {
+    thread::scope(|scope| {
+        for (resting, new) in [(10, 0), (20, 50), (30, 0), (40, 0), (50, 0), (50, 50)] {
+            scope.spawn(move || answer_after_a_block(resting, new));
+        }
+    });
+}
+
+fn answer_after_a_block(resting: usize, new: usize) {
+    let mut specimen = Specimen::start(&[ONE_THREAD]);
+    let mut clients: Vec<_> = (0..resting).map(|_| answered_once(&specimen)).collect();
+    let blocking = block(&specimen, 4000);
+    clients.iter_mut().for_each(|client| client.send(request("POST /slow")));
+    clients.extend((0..new).map(|_| Wire::asking(specimen.address(), "POST /slow")));
+    specimen.signal(Signal::TERM);
+
+    let outcomes = clients.into_iter().chain([blocking]).map(|mut client| client.reply());
+    assert_eq!(outcomes.filter(Result::is_err).count(), 0, "requests were lost");
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn http_2_requests_that_wait_for_a_blocked_runtime_are_all_answered() {
+    let mut specimen = Specimen::start(&[ONE_THREAD]);
+    let mut clients: Vec<_> = (0..20).map(|_| Frames::connect(specimen.address())).collect();
+    let blocking = block(&specimen, 4000);
+    for client in &mut clients {
+        [1, 3, 5].into_iter().for_each(|stream| client.ask(stream, "POST /slow"));
+    }
+    specimen.signal(Signal::TERM);
+
+    for mut client in clients {
+        let bodies = iter::from_fn(|| client.read()).filter(|frame| frame.is(Kind::Data));
+        assert_eq!(bodies.take(3).count(), 3, "requests were lost");
+    }
+    drop(blocking);
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn requests_that_the_runtime_never_gets_to_count_as_cut() {
+    let mut specimen = Specimen::start(&[ONE_THREAD, ("IGO_SHUTDOWN__TIMEOUT", "3s")]);
+    let [mut waiting, _idle] = [(); 2].map(|()| answered_once(&specimen));
+    let _blocking = block(&specimen, 600_000);
+    waiting.send(request("POST /slow"));
+    let _not_accepted_yet = Wire::asking(specimen.address(), "POST /slow");
+    specimen.signal(Signal::TERM);
+    let log = specimen.expect_exit(1);
+    assert_has(&log, &["ran out of time, with 3 unfinished", "a request that has not been read"]);
+    assert_has(&log, &["connection(s) with 3 request(s)"]);
+}

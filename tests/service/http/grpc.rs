@@ -1,0 +1,208 @@
+//! gRPC in a drain, as tonic's client sees it.
+
+use axum::http::uri::PathAndQuery;
+use igo_http::Http;
+use igo_tests::{PATIENCE, Signal, assert_has, eventually, get};
+use tokio::{runtime::Runtime, task::JoinHandle, time::timeout};
+use tonic::{Code, Request, Status, Streaming, client::Grpc, service::Routes, transport::Channel};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+use tonic_prost::ProstCodec;
+
+use crate::fixtures::{Embedded, Specimen, settings};
+
+const FOR_EVER: u64 = 600_000;
+
+struct Client {
+    runtime: Runtime,
+    channel: Channel,
+}
+
+impl Client {
+    fn to(address: std::net::SocketAddr) -> Self {
+        Self::with_window(address, None)
+    }
+
+    fn with_window(address: std::net::SocketAddr, bytes: Option<u32>) -> Self {
+        let runtime = Runtime::new().unwrap();
+        let endpoint = Channel::from_shared(format!("http://{address}")).unwrap();
+        let endpoint = endpoint.initial_stream_window_size(bytes);
+        Self { channel: runtime.block_on(endpoint.connect()).unwrap(), runtime }
+    }
+
+    #[track_caller]
+    fn run<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(async { timeout(PATIENCE, future).await }).expect("it hangs")
+    }
+
+    fn ready(&self, method: &str) -> (Grpc<Channel>, PathAndQuery) {
+        let mut grpc = Grpc::new(self.channel.clone());
+        self.run(grpc.ready()).unwrap();
+        (grpc, format!("/specimen.Specimen/{method}").parse().unwrap())
+    }
+
+    fn unary(&self, method: &str, millis: u64) -> JoinHandle<Result<u64, Status>> {
+        let (mut grpc, path) = self.ready(method);
+        self.runtime.spawn(async move {
+            Ok(grpc.unary(Request::new(millis), path, ProstCodec::new()).await?.into_inner())
+        })
+    }
+
+    /// Opens a stream, and takes its first message.
+    fn stream(&self, method: &str, millis: u64) -> Streaming<u64> {
+        let (mut grpc, path) = self.ready(method);
+        let call = grpc.server_streaming(Request::new(millis), path, ProstCodec::new());
+        let mut stream = self.run(call).unwrap().into_inner();
+        assert_eq!(self.run(stream.message()).unwrap(), Some(0));
+        stream
+    }
+
+    /// The rest of a stream's messages, and its status.
+    fn rest<T>(&self, mut stream: Streaming<T>) -> (Vec<T>, Result<(), Status>) {
+        let mut messages = Vec::new();
+        loop {
+            match self.run(stream.message()) {
+                Ok(Some(message)) => messages.push(message),
+                end => return (messages, end.map(drop)),
+            }
+        }
+    }
+
+    fn check(&self, service: &str) -> Result<ServingStatus, Code> {
+        let mut health = HealthClient::new(self.channel.clone());
+        let answer = self.run(health.check(HealthCheckRequest { service: service.into() }));
+        answer.map(|answer| answer.get_ref().status()).map_err(|status| status.code())
+    }
+}
+
+/// The message shows that the status came from the server, and not from a broken connection.
+#[track_caller]
+fn assert_unavailable<T: std::fmt::Debug>(outcome: Result<T, Status>) {
+    let status = outcome.unwrap_err();
+    assert_eq!(
+        (status.code(), status.message()),
+        (Code::Unavailable, "the server is shutting down")
+    );
+}
+
+fn wait_until_running(specimen: &Specimen, method: &str) {
+    eventually(method, || get(specimen.admin(), "/in-flight").body.contains(method));
+}
+
+#[test]
+fn a_unary_call_and_a_stream_with_an_end_finish() {
+    let mut specimen = Specimen::start(&[]);
+    let client = Client::to(specimen.address());
+    let (stream, call) = (client.stream("ThreeTicks", 1500), client.unary("Slow", 3000));
+    wait_until_running(&specimen, "Slow");
+    specimen.signal(Signal::TERM);
+    assert_eq!(client.run(call).unwrap().unwrap(), 3000);
+    assert!(matches!(client.rest(stream), (ticks, Ok(())) if ticks == [1, 2]));
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn at_the_cut_every_call_ends_with_unavailable_and_counts_as_cut() {
+    for access_log in ["false", "true"] {
+        let variables =
+            [("IGO_SHUTDOWN__TIMEOUTS__HTTP", "2s"), ("IGO_HTTP__ACCESS_LOG", access_log)];
+        let mut specimen = Specimen::start(&variables);
+        let client = Client::to(specimen.address());
+        let streams = [10, FOR_EVER].map(|period| client.stream("Ticks", period));
+        let call = client.unary("Slow", FOR_EVER);
+        wait_until_running(&specimen, "Slow");
+        specimen.signal(Signal::TERM);
+        for stream in streams {
+            let (ticks, end) = client.rest(stream);
+            assert!(ticks.iter().copied().eq(1..=ticks.len() as u64));
+            assert_unavailable(end);
+        }
+        assert_unavailable(client.run(call).unwrap());
+        assert_has(&specimen.expect_exit(1), &["POST /specimen.Specimen/", "with 3 request(s)"]);
+    }
+}
+
+#[test]
+fn a_quiet_stream_and_one_that_chose_to_end_are_no_failure_and_one_can_choose_to_finish() {
+    let mut specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "100ms")]);
+    let client = Client::to(specimen.address());
+    let ended =
+        [("Ticks", FOR_EVER), ("TicksUntilDrain", 10)].map(|(it, ms)| client.stream(it, ms));
+    let (finishing, call) = (client.stream("ThreeTicksToFinish", 1000), client.unary("Slow", 2000));
+    wait_until_running(&specimen, "Slow");
+    specimen.signal(Signal::TERM);
+    ended.into_iter().for_each(|stream| assert_unavailable(client.rest(stream).1));
+    assert!(matches!(client.rest(finishing), (ticks, Ok(())) if ticks == [1, 2]));
+    assert_eq!(client.run(call).unwrap().unwrap(), 2000);
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn a_stream_that_waits_for_a_slow_reader_is_not_quiet() {
+    let specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "2s")]);
+    let client = Client::with_window(specimen.address(), Some(16));
+    let mut stream = client.stream("Ticks", 10);
+    specimen.signal(Signal::TERM);
+    // It is named once a second.
+    specimen.wait_for_nth("POST /specimen.Specimen/Ticks", 2);
+    for tick in 1..20 {
+        assert_eq!(client.run(stream.message()).unwrap(), Some(tick));
+    }
+}
+
+#[test]
+fn health_follows_readiness() {
+    let specimen = Specimen::start(&[("IGO_SHUTDOWN__DELAY", "10m")]);
+    let client = Client::to(specimen.address());
+    let all = || ["", "specimen.Specimen", "other.Service"].map(|service| client.check(service));
+    assert_eq!(
+        all(),
+        [Ok(ServingStatus::Serving), Ok(ServingStatus::Serving), Err(Code::NotFound)]
+    );
+    specimen.signal(Signal::TERM);
+    specimen.wait_for("[shutdown:");
+    eventually("it is not serving", || all()[..2] == [Ok(ServingStatus::NotServing); 2]);
+}
+
+#[test]
+fn a_watch_hears_not_serving_and_ends_in_the_drain() {
+    let mut specimen = Specimen::start(&[]);
+    let client = Client::to(specimen.address());
+    let mut health = HealthClient::new(client.channel.clone());
+    let mut watch = client.run(health.watch(HealthCheckRequest::default())).unwrap().into_inner();
+    assert_eq!(client.run(watch.message()).unwrap().unwrap().status(), ServingStatus::Serving);
+    specimen.signal(Signal::TERM);
+    let (heard, end) = client.rest(watch);
+    assert_eq!(Vec::from_iter(heard.iter().map(|it| it.status())), [ServingStatus::NotServing]);
+    assert_unavailable(end);
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn the_drain_guard_answers_in_grpc() {
+    let mut specimen = Specimen::start(&[("IGO_HTTP__IDLE_GRACE", "2s")]);
+    let mut client = igo_tests::Wire::connect(specimen.address());
+    let upload = igo_tests::Wire::uploading(specimen.address());
+    specimen.signal(Signal::TERM);
+    specimen.wait_for("[shutdown:subsystems_draining]");
+    client
+        .send("POST /specimen.Specimen/Guarded HTTP/1.1\r\ncontent-type: application/grpc\r\n\r\n");
+    assert_has(&client.head().unwrap().head, &[" 200 ", "grpc-status: 14"]);
+    drop(client);
+    upload.finish_upload();
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn a_tonic_service_is_served_alone_and_in_tonics_own_routes() {
+    let service = || tonic_health::server::health_reporter().1;
+    let alone = Embedded::try_start(settings(), async |app| Http::serve(app, service()));
+    let routed =
+        Embedded::try_start(settings(), async |app| Http::serve(app, Routes::new(service())));
+    for served in [alone.unwrap(), routed.unwrap()] {
+        let client = Client::to(served.address());
+        assert_eq!(client.check(""), Ok(ServingStatus::Serving));
+        served.expect_clean();
+    }
+}

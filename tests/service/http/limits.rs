@@ -1,0 +1,39 @@
+//! A server's limits on heads, on idle time and on connections.
+
+use std::io::Write;
+
+use igo_tests::{Wire, eventually};
+
+use crate::fixtures::{serve, settings};
+
+#[test]
+fn an_endless_head_is_refused() {
+    let served = serve(settings().set("http.max_head_bytes", 2048));
+    let mut client = Wire::connect(served.address());
+    client.send(format!("GET /hello HTTP/1.1\r\nx: {}", "x".repeat(4096)));
+    assert_eq!(client.reply().unwrap().status, 431);
+}
+
+#[test]
+fn a_slow_head_and_an_idle_connection_time_out_and_a_slow_handler_does_not() {
+    let served = serve(settings().set("http.head_timeout", "1s").set("http.idle_timeout", "1s"));
+    let mut working = Wire::asking(served.address(), "GET /held");
+    let [mut slow, mut idle] = [(); 2].map(|()| Wire::connect(served.address()));
+    idle.ask("GET /hello");
+    slow.send("GET /hello HTTP/1.1\r\nx: ");
+    eventually("the trickle is cut", || slow.0.get_mut().write_all(b"x").is_err());
+    idle.expect_close();
+    served.state.release();
+    assert_eq!(working.reply().unwrap().status, 200);
+}
+
+#[test]
+fn a_connection_past_the_limit_gets_a_503_until_there_is_room() {
+    let served = serve(settings().set("http.max_connections", 1));
+    let mut first = Wire::connect(served.address());
+    first.ask("GET /hello");
+    assert_eq!(Wire::connect(served.address()).reply().unwrap().status, 503);
+    drop(first);
+    let is_served = || Wire::asking(served.address(), "GET /hello").reply();
+    eventually("there is room", || is_served().is_ok_and(|reply| reply.status == 200));
+}

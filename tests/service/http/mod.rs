@@ -1,0 +1,14 @@
+//! igo-http: its servers, their connections and the admin port.
+
+mod accept_queue;
+mod admin_port;
+mod blocked_runtime;
+mod grpc;
+mod limits;
+mod named_servers;
+mod parking;
+mod probes;
+mod request_log;
+mod server;
+mod tls;
+mod transports;

@@ -1,0 +1,155 @@
+//! Parking changes nothing that a client can see.
+
+use std::{
+    convert::Infallible,
+    io::{self, Write},
+    net::{Ipv4Addr, SocketAddr},
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{Request, Response, body::Incoming, server::conn::http1};
+use hyper_util::rt::TokioIo;
+use igo_http::{Http, tower::service_fn};
+use igo_tests::{Wire, eventually, request};
+use tokio::net::TcpListener;
+
+use crate::fixtures::{Embedded, secure_settings, serve, settings};
+
+const PARKED: &str = "http_connections_parked";
+/// No pause, one in which a connection is parked, and one after which it counts as rested.
+const PAUSES: [u64; 4] = [0, 0, 10, 220];
+
+#[test]
+fn a_resting_connection_is_parked_unless_its_last_request_had_a_body() {
+    for config in [settings(), secure_settings()] {
+        let served = serve(config);
+        let mut client = Wire::connect(served.address());
+        for burst in [1, 20, 1] {
+            (0..burst).for_each(|_| assert_eq!(client.ask("GET /hello").body, "hello"));
+            eventually("it is parked", || served.gauge(PARKED) == 1.0);
+        }
+        client.send("POST /count HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
+        assert_eq!(client.reply().unwrap().body, "1");
+        assert_eq!(served.gauge(PARKED), 0.0);
+
+        // The beginning of a pipelined request outlives the hyper that has read it.
+        client.send(request("GET /hello") + "GET /hel");
+        client.reply().unwrap();
+        eventually("it is parked", || served.gauge(PARKED) == 1.0);
+        client.send("lo HTTP/1.1\r\n\r\n");
+        assert_eq!(client.reply().unwrap().body, "hello");
+        served.expect_clean();
+        client.expect_close();
+    }
+}
+
+/// The paths of the requests that a server has run.
+type Runs = Arc<Mutex<Vec<String>>>;
+
+async fn handle(
+    runs: Runs,
+    request: Request<Incoming>,
+) -> Result<Response<Full<Bytes>>, Infallible> {
+    let path = request.uri().path().to_owned();
+    runs.lock().unwrap().push(path.clone());
+    match path.rsplit('/').next() {
+        Some("read") => drop(request.collect().await),
+        Some("later") => drop(tokio::spawn(request.collect())),
+        _ => {}
+    }
+    Ok(Response::new("done".into()))
+}
+
+/// One connection's bytes, in pieces with a pause before each. Every body looks like a request.
+fn script(seed: u64) -> Vec<(Duration, Vec<u8>)> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut parts = Vec::new();
+    for index in 0..random.usize(1..5) {
+        let body = request(&format!("GET /{seed}/smuggled"));
+        let treatment = random.choice(["read", "later", "later", "unread"]).unwrap();
+        let head =
+            |fields: &str| format!("POST /{seed}/{index}/{treatment} HTTP/1.1\r\n{fields}\r\n\r\n");
+        parts.extend(match random.u8(0..12) {
+            0..4 => vec![request(&format!("GET /{seed}/{index}"))],
+            4 => vec![format!("GET /{seed}/{index} HTTP/1.0\r\nconnection: keep-alive\r\n\r\n")],
+            5 => vec![head("content-length: 0")],
+            6 => vec![random.choice(["\r\n", "\0\r\n\r\n"]).unwrap().to_owned()],
+            7..9 => vec![
+                head("transfer-encoding: chunked"),
+                format!("{:x}\r\n", body.len()),
+                body,
+                "\r\n0\r\n\r\n".into(),
+            ],
+            _ => vec![head(&format!("content-length: {}", body.len())), body],
+        });
+    }
+    parts.push(format!("GET /{seed}/last HTTP/1.1\r\nconnection: close\r\n\r\n"));
+
+    let mut pieces: Vec<(Duration, Vec<u8>)> = Vec::new();
+    for part in parts {
+        let at = if random.bool() { 0 } else { random.usize(..part.len()) };
+        for bytes in <[_; 2]>::from(part.as_bytes().split_at(at)) {
+            match (random.choice(PAUSES).unwrap(), pieces.last_mut()) {
+                (0, Some((_, last))) => last.extend(bytes),
+                (pause, _) => pieces.push((Duration::from_millis(pause), bytes.into())),
+            }
+        }
+    }
+    pieces
+}
+
+fn play(address: SocketAddr, seed: u64) {
+    let mut client = Wire::connect(address);
+    for (pause, bytes) in script(seed) {
+        thread::sleep(pause);
+        let _closed_by_the_server = client.0.get_mut().write_all(&bytes);
+    }
+    let _reset_by_the_server = io::copy(&mut client.0, &mut io::sink());
+}
+
+/// hyper goes on after a body that was not read only if all of it had arrived. That depends on
+/// timing, so what follows such a request is not compared.
+fn comparable(runs: &Runs, seed: u64) -> Vec<String> {
+    let runs = runs.lock().unwrap().clone().into_iter();
+    let mut runs: Vec<_> = runs.filter(|path| path.starts_with(&format!("/{seed}/"))).collect();
+    assert!(runs.iter().all(|path| !path.ends_with("smuggled")), "{runs:?}");
+    runs.truncate(
+        runs.iter().position(|path| path.ends_with("unread")).map_or(runs.len(), |at| at + 1),
+    );
+    runs
+}
+
+#[test]
+fn any_bytes_and_pauses_run_the_same_requests_as_on_hyper_alone() {
+    const SEEDS: u64 = 120;
+    let (with_parking, without) = (Runs::default(), Runs::default());
+    let runs = with_parking.clone();
+    let service = service_fn(move |request| handle(runs.clone(), request));
+    let served = Embedded::try_start(settings(), async |app| Http::serve(app, service)).unwrap();
+
+    let listener = served.run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
+    let (addresses, runs) = ([served.address(), listener.local_addr().unwrap()], without.clone());
+    served.runtime.spawn(async move {
+        loop {
+            let (socket, runs) = (TokioIo::new(listener.accept().await.unwrap().0), runs.clone());
+            let service = hyper::service::service_fn(move |request| handle(runs.clone(), request));
+            tokio::spawn(http1::Builder::new().serve_connection(socket, service));
+        }
+    });
+
+    thread::scope(|scope| {
+        for (seed, address) in (0..SEEDS).flat_map(|seed| addresses.map(|address| (seed, address)))
+        {
+            scope.spawn(move || play(address, seed));
+        }
+        eventually("some connection is parked", || served.gauge(PARKED) > 0.0);
+    });
+    for seed in 0..SEEDS {
+        assert_eq!(comparable(&with_parking, seed), comparable(&without, seed), "seed {seed}");
+    }
+    assert!(with_parking.lock().unwrap().len() > 2 * SEEDS as usize);
+}

@@ -1,0 +1,16 @@
+//! The main server, in the clear.
+
+#[path = "drain.rs"]
+mod drain;
+#[path = "half_close.rs"]
+mod half_close;
+#[path = "http2.rs"]
+mod http2;
+#[path = "stalls.rs"]
+mod stalls;
+#[path = "streams.rs"]
+mod streams;
+
+use crate::fixtures::settings;
+
+const PLUGIN: &str = "http";

@@ -1,0 +1,4 @@
+//! igo-db's migrations, against PostgreSQL.
+
+mod library;
+mod script;
