@@ -17,8 +17,16 @@ use igo_tests::{Postgres, Process, Redis, assert_has};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-async fn open_pools(app: &mut App) -> Result<(Db, Cache)> {
-    Ok((Db::open(app, "main").await?, Cache::open(app, "main").await?))
+#[derive(Debug)]
+struct Pools {
+    db: Db,
+    cache: Cache,
+}
+
+async fn open_pools(app: &mut App) -> Result<Pools> {
+    let db = Db::open(app, "main").await?;
+    let cache = Cache::open(app, "main").await?;
+    Ok(Pools { db, cache })
 }
 
 async fn count(db: &Db, table: &str) -> Result<i64> {
@@ -27,8 +35,10 @@ async fn count(db: &Db, table: &str) -> Result<i64> {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and Redis: use tests/run"]
-async fn apps_at_once_and_in_a_row_share_nothing_and_leave_the_servers_data_alone() -> Result {
-    let (postgres, redis, folder) = (Postgres::start(), Redis::start(), tempfile::tempdir()?);
+async fn each_app_has_data_of_its_own_apart_from_the_servers() -> Result {
+    let postgres = Postgres::start();
+    let redis = Redis::start();
+    let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("V1__rows.sql"), "create table rows (id int primary key)")?;
     postgres.sql("create table rows (id int); insert into rows values (7)");
     let mut outside = igo_cache::redis::Client::open(redis.url())?.get_connection()?;
@@ -36,14 +46,15 @@ async fn apps_at_once_and_in_a_row_share_nothing_and_leave_the_servers_data_alon
         cmd("SELECT").arg(database).exec(&mut outside)?;
         cmd("SET").arg("key").arg("theirs").exec(&mut outside)?;
     }
-    let config = (Config::default().set("cache.main.url", redis.url()))
+    let config = Config::default()
+        .set("cache.main.url", redis.url())
         .set("db.main.url", postgres.url())
         .set("db.main.migrate_on_start", folder.path().display());
 
     for round in 0..2 {
         let starts = (0..6).map(|_| TestApp::start_with(config.clone(), open_pools));
         for app in &try_join_all(starts).await? {
-            let (db, cache) = app.state();
+            let Pools { db, cache } = app.state();
             db.execute("insert into rows values (1)", &[]).await?;
             assert_eq!(count(db, "rows").await?, 1);
             assert_eq!(count(db, "refinery_schema_history").await?, round + 1);
@@ -66,19 +77,24 @@ async fn apps_at_once_and_in_a_row_share_nothing_and_leave_the_servers_data_alon
 #[tokio::test]
 #[ignore = "needs PostgreSQL and Redis: use tests/run"]
 async fn a_restart_keeps_the_data_and_pools_of_one_url_share_it() -> Result {
-    let (postgres, redis) = (Postgres::start(), Redis::start());
-    let config = (Config::default().set("cache.main.url", redis.url()))
+    let postgres = Postgres::start();
+    let redis = Redis::start();
+    let config = Config::default()
+        .set("cache.main.url", redis.url())
         .set("db.main.url", postgres.url())
         .set("db.replica.url", postgres.url());
     let app = TestApp::start_with(config, open_pools).await?;
-    app.state().0.execute("create table rows as select 1", &[]).await?;
-    app.state().1.set("key", &1, MINUTE).await?;
+    app.state().db.execute("create table rows as select 1", &[]).await?;
+    app.state().cache.set("key", &1, MINUTE).await?;
 
-    let with_replica =
-        async |app: &mut App| Ok((Db::open(app, "replica").await?, open_pools(app).await?.1));
+    let with_replica = async |app: &mut App| {
+        let db = Db::open(app, "replica").await?;
+        let Pools { cache, .. } = open_pools(app).await?;
+        Ok(Pools { db, cache })
+    };
     let app = app.restart(with_replica).await?;
-    assert_eq!(count(&app.state().0, "rows").await?, 1);
-    assert_eq!(app.state().1.get("key").await?, Some(1));
+    assert_eq!(count(&app.state().db, "rows").await?, 1);
+    assert_eq!(app.state().cache.get("key").await?, Some(1));
     Ok(())
 }
 
@@ -92,7 +108,8 @@ async fn the_database_of_a_killed_test_is_dropped_by_the_next() -> Result {
         || postgres.sql("select datname from pg_database where datname like 'igo_test%'");
     let first = start().await?;
     let name = databases();
-    postgres.sql(&format!("create database {}_1", name.rsplit_once('_').unwrap().0));
+    let (prefix, _) = name.rsplit_once('_').unwrap();
+    postgres.sql(&format!("create database {prefix}_1"));
 
     drop(start().await?);
     assert_eq!(databases(), name);
@@ -108,7 +125,9 @@ async fn without_a_server_the_error_says_how_to_get_one() {
 
 #[tokio::test]
 async fn every_server_gets_a_free_port_and_the_client_reaches_it() -> Result {
-    let config = (Config::default().set("http.port", 1).set("admin.port", 1))
+    let config = Config::default()
+        .set("http.port", 1)
+        .set("admin.port", 1)
         .set("http.servers.internal.port", 1);
     let app = TestApp::start_with(config, async |app| {
         Http::serve_named(app, "internal", Router::new().route("/", get(async || "inner")))?;
@@ -131,7 +150,8 @@ async fn an_unclean_shutdown_fails_the_test() {
             app.on_shutdown((), async |()| Err(anyhow!("the lease is stuck")));
             Ok(())
         };
-        TestApp::start_with(Config::default(), assemble).await.map(drop)
+        let app = TestApp::start_with(Config::default(), assemble).await.unwrap();
+        drop(app);
     };
     let panic = AssertUnwindSafe(test).catch_unwind().await.unwrap_err();
     assert_has(panic.downcast_ref::<String>().unwrap(), &["not clean", "the lease is stuck"]);

@@ -32,17 +32,18 @@ impl Certificates {
 
     /// A client that trusts the `ca` in `folder`, and shows the certificate of this name from there.
     pub fn client(folder: &Path, identity: Option<&str>) -> ClientConfig {
-        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let roots = pem::roots(Some(&folder.join("ca.crt"))).unwrap();
-        let builder =
-            builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots);
         let Some(name) = identity else { return builder.with_no_client_auth() };
         let chain = pem::certificates(folder.join(format!("{name}.crt"))).unwrap();
         let key = pem::private_key(folder.join(format!("{name}.key"))).unwrap();
         builder.with_client_auth_cert(chain, key).unwrap()
     }
 
-    /// Writes them to `folder`.
+    /// Writes a new set to `folder`.
     pub fn write(folder: &Path) {
         let make = |name: &str, more: &str| {
             let args = format!(

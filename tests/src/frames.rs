@@ -4,6 +4,16 @@ use std::net::SocketAddr;
 
 use crate::Wire;
 
+// The flags of a frame. The first two are one bit, whose meaning depends on the frame's kind.
+const END_STREAM: u8 = 0b001;
+const ACKNOWLEDGE: u8 = 0b001;
+const END_HEADERS: u8 = 0b100;
+
+// The bytes that stand for entries of HPACK's static table. The first two are followed by a value.
+const METHOD: u8 = 0x02;
+const PATH: u8 = 0x04;
+const SCHEME_IS_HTTP: u8 = 0x86;
+
 /// The kinds of frame, with their numbers on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "RFC 9113 names them")]
@@ -44,11 +54,12 @@ impl Frames {
     /// Connects, and exchanges settings.
     #[track_caller]
     pub fn connect(address: SocketAddr) -> Self {
-        let mut frames = Self(Wire::connect(address));
-        frames.0.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        let mut wire = Wire::connect(address);
+        wire.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+        let mut frames = Self(wire);
         frames.send(Kind::Settings, 0, 0, &[]);
         frames.next(Kind::Settings);
-        frames.send(Kind::Settings, 1, 0, &[]);
+        frames.send(Kind::Settings, ACKNOWLEDGE, 0, &[]);
         frames
     }
 
@@ -69,12 +80,13 @@ impl Frames {
     #[track_caller]
     pub fn upload(&mut self, stream: u8, line: &str, chunks: &[&[u8]]) {
         let (method, path) = line.split_once(' ').unwrap();
-        // The numbers are those of HPACK's static table: `:method`, `:scheme: http` and `:path`.
         let field = |name: u8, value: &str| [&[name, value.len() as u8], value.as_bytes()].concat();
-        let fields = [field(0x02, method), vec![0x86], field(0x04, path)].concat();
-        self.send(Kind::Headers, 0b100 | u8::from(chunks.is_empty()), stream, &fields);
+        let fields = [field(METHOD, method), vec![SCHEME_IS_HTTP], field(PATH, path)].concat();
+        let flags = if chunks.is_empty() { END_HEADERS | END_STREAM } else { END_HEADERS };
+        self.send(Kind::Headers, flags, stream, &fields);
         for (index, chunk) in chunks.iter().enumerate() {
-            self.send(Kind::Data, (index + 1 == chunks.len()).into(), stream, chunk);
+            let flags = if index + 1 == chunks.len() { END_STREAM } else { 0 };
+            self.send(Kind::Data, flags, stream, chunk);
         }
     }
 
@@ -89,13 +101,18 @@ impl Frames {
         let header = self.0.bytes_until_close(9)?;
         let length = u16::from_be_bytes([header[1], header[2]]);
         let payload = self.0.bytes_until_close(length.into())?;
-        Some(Frame { kind: header[3], is_last: header[4] & 1 == 1, stream: header[8], payload })
+        let is_last = header[4] & (END_STREAM | ACKNOWLEDGE) != 0;
+        Some(Frame { kind: header[3], is_last, stream: header[8], payload })
     }
 
     /// The next frame of this kind. Others are passed over.
     #[track_caller]
     pub fn next(&mut self, kind: Kind) -> Frame {
-        let found = std::iter::from_fn(|| self.read()).find(|frame| frame.is(kind));
-        found.unwrap_or_else(|| panic!("the connection closed before a {kind:?} frame"))
+        while let Some(frame) = self.read() {
+            if frame.is(kind) {
+                return frame;
+            }
+        }
+        panic!("the connection closed before a {kind:?} frame")
     }
 }

@@ -6,10 +6,11 @@ mod frames;
 mod load;
 #[cfg(doctest)]
 mod manual;
+mod postgres;
 mod process;
+mod redis;
 mod relay;
 mod release;
-mod stores;
 mod stream;
 mod wire;
 
@@ -26,10 +27,11 @@ pub use crate::{
     certificates::Certificates,
     frames::{Frame, Frames, Kind},
     load::{Load, Tally},
+    postgres::Postgres,
     process::{Process, succeed},
+    redis::Redis,
     relay::Relay,
     release::{Release, serving_process},
-    stores::{Postgres, Redis},
     stream::{Stream, TLS_HOST},
     wire::{Reply, Wire, get, post, request},
 };
@@ -52,6 +54,7 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn free_address() -> SocketAddr {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     loop {
+        // Test programs that run at the same time begin at different ports.
         let offset = std::process::id() * 97 + TAKEN.fetch_add(1, Ordering::Relaxed);
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, 20_000 + (offset % 10_000) as u16));
         if TcpListener::bind(address).is_ok() {

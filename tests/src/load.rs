@@ -1,7 +1,6 @@
 //! Busy clients that never send a request twice.
 
 use std::{
-    io::Write,
     net::SocketAddr,
     sync::{
         Arc, Mutex,
@@ -23,8 +22,8 @@ pub struct Load {
 #[derive(Debug, Default)]
 struct Shared {
     tally: Mutex<Tally>,
-    numbers: AtomicU64,
-    over: AtomicBool,
+    next_number: AtomicU64,
+    is_over: AtomicBool,
 }
 
 /// What became of a load's requests.
@@ -45,11 +44,12 @@ impl Load {
     /// that no other request has.
     pub fn start(address: SocketAddr, clients: usize, line: &'static str) -> Self {
         let shared = Arc::<Shared>::default();
-        let client = |_| {
+        let spawn_client = |_| {
             let shared = shared.clone();
-            thread::spawn(move || shared.client(address, line))
+            thread::spawn(move || shared.run_client(address, line))
         };
-        Self { clients: (0..clients).map(client).collect(), shared }
+        let clients = (0..clients).map(spawn_client).collect();
+        Self { shared, clients }
     }
 
     /// Waits until this many more requests have been answered.
@@ -62,37 +62,52 @@ impl Load {
 
     /// Lets the requests in flight end, and counts.
     pub fn finish(mut self) -> Tally {
-        self.shared.over.store(true, Relaxed);
-        self.clients.drain(..).for_each(|client| client.join().unwrap());
+        self.shared.is_over.store(true, Relaxed);
+        for client in self.clients.drain(..) {
+            client.join().unwrap();
+        }
         std::mem::take(&mut self.shared.tally.lock().unwrap())
     }
 }
 
 impl Drop for Load {
     fn drop(&mut self) {
-        self.shared.over.store(true, Relaxed);
+        self.shared.is_over.store(true, Relaxed);
     }
 }
 
 impl Shared {
-    fn client(&self, address: SocketAddr, line: &str) {
-        let mut open = None;
-        while !self.over.load(Relaxed) {
-            let Ok(mut wire) = open.take().map_or_else(|| Wire::try_connect(address), Ok) else {
-                self.tally.lock().unwrap().refused += 1;
-                thread::sleep(Duration::from_millis(10));
-                continue;
-            };
-            let number = self.numbers.fetch_add(1, Relaxed);
-            let text = request(&line.replace('#', &number.to_string()));
-            let reply = wire.0.get_mut().write_all(text.as_bytes()).and_then(|()| wire.reply());
-            let mut tally = self.tally.lock().unwrap();
-            match &reply {
-                Ok(reply) if reply.status == 200 => tally.answered.push(number),
-                Ok(_) => tally.failed += 1,
-                Err(_) => tally.lost += 1,
+    fn run_client(&self, address: SocketAddr, line: &str) {
+        while !self.is_over.load(Relaxed) {
+            match Wire::try_connect(address) {
+                Ok(wire) => self.ask_until_closed(wire, line),
+                Err(_) => {
+                    self.tally.lock().unwrap().refused += 1;
+                    thread::sleep(Duration::from_millis(10));
+                }
             }
-            open = reply.is_ok_and(|reply| !reply.says_close()).then_some(wire);
+        }
+    }
+
+    fn ask_until_closed(&self, mut wire: Wire, line: &str) {
+        while !self.is_over.load(Relaxed) {
+            let number = self.next_number.fetch_add(1, Relaxed);
+            let text = request(&line.replace('#', &number.to_string()));
+            let outcome = wire.try_send(text).and_then(|()| wire.reply());
+
+            let mut tally = self.tally.lock().unwrap();
+            let Ok(reply) = outcome else {
+                tally.lost += 1;
+                return;
+            };
+            if reply.status == 200 {
+                tally.answered.push(number);
+            } else {
+                tally.failed += 1;
+            }
+            if reply.says_close() {
+                return;
+            }
         }
     }
 }

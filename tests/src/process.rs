@@ -79,11 +79,13 @@ impl Process {
     pub fn wait_for_nth(&self, text: &str, index: usize) -> String {
         let began = Instant::now();
         loop {
-            let (ended, log) = (self.reader.is_finished(), self.log());
+            // In this order, a log that has ended is complete.
+            let has_ended = self.reader.is_finished();
+            let log = self.log();
             if let Some((at, _)) = log.match_indices(text).nth(index) {
                 return log[at + text.len()..].lines().next().unwrap_or_default().to_owned();
             }
-            assert!(!ended && began.elapsed() < PATIENCE, "no {text:?} in the log:\n{log}");
+            assert!(!has_ended && began.elapsed() < PATIENCE, "no {text:?} in the log:\n{log}");
             thread::sleep(Duration::from_millis(2));
         }
     }
@@ -126,8 +128,11 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) || !self.reader.is_finished() {
-            let _already_gone = kill_process_group(self.pid(), Signal::KILL);
+        let is_running = matches!(self.child.try_wait(), Ok(None));
+        let log_has_writers = !self.reader.is_finished();
+        if is_running || log_has_writers {
+            // The group may have ended in the meantime.
+            let _ = kill_process_group(self.pid(), Signal::KILL);
         }
         self.child.wait().unwrap();
     }
@@ -138,7 +143,8 @@ impl Drop for Process {
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output();
     let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}; use tests/run"));
-    let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-    assert!(output.status.success(), "{command:?}: {}\n{out}{err}", output.status);
-    out
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
+    stdout
 }

@@ -37,7 +37,8 @@ impl Relay {
     pub fn to(target: SocketAddr) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let state = Arc::new(Mutex::new(State { target, clients: Vec::new() }));
-        let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&state));
+        let address = listener.local_addr().unwrap();
+        let weak = Arc::downgrade(&state);
         thread::spawn(move || accept(&listener, &weak));
         Self { address, state }
     }
@@ -54,23 +55,30 @@ impl Relay {
 
     /// The open connections still acknowledge, and pass nothing on, as behind a stuck proxy.
     pub fn mute(&self) {
-        self.each_client(|client| client.is_muted.store(true, Relaxed));
+        for client in self.clients() {
+            client.is_muted.store(true, Relaxed);
+        }
     }
 
     /// The open connections ignore every packet, as those of a host that has died do.
     pub fn vanish(&self) {
         const DROP_THE_PACKET: u16 = 0x06;
         let filter = [SockFilter::new(DROP_THE_PACKET, 0, 0, 0)];
-        self.each_client(|client| SockRef::from(&client.socket).attach_filter(&filter).unwrap());
+        for client in self.clients() {
+            SockRef::from(&client.socket).attach_filter(&filter).unwrap();
+        }
     }
 
     /// Closes the open connections.
     pub fn hang_up(&self) {
-        self.each_client(|client| drop(client.socket.shutdown(Shutdown::Both)));
+        for client in self.clients() {
+            // The client may have closed it already.
+            let _ = client.socket.shutdown(Shutdown::Both);
+        }
     }
 
-    fn each_client(&self, visit: impl Fn(&Client)) {
-        self.state.lock().unwrap().clients.iter().for_each(|client| visit(client));
+    fn clients(&self) -> Vec<Arc<Client>> {
+        self.state.lock().unwrap().clients.clone()
     }
 }
 
@@ -80,16 +88,22 @@ impl Drop for Relay {
     }
 }
 
+/// Ends at the first connection that comes after the relay was dropped.
 fn accept(listener: &TcpListener, state: &Weak<Mutex<State>>) {
-    while let (Ok((socket, _)), Some(state)) = (listener.accept(), state.upgrade()) {
+    while let Ok((socket, _)) = listener.accept() {
+        let Some(state) = state.upgrade() else { return };
         let mut state = state.lock().unwrap();
         let Ok(server) = TcpStream::connect(state.target) else { continue };
-        [&socket, &server].iter().for_each(|end| end.set_nodelay(true).unwrap());
+        socket.set_nodelay(true).unwrap();
+        server.set_nodelay(true).unwrap();
         let client = Arc::new(Client { socket, is_muted: AtomicBool::new(false) });
         state.clients.push(client.clone());
-        let (same_client, same_server) = (client.clone(), server.try_clone().unwrap());
-        thread::spawn(move || copy(&client, &client.socket, &server));
-        thread::spawn(move || copy(&same_client, &same_server, &same_client.socket));
+        thread::spawn(move || {
+            thread::scope(|scope| {
+                scope.spawn(|| copy(&client, &client.socket, &server));
+                copy(&client, &server, &client.socket);
+            });
+        });
     }
 }
 
@@ -100,5 +114,6 @@ fn copy(client: &Client, mut from: &TcpStream, mut to: &TcpStream) {
             break;
         }
     }
-    let _already_closed = to.shutdown(Shutdown::Write);
+    // The other end may have closed it already.
+    let _ = to.shutdown(Shutdown::Write);
 }

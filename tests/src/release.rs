@@ -14,24 +14,26 @@ use crate::get;
 
 /// A link to the program or the folder that is deployed now.
 #[derive(Debug)]
-pub struct Release(TempDir);
+pub struct Release {
+    folder: TempDir,
+}
 
 impl Release {
     /// Makes the link.
     pub fn of(target: impl AsRef<Path>) -> Self {
-        let release = Self(TempDir::new().unwrap());
+        let release = Self { folder: TempDir::new().unwrap() };
         release.deploy(target);
         release
     }
 
     /// The link's own path.
     pub fn path(&self) -> PathBuf {
-        self.0.path().join("current")
+        self.folder.path().join("current")
     }
 
     /// Points the link somewhere else, in one step.
     pub fn deploy(&self, target: impl AsRef<Path>) {
-        let staged = self.0.path().join("staged");
+        let staged = self.folder.path().join("staged");
         symlink(target, &staged).unwrap();
         fs::rename(staged, self.path()).unwrap();
     }

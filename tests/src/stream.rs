@@ -33,7 +33,9 @@ impl Stream {
     }
 
     pub(crate) fn half_close(&mut self) -> io::Result<()> {
-        self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
+        if let Some(tls) = &mut self.tls {
+            tls.send_close_notify();
+        }
         self.flush()?;
         self.tcp.shutdown(Shutdown::Write)
     }
@@ -60,11 +62,13 @@ impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let Some(tls) = &mut self.tls else { return self.tcp.write(bytes) };
         let taken = tls.writer().write(bytes)?;
-        self.flush().map(|()| taken)
+        self.flush()?;
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+        let Some(tls) = &mut self.tls else { return Ok(()) };
+        while tls.wants_write() {
             tls.write_tls(&mut self.tcp)?;
         }
         Ok(())

@@ -36,6 +36,15 @@ pub fn get(address: SocketAddr, path: &str) -> Reply {
     Wire::connect(address).ask(&format!("GET {path}"))
 }
 
+/// One POST with a JSON body on a connection of its own.
+#[track_caller]
+pub fn post(address: SocketAddr, path: &str, json: &str) -> Reply {
+    let mut wire = Wire::connect(address);
+    let head = format!("POST {path} HTTP/1.1\r\nhost: test\r\ncontent-type: application/json");
+    wire.send(format!("{head}\r\ncontent-length: {}\r\n\r\n{json}", json.len()));
+    wire.reply().unwrap()
+}
+
 impl Wire {
     /// Connects, or says why not.
     pub fn try_connect(address: SocketAddr) -> io::Result<Self> {
@@ -47,7 +56,8 @@ impl Wire {
         static TRUSTING: LazyLock<Arc<ClientConfig>> =
             LazyLock::new(|| Certificates::client(Certificates::shared(), None).into());
         let is_secure = stream.peer_addr().is_ok_and(|peer| peer.ip() == TLS_HOST);
-        Self::with(stream, is_secure.then(|| TRUSTING.clone()))
+        let config = if is_secure { Some(TRUSTING.clone()) } else { None };
+        Self::with(stream, config)
     }
 
     /// Takes a connection, and speaks TLS on it only if there is a `config`.
@@ -74,7 +84,12 @@ impl Wire {
     /// Sends bytes as they are.
     #[track_caller]
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.get_mut().write_all(bytes.as_ref()).unwrap();
+        self.try_send(bytes).unwrap();
+    }
+
+    /// The same, or says why not.
+    pub fn try_send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.0.get_mut().write_all(bytes.as_ref())
     }
 
     /// Sends a [`request`] and reads the reply.
@@ -92,7 +107,8 @@ impl Wire {
                 reply.body += &chunk;
             }
         } else if let Some((_, rest)) = reply.head.split_once("content-length: ") {
-            reply.body = self.text(rest.lines().next().unwrap().parse().unwrap())?;
+            let length = rest.lines().next().unwrap().parse().unwrap();
+            reply.body = self.text(length)?;
         }
         Ok(reply)
     }
@@ -112,13 +128,14 @@ impl Wire {
         let length = usize::from_str_radix(self.line()?.trim(), 16).unwrap();
         let chunk = self.text(length)?;
         self.line()?;
-        Ok(Some(chunk).filter(|_| length > 0))
+        Ok(if length == 0 { None } else { Some(chunk) })
     }
 
     /// Reads exactly this many bytes.
     pub fn bytes(&mut self, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.0.read_exact(&mut bytes).map(|()| bytes)
+        self.0.read_exact(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// The same, but gives `None` if the server closes or resets the connection first.
@@ -186,13 +203,4 @@ impl Reply {
     pub fn says_close(&self) -> bool {
         self.head.contains("connection: close")
     }
-}
-
-/// Sends one POST with a JSON body on a connection of its own.
-#[track_caller]
-pub fn post(address: SocketAddr, path: &str, json: &str) -> Reply {
-    let mut wire = Wire::connect(address);
-    let head = format!("POST {path} HTTP/1.1\r\nhost: test\r\ncontent-type: application/json");
-    wire.send(format!("{head}\r\ncontent-length: {}\r\n\r\n{json}", json.len()));
-    wire.reply().unwrap()
 }

@@ -35,10 +35,15 @@ pub struct AppState {
 /// Opens the pools, and adds the server and the background work to `app`.
 pub async fn assemble(app: &mut App) -> Result<AppState> {
     let db = Db::open(app, "main").await?;
-    let store = Store::new(db.clone(), Cache::open(app, "main").await?);
-    let (jobs, webhook) = (Jobs::open(app, &db).await?, Webhook::new(app, store.clone())?);
+    let cache = Cache::open(app, "main").await?;
+    let store = Store::new(db.clone(), cache);
+
+    let jobs = Jobs::open(app, &db).await?;
+    let webhook = Webhook::new(app, store.clone())?;
     jobs.work(app, webhook).job::<Deliver>().start()?;
-    let state = AppState { views: Views::open(app, db.clone()), store, db, jobs };
+
+    let views = Views::open(app, db.clone());
+    let state = AppState { store, db, jobs, views };
 
     let guard = DrainGuard::new(app.tracker("checkouts"));
     Http::serve(app, routes::routes(guard).with_state(state.clone()))?;

@@ -9,23 +9,26 @@ use axum::{
 use serde_json::json;
 
 /// A status and a message, sent as `{"error": message}`.
-pub struct Problem(pub StatusCode, pub String);
+pub struct Problem {
+    pub status: StatusCode,
+    pub message: String,
+}
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+        (self.status, Json(json!({ "error": self.message }))).into_response()
     }
 }
 
 impl From<JsonRejection> for Problem {
     fn from(rejection: JsonRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        Self { status: rejection.status(), message: rejection.body_text() }
     }
 }
 
 impl From<PathRejection> for Problem {
     fn from(rejection: PathRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        Self { status: rejection.status(), message: rejection.body_text() }
     }
 }
 
@@ -33,6 +36,6 @@ impl From<PathRejection> for Problem {
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
         tracing::error!("a request failed: {error:#}");
-        Self(StatusCode::INTERNAL_SERVER_ERROR, "internal error".into())
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, message: "internal error".into() }
     }
 }

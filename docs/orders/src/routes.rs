@@ -32,9 +32,10 @@ async fn create(
     let problems = new.problems();
     if !problems.is_empty() {
         let message = problems.join("; ");
-        return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, message));
+        return Err(Problem { status: StatusCode::UNPROCESSABLE_ENTITY, message });
     }
-    Ok((StatusCode::CREATED, Json(place(&state, &new).await?)))
+    let order = place(&state, &new).await?;
+    Ok((StatusCode::CREATED, Json(order)))
 }
 
 /// One transaction, so that there is never an order without its delivery.
@@ -51,8 +52,10 @@ async fn read(
     path: Result<Path<i64>, PathRejection>,
 ) -> Result<Json<Order>, Problem> {
     let Path(id) = path?;
-    let missing = || Problem(StatusCode::NOT_FOUND, format!("there is no order {id}"));
-    let order = state.store.find(id).await?.ok_or_else(missing)?;
+    let Some(order) = state.store.find(id).await? else {
+        let message = format!("there is no order {id}");
+        return Err(Problem { status: StatusCode::NOT_FOUND, message });
+    };
     state.views.count(id);
     Ok(Json(order))
 }

@@ -28,18 +28,18 @@ impl Store {
         let sql = "insert into orders (item, quantity, unit_cents, total_cents)
                    values ($1, $2, $3, $2::integer * $3::integer::bigint) returning *";
         let row = tx.query_one(sql, &[&new.item, &new.quantity, &new.unit_cents]).await?;
-        Ok(order(row))
+        Ok(order_from_row(row))
     }
 
     /// Reads an order through the cache. A miss is not cached, since that id may soon exist.
     pub async fn find(&self, id: i64) -> Result<Option<Order>> {
-        if let Some(cached) = self.cache.get(&key(id)).await? {
+        if let Some(cached) = self.cache.get(&cache_key(id)).await? {
             return Ok(Some(cached));
         }
         let sql = "select * from orders where id = $1";
-        let found = self.db.query_opt(sql, &[&id]).await?.map(order);
+        let found = self.db.query_opt(sql, &[&id]).await?.map(order_from_row);
         if let Some(order) = &found {
-            self.cache.set(&key(id), order, CACHE_TTL).await?;
+            self.cache.set(&cache_key(id), order, CACHE_TTL).await?;
         }
         Ok(found)
     }
@@ -64,17 +64,17 @@ impl Store {
             }
             filled += batch.len();
             for row in batch {
-                self.cache.invalidate(&key(row.get("id"))).await;
+                self.cache.invalidate(&cache_key(row.get("id"))).await;
             }
         }
     }
 }
 
-fn key(id: i64) -> String {
+fn cache_key(id: i64) -> String {
     format!("order:{id}")
 }
 
-fn order(row: Row) -> Order {
+fn order_from_row(row: Row) -> Order {
     Order {
         id: row.get("id"),
         item: row.get("item"),

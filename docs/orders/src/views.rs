@@ -19,8 +19,7 @@ pub struct Views {
 impl Views {
     /// Adds the plugin and its timer to `app`.
     pub fn open(app: &mut App, db: Db) -> Self {
-        let unsaved = Arc::default();
-        let views = Self { db, unsaved };
+        let views = Self { db, unsaved: Arc::default() };
         app.add(views.clone());
         app.every("views", Duration::from_secs(10), views.clone(), Self::save);
         views

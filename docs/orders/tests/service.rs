@@ -9,7 +9,8 @@ use tokio::{net::TcpListener, sync::mpsc};
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and Redis: use tests/run"]
 async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
-    let (postgres, redis) = (Postgres::start(), Redis::start());
+    let postgres = Postgres::start();
+    let redis = Redis::start();
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let config = Config::default()
         .set("http.port", 0)
@@ -28,8 +29,9 @@ async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
     let total = || read(&url, id).map(|order| order.total_cents);
 
     assert_eq!(total()?, Some(750));
-    postgres
-        .sql(&format!("update orders set total_cents = null, unit_cents = 100 where id = {id}"));
+    let make_old =
+        format!("update orders set total_cents = null, unit_cents = 100 where id = {id}");
+    postgres.sql(&make_old);
     assert_eq!(total()?, Some(750), "the second read is cached");
     assert_eq!(state.store.backfill_totals().await?, 1);
     assert_eq!(total()?, Some(300), "the backfill evicts what it changes");

@@ -20,14 +20,17 @@ fn the_stock_bb8_managers_work_in_the_pool() {
         let manager = PostgresConnectionManager::new(postgres.url().parse()?, NoTls);
         let db = Pool::open(app, Options::new("Db", "stock", Layer::Database), |_| manager).await?;
         let manager = RedisConnectionManager::new(redis.url())?;
-        Ok((db, Pool::open(app, Options::new("Cache", "stock", Layer::Cache), |_| manager).await?))
-    });
-    let app = app.unwrap();
+        let cache =
+            Pool::open(app, Options::new("Cache", "stock", Layer::Cache), |_| manager).await?;
+        Ok((db, cache))
+    })
+    .unwrap();
     let (db, cache) = &app.state;
     app.run(async {
         assert_eq!(db.get().await.unwrap().execute("select 1", &[]).await.unwrap(), 1);
         assert_eq!(cache.get().await.unwrap().incr::<_, _, u8>("count", 2).await.unwrap(), 2);
-        assert!(app.app.check(Duration::from_secs(30)).await.iter().all(|(_, it)| it.is_ok()));
+        let checks = app.app.check(Duration::from_secs(30)).await;
+        assert!(checks.iter().all(|(_, outcome)| outcome.is_ok()));
     });
     app.expect_clean();
     assert_has(&app.run(db.get()).unwrap_err().to_string(), &["Db 'stock' is closed"]);

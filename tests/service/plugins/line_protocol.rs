@@ -17,7 +17,9 @@ fn shout_until_refused(address: SocketAddr, answered: &AtomicUsize) -> usize {
     let mut lost = 0;
     while let Ok(mut stream) = TcpStream::connect(address) {
         match stream.write_all(b"hey\n").and_then(|()| io::read_to_string(stream)) {
-            Ok(reply) if reply == "HEY\n" => _ = answered.fetch_add(1, Ordering::Relaxed),
+            Ok(reply) if reply == "HEY\n" => {
+                answered.fetch_add(1, Ordering::Relaxed);
+            }
             _ => lost += 1,
         }
     }
@@ -25,13 +27,19 @@ fn shout_until_refused(address: SocketAddr, answered: &AtomicUsize) -> usize {
 }
 
 #[test]
-fn the_manuals_line_protocol_plugin_loses_nothing_in_shutdowns_under_load() {
-    let (_, code) = include_str!("shout.rs").split_once("\n\n").unwrap();
-    assert!(include_str!("../../../docs/plugins.md").contains(&code.replace("pub(crate)", "pub")));
+fn the_manual_shows_the_code_that_is_tested() {
+    let (_header, code) = include_str!("shout.rs").split_once("\n\n").unwrap();
+    let manual = include_str!("../../../docs/plugins.md");
+    assert!(manual.contains(&code.replace("pub(crate)", "pub")));
+}
+
+#[test]
+fn shutdowns_under_load_lose_nothing() {
     for _ in 0..10 {
         let config = settings().set("shout.port", free_address().port());
         let served = Embedded::try_start(config, async |app| Shout::open(app)).unwrap();
-        let (address, answered) = (served.app.local_addr("shout").unwrap(), AtomicUsize::new(0));
+        let address = served.app.local_addr("shout").unwrap();
+        let answered = AtomicUsize::new(0);
         let lost: usize = thread::scope(|scope| {
             let clients =
                 [(); 16].map(|()| scope.spawn(|| shout_until_refused(address, &answered)));

@@ -3,7 +3,12 @@
 //! `contender NAME` listens on `PORT`, and stops on SIGTERM. `igo-tonic` and `tonic` serve tonic's
 //! health service instead, and `axum-server` takes the certificate that igo's variables name.
 
-use std::{convert::Infallible, env, net::Ipv4Addr, process::ExitCode};
+use std::{
+    convert::Infallible,
+    env,
+    net::{Ipv4Addr, SocketAddr},
+    process::ExitCode,
+};
 
 use axum::{Router, routing::get};
 use bytes::Bytes;
@@ -48,8 +53,9 @@ async fn plain(_: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible
     Ok(Response::new(Full::new(Bytes::from_static(b"hello"))))
 }
 
-fn address() -> (Ipv4Addr, u16) {
-    (Ipv4Addr::LOCALHOST, env::var("PORT").unwrap().parse().unwrap())
+fn address() -> SocketAddr {
+    let port = env::var("PORT").unwrap().parse().unwrap();
+    SocketAddr::from((Ipv4Addr::LOCALHOST, port))
 }
 
 fn terminated() -> impl Future<Output = ()> {
@@ -72,9 +78,9 @@ async fn on_hyper() {
     let listener = TcpListener::bind(address()).await.unwrap();
     tokio::spawn(async move {
         loop {
-            let socket = TokioIo::new(listener.accept().await.unwrap().0);
+            let (socket, _) = listener.accept().await.unwrap();
             let service = hyper::service::service_fn(plain);
-            tokio::spawn(http1::Builder::new().serve_connection(socket, service));
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
         }
     });
     terminated.await;
@@ -99,9 +105,10 @@ fn on_actix() {
 #[tokio::main]
 async fn on_axum_server() {
     rustls::crypto::aws_lc_rs::default_provider().install_default().unwrap();
-    let [cert, key] = ["CERT", "KEY"].map(|it| env::var(format!("IGO_HTTP__TLS__{it}")).unwrap());
+    let cert = env::var("IGO_HTTP__TLS__CERT").unwrap();
+    let key = env::var("IGO_HTTP__TLS__KEY").unwrap();
     let tls = axum_server::tls_rustls::RustlsConfig::from_pem_file(cert, key).await.unwrap();
-    let address = std::net::SocketAddr::from((igo_tests::TLS_HOST, address().1));
+    let address = SocketAddr::from((igo_tests::TLS_HOST, address().port()));
     let terminated = terminated();
     tokio::spawn(axum_server::bind_rustls(address, tls).serve(router().into_make_service()));
     terminated.await;
@@ -109,12 +116,13 @@ async fn on_axum_server() {
 
 #[cfg(feature = "peers")]
 fn health() -> tonic::service::Routes {
-    tonic::service::Routes::new(tonic_health::server::health_reporter().1)
+    let (_, service) = tonic_health::server::health_reporter();
+    tonic::service::Routes::new(service)
 }
 
 #[cfg(feature = "peers")]
 #[tokio::main]
 async fn on_tonic() {
     let server = tonic::transport::Server::builder().add_routes(health());
-    server.serve_with_shutdown(address().into(), terminated()).await.unwrap();
+    server.serve_with_shutdown(address(), terminated()).await.unwrap();
 }

@@ -8,13 +8,13 @@ use tracing_subscriber::{Layer, fmt, layer::Context, prelude::*};
 
 pub(crate) fn install_subscriber() {
     if blocks_in("subscriber") {
-        tracing_subscriber::registry().with(fmt::layer().with_ansi(false)).with(Stuck).init();
+        tracing_subscriber::registry().with(fmt::layer().with_ansi(false)).with(StuckLayer).init();
     }
 }
 
 pub(crate) fn add_plugin(app: &mut App) {
     if blocks_in("in_flight") {
-        app.add(Sulky(app.handle()));
+        app.add(StuckPlugin { app: app.handle() });
     }
 }
 
@@ -22,13 +22,13 @@ fn blocks_in(place: &str) -> bool {
     env::var("SPECIMEN_BLOCKS").is_ok_and(|asked| asked == place)
 }
 
-fn block() {
+pub(crate) fn block() {
     thread::sleep(Duration::from_secs(600));
 }
 
-struct Stuck;
+struct StuckLayer;
 
-impl<S: Subscriber> Layer<S> for Stuck {
+impl<S: Subscriber> Layer<S> for StuckLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if event.metadata().fields().field("shutdown_id").is_some() {
             block();
@@ -36,15 +36,17 @@ impl<S: Subscriber> Layer<S> for Stuck {
     }
 }
 
-struct Sulky(Handle);
+struct StuckPlugin {
+    app: Handle,
+}
 
-impl Plugin for Sulky {
+impl Plugin for StuckPlugin {
     fn name(&self) -> &str {
-        "sulky"
+        "stuck"
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        if self.0.stage() > Stage::Ready {
+        if self.app.stage() > Stage::Ready {
             block();
         }
         Vec::new()

@@ -50,7 +50,8 @@ fn ticks(count: u64, on_drain: Option<OnDrain>) -> MethodRouter {
     let method = service_fn(move |call: tonic::Request<u64>| async move {
         let period = Duration::from_millis(call.into_inner());
         let ticks = stream::iter(0..count).then(move |tick| async move {
-            sleep(period * u32::from(tick > 0)).await;
+            let pause = if tick == 0 { Duration::ZERO } else { period };
+            sleep(pause).await;
             Ok::<_, Status>(tick)
         });
         let mut response = Response::new(ticks.boxed());

@@ -11,18 +11,20 @@ use igo_jobs::{Job, JobContext, Jobs};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::{is_set, mark};
+use crate::{is_set, marks::mark};
 
 /// Marks `start ID`, sleeps for `ms` without looking at its stop, and marks `done ID`. With
 /// `fail=K` its first K attempts fail after the sleep, and with `abort=true` it aborts the process.
 /// With `hang=true` its first attempt never ends.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Work(BTreeMap<String, String>);
+pub(crate) struct Work {
+    parameters: BTreeMap<String, String>,
+}
 
 impl Work {
     fn get(&self, key: &str) -> &str {
-        self.0.get(key).map_or("0", String::as_str)
+        self.parameters.get(key).map_or("0", String::as_str)
     }
 }
 
@@ -35,7 +37,8 @@ impl Job for Work {
         sleep(Duration::from_millis(self.get("ms").parse()?)).await;
         if self.get("abort") == "true" {
             std::process::abort();
-        } else if self.get("hang") == "true" && cx.attempt() == 1 {
+        }
+        if self.get("hang") == "true" && cx.attempt() == 1 {
             std::future::pending::<()>().await;
         }
         ensure!(cx.attempt() > self.get("fail").parse()?, "specimen job error");
@@ -71,8 +74,13 @@ pub(crate) async fn open(app: &mut App, db: Option<&Db>) -> Result<Option<Jobs>>
 
 /// Enqueues in a transaction, which is rolled back with `rollback=true`.
 pub(crate) async fn enqueue(jobs: &Jobs, db: &Db, work: Work) -> Result {
-    let (mut tx, rolls_back) = (db.transaction().await?, work.get("rollback") == "true");
-    jobs.enqueue(&mut tx, work).await?;
-    let ended = if rolls_back { tx.rollback().await } else { tx.commit().await };
-    Ok(ended?)
+    let rolls_back = work.get("rollback") == "true";
+    let mut transaction = db.transaction().await?;
+    jobs.enqueue(&mut transaction, work).await?;
+    if rolls_back {
+        transaction.rollback().await?;
+    } else {
+        transaction.commit().await?;
+    }
+    Ok(())
 }

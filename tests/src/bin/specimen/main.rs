@@ -2,7 +2,7 @@
 //!
 //! To *mark* is to append a line to the file that `SPECIMEN_MARKS` names. `DATABASE_URL` and
 //! `REDIS_URL` each open a pool, which the hook then uses. `specimen script [error|panic|hang]` runs
-//! as a script.
+//! as a script, and `specimen script handle` as one that waits for SIGTERM with a handler of its own.
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -24,29 +24,41 @@
 mod blocking;
 mod grpc;
 mod jobs;
+mod marks;
 mod routes;
 
-use std::{env, fs::OpenOptions, future::pending, io::Write, process::ExitCode, time::Duration};
+use std::{env, fs, future::pending, process::ExitCode, time::Duration};
 
 use igo_cache::Cache;
-use igo_core::{
-    App, Context, Handle, Layer, Plugin, Result, Tracker, Work, anyhow::bail, async_trait,
-};
+use igo_core::{App, Handle, Result, Tracker, Work, anyhow::bail};
 use igo_db::Db;
 use igo_http::Http;
 use igo_jobs::Jobs;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::{sync::mpsc, time::sleep};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+    time::sleep,
+};
 use tracing_subscriber::{Layer as _, filter::LevelFilter};
+
+use crate::marks::{MarkClose, MarkTargets, QueryAfterClose, mark};
 
 #[derive(Clone)]
 struct Specimen {
     app: Handle,
-    jobs: Tracker,
+    tasks: Tracker,
     queue: mpsc::UnboundedSender<Work>,
     db: Option<Db>,
     cache: Option<Cache>,
-    job_queue: Option<Jobs>,
+    jobs: Option<Jobs>,
+}
+
+impl Specimen {
+    /// Hands an item to the consumer, which marks `dequeued`.
+    fn enqueue_item(&self) -> Result {
+        let item = self.tasks.track("item")?;
+        Ok(self.queue.send(item)?)
+    }
 }
 
 fn main() -> ExitCode {
@@ -72,12 +84,28 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
     }
     if is_set("SPECIMEN_START_BLOCKS") {
         tracing::info!("assembly is blocking");
-        misbehave(Some("block".into())).await?;
+        blocking::block();
     }
     let db = if is_set("DATABASE_URL") { Some(Db::open(app, "main").await?) } else { None };
     let cache = if is_set("REDIS_URL") { Some(Cache::open(app, "main").await?) } else { None };
-    let job_queue = jobs::open(app, db.as_ref()).await?;
+    let jobs = jobs::open(app, db.as_ref()).await?;
+    let queue = add_consumer(app);
+    add_failing_workers(app);
 
+    let tasks = app.tracker("jobs");
+    let specimen = Specimen { app: app.handle(), tasks, queue, db, cache, jobs };
+    if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
+        app.add(QueryAfterClose { db: specimen.db.clone(), cache: specimen.cache.clone() });
+    }
+    serve(app, specimen.clone())?;
+    app.on_shutdown(specimen.clone(), on_shutdown);
+    if is_set("SPECIMEN_LAYER") {
+        app.add_log_layer(MarkTargets.with_filter(LevelFilter::WARN));
+    }
+    Ok(specimen)
+}
+
+fn add_consumer(app: &mut App) -> mpsc::UnboundedSender<Work> {
     let (queue, mut items) = mpsc::unbounded_channel();
     app.consumer("dequeuer", async move |stop| {
         while let Some(_work) = stop.or(items.recv()).await.flatten() {
@@ -86,47 +114,51 @@ async fn assemble(app: &mut App) -> Result<Specimen> {
         }
         Ok(())
     });
-    if let Some(fuse) = millis("SPECIMEN_CRASH_MS") {
-        app.worker("crasher", async move |stop| match stop.or(sleep(fuse)).await {
+    queue
+}
+
+fn add_failing_workers(app: &mut App) {
+    if let Some(delay) = millis("SPECIMEN_CRASH_MS") {
+        app.worker("crasher", async move |stop| match stop.or(sleep(delay)).await {
             Some(()) => panic!("specimen crash"),
             None => Ok(()),
         });
     }
-    if let Some(fuse) = millis("SPECIMEN_FAIL_MS") {
-        app.worker("failer", async move |stop| match stop.or(sleep(fuse)).await {
+    if let Some(delay) = millis("SPECIMEN_FAIL_MS") {
+        app.worker("failer", async move |stop| match stop.or(sleep(delay)).await {
             Some(()) => bail!("specimen failure"),
             None => Ok(()),
         });
     }
+}
 
-    let specimen =
-        Specimen { app: app.handle(), jobs: app.tracker("jobs"), queue, db, cache, job_queue };
-    if is_set("SPECIMEN_QUERY_AFTER_CLOSE") {
-        app.add(QueryAfterClose(specimen.clone()));
-    }
-    let routes = routes::routes(app.tracker("guarded")).with_state(specimen.clone());
+fn serve(app: &mut App, specimen: Specimen) -> Result {
+    let routes = routes::routes(app.tracker("guarded")).with_state(specimen);
     let routes = routes.merge(grpc::routes(app));
-    let in_file = || std::fs::read_to_string(env::var_os("SPECIMEN_SERVER_FILE")?).ok();
-    if let Some(name) = env::var("SPECIMEN_SERVER").ok().or_else(in_file) {
+    if let Some(name) = name_of_second_server() {
         Http::serve_named(app, &name, routes.clone())?;
     }
-    Http::serve(app, routes)?;
-    app.on_shutdown(specimen.clone(), on_shutdown);
-    if is_set("SPECIMEN_LAYER") {
-        app.add_log_layer(MarkTargets.with_filter(LevelFilter::WARN));
+    Http::serve(app, routes)
+}
+
+fn name_of_second_server() -> Option<String> {
+    if let Ok(name) = env::var("SPECIMEN_SERVER") {
+        return Some(name);
     }
-    Ok(specimen)
+    let file = env::var_os("SPECIMEN_SERVER_FILE")?;
+    fs::read_to_string(file).ok()
 }
 
 async fn script(specimen: Specimen) -> Result {
-    if env::args().nth(2).as_deref() == Some("handle") {
+    let how = env::args().nth(2);
+    if how.as_deref() == Some("handle") {
         let mut terminate = signal(SignalKind::terminate())?;
         println!("handling SIGTERM");
         terminate.recv().await;
     }
     println!("listening: {}", specimen.app.local_addr("http").is_some());
-    specimen.queue.send(specimen.jobs.track("item")?)?;
-    misbehave(env::args().nth(2)).await
+    specimen.enqueue_item()?;
+    misbehave(how).await
 }
 
 async fn on_shutdown(specimen: Specimen) -> Result {
@@ -147,64 +179,8 @@ async fn misbehave(how: Option<String>) -> Result {
         Some("error") => bail!("specimen error"),
         Some("panic") => panic!("specimen panic"),
         Some("hang") => pending().await,
-        Some("block") => std::thread::sleep(Duration::from_secs(600)),
+        Some("block") => blocking::block(),
         _ => {}
-    }
-    Ok(())
-}
-
-struct MarkTargets;
-
-impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for MarkTargets {
-    fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
-        mark(event.metadata().target()).expect("the marks file is writable");
-    }
-}
-
-struct MarkClose;
-
-#[async_trait]
-impl Plugin for MarkClose {
-    fn name(&self) -> &str {
-        "mark_close"
-    }
-
-    async fn close(&self, _: &Context) -> Result {
-        mark("closed")
-    }
-}
-
-struct QueryAfterClose(Specimen);
-
-#[async_trait]
-impl Plugin for QueryAfterClose {
-    fn name(&self) -> &str {
-        "query_after_close"
-    }
-
-    fn layer(&self) -> Layer {
-        Layer::Telemetry
-    }
-
-    async fn close(&self, _: &Context) -> Result {
-        if let Some(db) = &self.0.db
-            && let Err(error) = db.execute("select 1", &[]).await
-        {
-            mark(&error.to_string())?;
-        }
-        if let Some(cache) = &self.0.cache
-            && let Err(error) = cache.get::<bool>("hook").await
-        {
-            mark(&error.to_string())?;
-        }
-        Ok(())
-    }
-}
-
-fn mark(line: &str) -> Result {
-    if let Some(path) = env::var_os("SPECIMEN_MARKS") {
-        let mut file = OpenOptions::new().create(true).append(true).open(path)?;
-        file.write_all(format!("{line}\n").as_bytes())?;
     }
     Ok(())
 }
@@ -214,5 +190,6 @@ fn is_set(variable: &str) -> bool {
 }
 
 fn millis(variable: &str) -> Option<Duration> {
-    env::var(variable).ok()?.parse().ok().map(Duration::from_millis)
+    let millis = env::var(variable).ok()?.parse().ok()?;
+    Some(Duration::from_millis(millis))
 }

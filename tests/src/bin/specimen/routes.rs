@@ -17,19 +17,19 @@ use igo_http::{
     metrics::{counter, describe_counter, describe_histogram, histogram},
 };
 use serde::Deserialize;
-use tokio::time::sleep;
+use tokio::{task::spawn_blocking, time::sleep};
 
-use crate::{Specimen, jobs, mark};
+use crate::{Specimen, jobs, marks::mark};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Ask {
+struct Parameters {
     ms: u64,
     bytes: usize,
     id: i64,
 }
 
-impl Ask {
+impl Parameters {
     fn pause(&self) -> Duration {
         Duration::from_millis(self.ms)
     }
@@ -39,22 +39,14 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
     Router::new()
         .route("/hello", get(async || "hello"))
         .route("/slow", any(slow))
-        .route(
-            "/count",
-            post(async |body: Bytes| body.len().to_string()).layer(DefaultBodyLimit::disable()),
-        )
-        .route("/big", get(async |Query(ask): Query<Ask>| vec![b'x'; ask.bytes]))
+        .route("/count", post(count).layer(DefaultBodyLimit::disable()))
+        .route("/big", get(async |Query(query): Query<Parameters>| vec![b'x'; query.bytes]))
         .route("/events", get(events))
         .route("/block", get(block))
         .route("/blocking", get(blocking))
         .route("/later", post(later))
         .route("/enqueue", post(enqueue))
-        .route(
-            "/stop",
-            post(async |State(specimen): State<Specimen>| {
-                specimen.app.request_shutdown("POST /stop")
-            }),
-        )
+        .route("/stop", post(stop))
         .route("/guarded", get(async || answer(mark("guarded"))).layer(DrainGuard::new(guarded)))
         .route("/ws", get(echo))
         .route("/panic", get(async || -> Response { panic!("specimen handler panic") }))
@@ -75,55 +67,64 @@ fn answer(outcome: Result) -> Response {
     }
 }
 
-async fn slow(Query(ask): Query<Ask>) -> Response {
+async fn count(body: Bytes) -> String {
+    body.len().to_string()
+}
+
+async fn stop(State(specimen): State<Specimen>) {
+    specimen.app.request_shutdown("POST /stop");
+}
+
+async fn slow(Query(query): Query<Parameters>) -> Response {
     describe_counter!("specimen_slow_total", "Slow requests begun.");
     counter!("specimen_slow_total").increment(1);
-    sleep(ask.pause()).await;
+    sleep(query.pause()).await;
     answer(mark("slow"))
 }
 
-/// Logs, records and starts a job that logs, as an ordinary handler might.
+/// Logs, records and starts a task that logs, as an ordinary handler might.
 async fn item(State(specimen): State<Specimen>, Path(name): Path<String>) -> Response {
     tracing::warn!("looking up an item");
     describe_counter!("specimen_items_total", "Items looked up.");
     counter!("specimen_items_total", "job" => name).increment(1);
     describe_histogram!("specimen_item_bytes", "Sizes of items.");
     histogram!("specimen_item_bytes").record(3);
-    let job = async {
+    let task = async {
         tracing::warn!("counting the lookup");
         Ok(())
     };
-    answer(specimen.jobs.spawn("count", job).map_err(Into::into))
+    answer(specimen.tasks.spawn("count", task).map_err(Into::into))
 }
 
-/// Starts a job that starts its successor, `id` times over, inside a span of the app's own.
-async fn chain(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
-    fn link(jobs: Tracker, left: i64) -> Result {
-        let job = {
-            let jobs = jobs.clone();
-            async move {
-                if left == 0 {
-                    tracing::warn!("the chain has ended");
-                    return Ok(());
-                }
-                link(jobs, left - 1)
-            }
-        };
-        Ok(jobs.spawn("link", job)?)
-    }
-    answer(tracing::info_span!("import", file = "a.csv").in_scope(|| link(specimen.jobs, ask.id)))
+/// Starts a task that starts its successor, `id` times over, inside a span of the app's own.
+async fn chain(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
+    let span = tracing::info_span!("import", file = "a.csv");
+    answer(span.in_scope(|| spawn_link(&specimen.tasks, query.id)))
+}
+
+fn spawn_link(tasks: &Tracker, links_left: i64) -> Result {
+    let same_tasks = tasks.clone();
+    tasks.spawn("link", async move {
+        if links_left == 0 {
+            tracing::warn!("the chain has ended");
+            return Ok(());
+        }
+        spawn_link(&same_tasks, links_left - 1)
+    })?;
+    Ok(())
 }
 
 async fn events() -> impl IntoResponse {
     Sse::new(stream::unfold(0, async |number| {
         sleep(Duration::from_millis(100)).await;
-        Some((Ok::<_, Infallible>(Event::default().data(format!("{number}"))), number + 1))
+        let event = Event::default().data(format!("{number}"));
+        Some((Ok::<_, Infallible>(event), number + 1))
     }))
 }
 
-async fn block(Query(ask): Query<Ask>) {
+async fn block(Query(query): Query<Parameters>) {
     tracing::info!("the handler is blocking");
-    std::thread::sleep(ask.pause());
+    std::thread::sleep(query.pause());
 }
 
 async fn variables_of_a_child() -> Vec<u8> {
@@ -131,31 +132,31 @@ async fn variables_of_a_child() -> Vec<u8> {
 }
 
 /// Answers `done` only if no signal ends its child.
-async fn subprocess(Query(ask): Query<Ask>) -> Response {
-    let seconds = ask.pause().as_secs_f64().to_string();
-    let status =
-        tokio::task::spawn_blocking(move || Command::new("/bin/sleep").arg(seconds).status());
-    if matches!(status.await, Ok(Ok(status)) if status.success()) { "done" } else { "cut" }
-        .into_response()
+async fn subprocess(Query(query): Query<Parameters>) -> &'static str {
+    let seconds = query.pause().as_secs_f64().to_string();
+    let child = spawn_blocking(move || Command::new("/bin/sleep").arg(seconds).status());
+    match child.await {
+        Ok(Ok(status)) if status.success() => "done",
+        _ => "cut",
+    }
 }
 
-async fn blocking(Query(ask): Query<Ask>) {
-    tokio::task::spawn_blocking(move || std::thread::sleep(ask.pause()));
+async fn blocking(Query(query): Query<Parameters>) {
+    spawn_blocking(move || std::thread::sleep(query.pause()));
 }
 
-async fn later(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
-    sleep(ask.pause()).await;
-    let job = async move {
-        sleep(ask.pause()).await;
+async fn later(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
+    sleep(query.pause()).await;
+    let task = async move {
+        sleep(query.pause()).await;
         mark("later")
     };
-    answer(specimen.jobs.spawn("later", job).map_err(Into::into))
+    answer(specimen.tasks.spawn("later", task).map_err(Into::into))
 }
 
-async fn enqueue(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
-    sleep(ask.pause()).await;
-    let queue = || Ok(specimen.queue.send(specimen.jobs.track("item")?)?);
-    answer(queue())
+async fn enqueue(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
+    sleep(query.pause()).await;
+    answer(specimen.enqueue_item())
 }
 
 async fn echo(upgrade: WebSocketUpgrade) -> Response {
@@ -169,18 +170,19 @@ async fn echo(upgrade: WebSocketUpgrade) -> Response {
     })
 }
 
-async fn store(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+async fn store(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
     let store = async {
         let cache = specimen.cache.context("no REDIS_URL")?;
-        Ok(cache.set(&ask.id.to_string(), &ask.id, Duration::from_secs(3600)).await?)
+        Ok(cache.set(&query.id.to_string(), &query.id, Duration::from_secs(3600)).await?)
     };
     answer(store.await)
 }
 
-async fn insert(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Response {
+async fn insert(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
     let insert = async {
         let sql = "insert into rows select $1::bigint from pg_sleep($2::bigint / 1000.0)";
-        specimen.db.context("no DATABASE_URL")?.execute(sql, &[&ask.id, &(ask.ms as i64)]).await?;
+        let db = specimen.db.context("no DATABASE_URL")?;
+        db.execute(sql, &[&query.id, &(query.ms as i64)]).await?;
         Ok(())
     };
     answer(insert.await)
@@ -188,7 +190,8 @@ async fn insert(State(specimen): State<Specimen>, Query(ask): Query<Ask>) -> Res
 
 async fn durable_job(State(specimen): State<Specimen>, Query(work): Query<jobs::Work>) -> Response {
     let enqueue = async {
-        let (queue, db) = specimen.job_queue.zip(specimen.db).context("no SPECIMEN_JOBS")?;
+        let queue = specimen.jobs.context("no SPECIMEN_JOBS")?;
+        let db = specimen.db.context("no DATABASE_URL")?;
         jobs::enqueue(&queue, &db, work).await
     };
     answer(enqueue.await)

@@ -1,9 +1,10 @@
-//! Throwaway PostgreSQL and Redis servers, which a test can restart, freeze and kill.
+//! A throwaway PostgreSQL server, which a test can crash and freeze.
 
 use std::{
     fs,
     net::{SocketAddr, TcpStream},
     os::unix::{fs::chown, process::CommandExt},
+    panic::{self, AssertUnwindSafe},
     path::Path,
     process::Command,
 };
@@ -50,17 +51,15 @@ impl Postgres {
     }
 
     fn start_with(settings: &str, prepare: impl FnOnce(&Path)) -> Self {
-        let (folder, address) = (tempfile::tempdir_in("/tmp").unwrap(), free_address());
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        let address = free_address();
         let path = folder.path();
         prepare(path);
         if !path.join("data").exists() {
-            fs::write(path.join("password"), "hu/sh@:%").unwrap();
-            give_away(path);
-            let initdb =
-                "-D data -U igo -N -E UTF8 --pwfile=password --auth-local=trust --auth-host=md5";
-            succeed(unprivileged("initdb", path).args(initdb.split(' ')));
+            Self::create_cluster(path);
         }
-        let (port, sockets) = (address.port(), path.display());
+        let port = address.port();
+        let sockets = path.display();
         let file = path.join("data/postgresql.auto.conf");
         let settings = format!(
             "{}port={port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories='{sockets}'\n\
@@ -69,6 +68,13 @@ impl Postgres {
         );
         fs::write(file, settings).unwrap();
         Self { process: Self::launch(path), address, folder }
+    }
+
+    fn create_cluster(folder: &Path) {
+        fs::write(folder.join("password"), "hu/sh@:%").unwrap();
+        give_away(folder);
+        let args = "-D data -U igo -N -E UTF8 --pwfile=password --auth-local=trust --auth-host=md5";
+        succeed(unprivileged("initdb", folder).args(args.split(' ')));
     }
 
     fn launch(folder: &Path) -> Process {
@@ -120,16 +126,17 @@ impl Postgres {
         let sessions = self.sql("select pid from pg_stat_activity where pid <> pg_backend_pid()");
         let pids = sessions.lines().map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap());
         let pids: Vec<_> = pids.chain([self.process.pid()]).collect();
-        let signal = |signal| pids.iter().filter(|pid| kill_process(**pid, signal).is_ok()).count();
-        assert!(signal(Signal::STOP) > 1);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
-        signal(Signal::CONT);
+        let stopped = signal_each(&pids, Signal::STOP);
+        assert!(stopped > 1);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(meanwhile));
+        signal_each(&pids, Signal::CONT);
         outcome.unwrap();
     }
 
     /// Starts a PgBouncer that shares two server connections by transaction, and gives its URL.
     pub fn bouncer(&self) -> (Process, String) {
-        let (address, sockets) = (free_address(), self.folder().display());
+        let address = free_address();
+        let sockets = self.folder().display();
         let settings = format!(
             "[databases]\npostgres = host={sockets} port={} user=igo\n[pgbouncer]\n\
              listen_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = any\n\
@@ -153,11 +160,25 @@ impl Drop for Postgres {
     }
 }
 
+/// Gives how many of the processes were still there to be signalled.
+fn signal_each(pids: &[Pid], signal: Signal) -> usize {
+    let mut signalled = 0;
+    for &pid in pids {
+        if kill_process(pid, signal).is_ok() {
+            signalled += 1;
+        }
+    }
+    signalled
+}
+
 /// Gives a folder and its files to the user that the servers run as.
 fn give_away(folder: &Path) {
-    if geteuid().is_root() {
-        let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        files.chain([folder.into()]).for_each(|file| chown(file, Some(NOBODY), None).unwrap());
+    if !geteuid().is_root() {
+        return;
+    }
+    chown(folder, Some(NOBODY), None).unwrap();
+    for entry in fs::read_dir(folder).unwrap() {
+        chown(entry.unwrap().path(), Some(NOBODY), None).unwrap();
     }
 }
 
@@ -168,78 +189,4 @@ fn unprivileged(program: &str, folder: &Path) -> Command {
         command.uid(NOBODY).gid(NOBODY);
     }
     command
-}
-
-/// A server with the password `hush`, and a second port for TLS with [`Certificates`].
-#[derive(Debug)]
-pub struct Redis {
-    /// The server's process.
-    pub process: Process,
-    /// Where it listens without TLS.
-    pub address: SocketAddr,
-    /// Where it listens with TLS.
-    pub secure: SocketAddr,
-    /// Where its certificates are.
-    pub folder: TempDir,
-}
-
-impl Redis {
-    /// Starts one.
-    pub fn start() -> Self {
-        Self::start_with("")
-    }
-
-    /// Starts one with these lines of settings.
-    pub fn start_with(settings: &str) -> Self {
-        let (address, secure, folder) = (free_address(), free_address(), TempDir::new().unwrap());
-        Certificates::write(folder.path());
-        let usual = "masterauth hush\nrepl-diskless-sync-delay 0\ntls-auth-clients no";
-        fs::write(folder.path().join("redis.conf"), format!("{usual}\n{settings}\n")).unwrap();
-        Self { process: Self::launch(address, secure, folder.path()), address, secure, folder }
-    }
-
-    fn launch(address: SocketAddr, secure: SocketAddr, folder: &Path) -> Process {
-        let args = format!(
-            "redis.conf --bind 127.0.0.1 --port {} --requirepass hush --tls-port {} \
-             --tls-cert-file server.crt --tls-key-file server.key --save",
-            address.port(),
-            secure.port()
-        );
-        let mut server = Command::new("redis-server");
-        let process = Process::spawn(server.current_dir(folder).args(args.split(' ')).arg(""));
-        process.wait_for("Ready to accept connections");
-        process
-    }
-
-    /// A URL without TLS.
-    pub fn url(&self) -> String {
-        Self::url_at(self.address)
-    }
-
-    /// The same by way of another address.
-    pub fn url_at(address: SocketAddr) -> String {
-        format!("redis://:hush@{address}")
-    }
-
-    /// Makes it a replica, and waits until it has caught up.
-    pub fn follow(&self, primary: &Self) {
-        self.command(&format!("REPLICAOF 127.0.0.1 {}", primary.address.port()));
-        eventually("it follows", || self.command("INFO replication").contains("link_status:up"));
-    }
-
-    /// Runs one command on a connection of its own.
-    #[track_caller]
-    pub fn command(&self, words: &str) -> String {
-        let mut cli = Command::new("redis-cli");
-        cli.env("REDISCLI_AUTH", "hush").args(["-p", &self.address.port().to_string()]);
-        succeed(cli.args(words.split(' '))).trim().to_owned()
-    }
-
-    /// Kills it, runs `meanwhile`, and starts it again.
-    pub fn crash(&mut self, meanwhile: impl FnOnce()) {
-        self.process.signal(Signal::KILL);
-        self.process.exit();
-        meanwhile();
-        self.process = Self::launch(self.address, self.secure, self.folder.path());
-    }
 }
