@@ -4,6 +4,7 @@ use std::{fmt, panic::Location, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, Stream, StreamExt};
 use igo_core::{
+    __private::PoolInternals,
     App,
     anyhow::anyhow,
     pool::{Pool, Subscription},
@@ -44,7 +45,7 @@ impl Cache {
             .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;
         let (connect_timeout, required) = (settings.limits.connect_timeout, settings.required);
         let manager = |sockets| Manager::new(server, connect_timeout, sockets);
-        let pool = Pool::new(app, settings.limits.clone(), manager)?;
+        let pool = Pool::detached(app, settings.limits.clone(), manager)?;
         let shared = Shared::new(settings, pool);
         app.add(CachePlugin(shared.clone()));
 

@@ -15,9 +15,10 @@ use std::{
 
 use futures_util::{FutureExt, future::select_ok};
 use igo_core::{
+    __private::give_up_on_silence,
     Error, Result,
     anyhow::{Context, anyhow},
-    pool::{Sockets, bb8::ManageConnection, give_up_on_silence},
+    pool::{Sockets, bb8::ManageConnection},
 };
 use redis::{
     AsyncConnectionConfig, ErrorKind, RedisError, RedisResult, Value,

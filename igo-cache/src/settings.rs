@@ -3,10 +3,10 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use igo_core::{
+    __private::{pem, read_pool_section},
     Config, Layer, Result,
     anyhow::{Context, bail, ensure},
     config::{duration, non_empty},
-    pem,
     pool::Options,
 };
 use rustls::{ClientConfig, crypto::aws_lc_rs};
@@ -51,7 +51,7 @@ impl Settings {
     pub(crate) fn read(config: &Config, name: &str) -> Result<Self> {
         let mut limits = Options::new("Cache", name, Layer::Cache);
         let (url, OwnKeys { required, command_timeout, ca_file, cert_file, key_file }) =
-            limits.read_section(config, "REDIS_URL")?;
+            read_pool_section(&mut limits, config, "REDIS_URL")?;
         let key = format!("cache.{name}.command_timeout");
         config.require(&key, !command_timeout.is_zero(), "must be above zero")?;
         Ok(Self {
@@ -93,7 +93,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::config::declared;
+    use igo_core::__private::declared;
 
     use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::{future::pending, panic::Location, pin::pin, sync::Arc, time::Duration};
 
-use igo_core::{InFlight, Result, pool::Pool};
+use igo_core::{__private::PoolInternals, InFlight, Result, pool::Pool};
 use parking_lot::Mutex;
 use redis::{Cmd, RedisError, ServerErrorKind, Value};
 use slab::Slab;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use igo_core::{
+    __private::{PoolInternals, Store, local_server, override_setting, sandbox},
     App, Result,
     anyhow::{Context, bail, ensure},
-    config::stand_in::Store,
     pool::Pool,
 };
 use redis::{ErrorKind, aio::MultiplexedConnection, cmd};
@@ -25,15 +25,15 @@ const WAIT_LIMIT: Duration = Duration::from_secs(300);
 /// Reads the settings of the cache `name`, after pointing them at a stand-in if one is called for.
 pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
     let key = format!("cache.{name}.url");
-    if let Some(server) = app.config().local_server("cache", name) {
-        app.override_setting(&key, &with_database(&server, local_number(name))?);
+    if let Some(server) = local_server(app.config(), "cache", name) {
+        override_setting(app, &key, &with_database(&server, local_number(name))?);
     }
     let settings = Settings::read(app.config(), name)?;
-    let Some(sandbox) = app.config().sandbox() else { return Ok(settings) };
+    let Some(sandbox) = sandbox(app) else { return Ok(settings) };
     let url = sandbox.url_for(&settings.url, Box::pin(claim_for_test(app, &settings))).await;
     let url =
         url.with_context(|| format!("cannot give this test its own cache for cache.{name}"))?;
-    app.override_setting(&key, &url);
+    override_setting(app, &key, &url);
     Settings::read(app.config(), name)
 }
 
@@ -49,13 +49,12 @@ async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
     // No database that a URL of the app leads to is taken, even while it is empty.
     let is_url = |key: &str| key.starts_with("cache.") && key.ends_with(".url");
     let set = app.config().entries().iter().filter(|(key, _)| is_url(key));
-    let replaced =
-        app.config().sandbox().map(|sandbox| sandbox.replaced_urls()).unwrap_or_default();
+    let replaced = sandbox(app).map(|sandbox| sandbox.replaced_urls()).unwrap_or_default();
     let urls = set.map(|(_, entry)| &entry.value).chain(&replaced).chain([&settings.url]);
     let own: Vec<_> = urls.filter_map(|url| Some(Target::parse(url).ok()?.login.db())).collect();
     let manager = |sockets| Manager::new(server, settings.limits.connect_timeout, sockets);
     // This pool is no plugin of the app, so its connection outlives the app's shutdown.
-    let pool = Pool::new(app, settings.limits.clone(), manager)?;
+    let pool = Pool::detached(app, settings.limits.clone(), manager)?;
     let mut link = pool.manager().connect_standalone().await?;
 
     let began = Instant::now();

@@ -10,11 +10,12 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use igo_core::{
-    App, Config,
-    config::{
+    __private::{
         declared::{self, Setting},
-        duration,
+        with_value_from_file,
     },
+    App, Config,
+    config::duration,
 };
 use serde::de::value::StrDeserializer;
 
@@ -65,7 +66,7 @@ impl Settings {
         let file_keys = config.entries().keys().filter(|key| names_value_file(key));
         // A file that cannot be read keeps its key, and `refusals` reports it.
         let config = file_keys.fold(config.clone(), |config, key| {
-            config.with_value_from_file(key).and_then(Result::ok).unwrap_or(config)
+            with_value_from_file(&config, key).and_then(Result::ok).unwrap_or(config)
         });
         let read =
             |key| duration(StrDeserializer::<serde::de::value::Error>::new(value(&config, key)));
@@ -103,7 +104,7 @@ impl Settings {
         let keys = self.config.entries().keys().filter(|key| is_read(key.as_str()));
         let refusal = |key: &String| match declaration(key) {
             _ if names_value_file(key)
-                && let Some(read) = self.config.with_value_from_file(key) =>
+                && let Some(read) = with_value_from_file(&self.config, key) =>
             {
                 read.err()
             }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 use anstream::println;
 use anyhow::{Result, ensure};
 use clap::Args;
-use igo_core::config::{Origin, declared::Setting};
+use igo_core::{__private::declared::Setting, config::Origin};
 
 use crate::{
     layout::Feature,

@@ -19,34 +19,21 @@
 //! }
 //! ```
 
+#[doc(hidden)]
+pub mod __private;
 mod app;
 pub mod config;
-mod context;
-#[cfg(feature = "tls")]
-mod crypto;
-mod failure;
-mod gauge;
-mod handle;
-mod in_flight;
+mod isolation;
 mod journal;
-mod layer;
-mod ledger;
 mod lifecycle;
 mod listener;
-mod listeners;
-#[cfg(feature = "tls")]
-#[doc(hidden)]
-pub mod pem;
 mod plugin;
-mod policy;
 #[cfg(feature = "pool")]
 pub mod pool;
 mod process;
 mod shutdown;
-mod stage;
-mod startup;
-mod step;
-mod unless;
+#[cfg(feature = "tls")]
+mod tls;
 mod work;
 
 pub use anyhow;
@@ -54,23 +41,17 @@ pub use async_trait::async_trait;
 pub use tracing_subscriber;
 
 pub use crate::{
-    app::App,
+    app::{App, Handle, StartError},
     config::Config,
-    context::Context,
-    failure::{Failure, FailureKind},
-    gauge::Gauge,
-    handle::Handle,
-    in_flight::{Blockers, InFlight},
     journal::{Cause, Event, Events, Phase, Report},
-    layer::Layer,
+    lifecycle::{Mode, Stage},
     listener::Listener,
-    plugin::Plugin,
-    stage::{Mode, Stage},
-    startup::StartError,
-    work::{Queue, Refused, Stop, Tracker, Work},
+    plugin::{Context, Gauge, Layer, Plugin},
+    shutdown::{Failure, FailureKind},
+    work::{Blockers, InFlight, Queue, Refused, Stop, Tracker, Work},
 };
 
-/// The error of assembly, hooks, jobs and plugins.
+/// The error of assembly, hooks, tasks and plugins.
 pub type Error = anyhow::Error;
 
 /// A result that defaults to `()` and [`Error`].

@@ -134,7 +134,7 @@ fn an_endless_file_is_refused() {
 fn an_empty_variable_is_unset_unless_its_setting_takes_the_empty_text() {
     let files = [("igo.toml", "http = { port = 1, code = 'base', wait = '2s' }")];
     let names =
-        ["PORT", "CODE", "OPEN", "LIMIT", "TAGS", "WAIT"].map(|it| format!("IGO_HTTP__{it}"));
+        ["PORT", "CODE", "OPEN", "LIMIT", "TAGS", "WAIT"].map(|key| format!("IGO_HTTP__{key}"));
     let variables = names.each_ref().map(|name| (name.as_str(), ""));
     let expected = Http { port: 1, wait: Duration::from_secs(2), ..Http::default() };
     assert_eq!(http(&files, &variables).unwrap(), expected);
@@ -161,7 +161,6 @@ fn text_that_must_not_be_empty_is_refused_in_a_file_and_unset_in_a_variable() {
     assert!(relay("mail.relay = ''", "").unwrap_err().to_string().contains("not empty"));
 }
 
-/// figment does not document the order of the parts in an error's path.
 #[test]
 fn an_error_deep_in_a_nested_section_names_its_key_in_order() {
     type Nested = BTreeMap<String, BTreeMap<String, u8>>;
@@ -213,7 +212,8 @@ fn with_files<T>(text: &str, variables: &[(&str, &str)], read: impl FnOnce(Confi
 fn a_file_variable_gives_the_value_without_its_last_line_end() {
     for (text, pin) in [("007\n", "007"), ("\u{feff}007\r\n", "007"), (" a\nb\n\n", " a\nb\n")] {
         let bank: Bank =
-            with_files(text, &[("IGO_BANK__PIN_FILE", "value")], |it| it.section("bank")).unwrap();
+            with_files(text, &[("IGO_BANK__PIN_FILE", "value")], |config| config.section("bank"))
+                .unwrap();
         assert_eq!(bank.pin.expose(), pin);
         assert!(format!("{bank:?}").contains("pin: Secret(***)"));
     }
@@ -234,19 +234,21 @@ fn a_file_variable_gives_the_value_without_its_last_line_end() {
             assert_eq!(config.set("http.port", 0).section::<Http>("http").unwrap().port, 0);
         });
     }
-    let listed =
-        with_files("1\n2\n", &[("IGO_HTTP__TAGS_FILE", "value")], |it| it.section::<Http>("http"));
+    let listed = with_files("1\n2\n", &[("IGO_HTTP__TAGS_FILE", "value")], |config| {
+        config.section::<Http>("http")
+    });
     assert_eq!(listed.unwrap().tags, [1, 2]);
     // Here the path itself is first tried as a list.
     type Pairs = BTreeMap<String, (String, String)>;
-    let pairs = with_files("1,2", &[("IGO_A__B_FILE", "value")], |it| it.section::<Pairs>("a"));
+    let pairs =
+        with_files("1,2", &[("IGO_A__B_FILE", "value")], |config| config.section::<Pairs>("a"));
     assert_eq!(pairs.unwrap()["b"], ("1".into(), "2".into()));
 }
 
 #[test]
 fn a_setting_that_has_the_longer_name_gets_the_path() {
     let variables = [("IGO_BANK__PIN", "1"), ("IGO_BANK__KEY_FILE", "nowhere")];
-    let bank: Bank = with_files("", &variables, |it| it.section("bank")).unwrap();
+    let bank: Bank = with_files("", &variables, |config| config.section("bank")).unwrap();
     assert_eq!((bank.key, bank.key_file.as_deref()), (None, Some("nowhere")));
 }
 
@@ -259,7 +261,8 @@ fn a_bad_file_variable_is_named_and_no_value_is_shown() {
         (&[("IGO_HTTP__CODE", "x"), ("IGO_HTTP__CODE_FILE", "value")], "are both set"),
         (&[("IGO_HTTP__CDOE_FILE", "value")], "(from IGO_HTTP__CDOE_FILE): unknown key"),
     ] {
-        let error = with_files("hunter2", variables, |it| it.section::<Http>("http")).unwrap_err();
+        let error =
+            with_files("hunter2", variables, |config| config.section::<Http>("http")).unwrap_err();
         let message = format!("{error:#}");
         assert!(message.contains(part) && !message.contains("hunter2"), "{message}");
     }
@@ -270,4 +273,52 @@ fn a_bad_file_variable_is_named_and_no_value_is_shown() {
 fn a_missing_setting_is_not_sent_to_a_committed_file_first() {
     let message = Config::default().section::<Bank>("bank").unwrap_err().to_string();
     assert!(message.contains("IGO_BANK__PIN, which in development can go in .env"), "{message}");
+}
+
+#[test]
+fn a_flag_is_written_in_any_of_the_usual_ways() {
+    for (text, open) in [("TRUE", true), ("yes", true), ("1", true), ("Off", false), ("0", false)] {
+        assert_eq!(http(&[], &[("IGO_HTTP__OPEN", text)]).unwrap().open, open, "{text}");
+    }
+    assert!(http(&[("igo.toml", "http.open = 1")], &[]).unwrap().open);
+    assert!(refusal(&[], &[("IGO_HTTP__OPEN", "2")]).ends_with("expected true or false"));
+}
+
+#[test]
+fn a_section_can_hold_whatever_serde_can_describe() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    enum Backoff {
+        Off,
+        Fixed { seconds: u8 },
+    }
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Limits {
+        #[serde(deserialize_with = "duration")]
+        wait: Duration,
+    }
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Shop {
+        ratio: f64,
+        offset: i8,
+        opens: toml::value::Datetime,
+        steps: Vec<Backoff>,
+        #[serde(flatten)]
+        limits: Limits,
+    }
+
+    let file = "shop = { opens = 2030-01-02, steps = ['off', { fixed.seconds = '3' }] }";
+    let variables =
+        [("IGO_SHOP__RATIO", "0.1"), ("IGO_SHOP__OFFSET", " -2"), ("IGO_SHOP__WAIT", "5s")];
+    let shop: Shop = load(&[("igo.toml", file)], &variables).unwrap().section("shop").unwrap();
+    let expected = Shop {
+        ratio: 0.1,
+        offset: -2,
+        opens: "2030-01-02".parse().unwrap(),
+        steps: vec![Backoff::Off, Backoff::Fixed { seconds: 3 }],
+        limits: Limits { wait: Duration::from_secs(5) },
+    };
+    assert_eq!(shop, expected);
 }

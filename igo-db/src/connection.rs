@@ -5,7 +5,10 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use igo_core::pool::{Pool, Pooled};
+use igo_core::{
+    __private::{PoolInternals, discard},
+    pool::{Pool, Pooled},
+};
 use tokio::time::timeout;
 use tokio_postgres::{Client, error::SqlState};
 
@@ -90,7 +93,7 @@ impl Connection {
     /// Closes the connection, and cancels what still runs on it.
     pub(crate) fn discard(mut self) {
         if let Some(pooled) = self.pooled.take() {
-            Pooled::discard(pooled);
+            discard(pooled);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use futures_util::{FutureExt, TryFutureExt};
-use igo_core::{App, Plugin, pool::Pool};
+use igo_core::{__private::PoolInternals, App, pool::Pool};
 use tokio_postgres::Row;
 
 use crate::{
@@ -23,16 +23,29 @@ use crate::{
 pub struct Db(pub(crate) Pool<Manager>);
 
 impl Db {
-    /// Adds a second pool with the same settings, for a plugin's own statements. Those statements
-    /// are not traced. `kind` replaces `Db` in the pool's name and label. This is for igo-jobs, and
-    /// may change in any release.
-    #[doc(hidden)]
+    /// Adds a second pool of up to `max_size` connections to the same database, for a plugin's own
+    /// statements. They then go on when the app's requests have borrowed every connection.
+    ///
+    /// `kind` takes the place of `Db` in the pool's names: with `Outbox`, the side pool of `main` is
+    /// the plugin `outbox_main`, and messages call it `Outbox 'main'`. It has the other settings of
+    /// this pool, connects when it is first used, and its statements are not traced.
+    ///
+    /// ```no_run
+    /// # async fn open(app: &mut igo_core::App, db: igo_db::Db) -> igo_core::Result {
+    /// let own = db.side_pool(app, "Outbox", 2)?;
+    /// own.execute("delete from outbox where sent", &[]).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if `max_size` is zero, or if `kind` has anything but letters, digits and `_`.
     pub fn side_pool(&self, app: &mut App, kind: &str, max_size: u32) -> igo_core::Result<Self> {
-        let name = self.0.name().strip_prefix("db_").unwrap_or_default();
+        let name = &self.0.manager().name;
         let settings = Settings::read(app.config(), name)?;
         let manager = Manager::from_settings(app.config(), &settings)?;
         let options = settings.side_pool_options(kind, max_size);
-        let pool = Pool::new(app, options, |sockets| manager(sockets).untraced())?;
+        let pool = Pool::detached(app, options, |sockets| manager(sockets).untraced())?;
         app.add(pool.clone());
         Ok(Self(pool))
     }

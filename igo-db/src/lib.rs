@@ -15,6 +15,8 @@
 //! }
 //! ```
 
+#[doc(hidden)]
+pub mod __private;
 mod cancel;
 mod connection;
 mod db;
@@ -41,8 +43,6 @@ pub use igo_core::pool::{Delivery, Subscription};
 pub use sqlx;
 pub use tokio_postgres::{self, Row};
 
-#[doc(hidden)]
-pub use crate::migrate_script::migrate_script_after;
 #[cfg(feature = "sqlx")]
 pub use crate::sqlx_pool::open_sqlx;
 pub use crate::{

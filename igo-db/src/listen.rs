@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{Stream, stream};
 use igo_core::{
+    __private::PoolInternals,
     anyhow::{anyhow, ensure},
     pool::{Pool, Subscription},
 };

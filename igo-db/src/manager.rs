@@ -11,6 +11,7 @@ use std::{
 };
 
 use igo_core::{
+    __private::PoolInternals,
     Config, Error, Result,
     anyhow::{anyhow, ensure},
     pool::{Pool, Sockets, bb8::ManageConnection},
@@ -36,6 +37,8 @@ use crate::{
 const TRY_LAST_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Manager {
+    /// The pool's name in the settings, such as `main`.
+    pub(crate) name: String,
     target: Target,
     connect_timeout: Duration,
     pub(crate) query_timeout: Duration,
@@ -65,7 +68,9 @@ impl Manager {
         let (query_timeout, cache_size) =
             (settings.queries.query_timeout, settings.queries.statement_cache);
         let (cache_size, timed_out) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
+        let name = settings.name.clone();
         Ok(move |sockets| Self {
+            name,
             target,
             connect_timeout,
             query_timeout,

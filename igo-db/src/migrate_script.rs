@@ -27,13 +27,13 @@ Options:
 /// ```
 #[track_caller]
 pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
-    migrate_script_after(async |_| Ok(()), name, folder.as_ref())
+    migrate_script_after(|_| {}, async |_| Ok(()), name, folder.as_ref())
 }
 
-/// Like [`migrate_script`], but calls `prepare` before it applies the files. This is for igo-jobs,
-/// and may change in any release.
+/// Like [`migrate_script`], but calls `assemble` first, and `prepare` before it applies the files.
 #[track_caller]
 pub fn migrate_script_after(
+    assemble: fn(&mut App),
     prepare: impl AsyncFnOnce(&Db) -> Result,
     name: &str,
     folder: &Path,
@@ -51,7 +51,10 @@ pub fn migrate_script_after(
             return ExitCode::from(2);
         }
     };
-    let open = async |app: &mut App| Ok(Box::pin(Db::open_unmigrated(app, name)).await?.0);
+    let open = async |app: &mut App| {
+        assemble(app);
+        Ok(Box::pin(Db::open_unmigrated(app, name)).await?.0)
+    };
     App::exec(open, async |db| {
         if only_lists {
             return print_status(&db, folder).await.with_context(|| folder.display().to_string());

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use igo_core::{
+    __private::read_pool_section,
     Config, Error, Layer, Result,
     config::{duration, non_empty},
     pool::Options,
@@ -11,7 +12,7 @@ use serde::Deserialize;
 
 #[cfg_attr(test, derive(Debug))]
 pub(crate) struct Settings {
-    name: String,
+    pub(crate) name: String,
     pub(crate) url: String,
     /// The pool's limits. Their `connect_timeout` applies to each address separately.
     pub(crate) limits: Options,
@@ -39,7 +40,7 @@ impl Default for Queries {
 impl Settings {
     pub(crate) fn read(config: &Config, name: &str) -> Result<Self> {
         let mut limits = Options::new("Db", name, Layer::Database);
-        let (url, queries) = limits.read_section(config, "DATABASE_URL")?;
+        let (url, queries) = read_pool_section(&mut limits, config, "DATABASE_URL")?;
         Ok(Self { name: name.into(), url, limits, queries })
     }
 
@@ -70,7 +71,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::config::declared;
+    use igo_core::__private::declared;
 
     use super::*;
 

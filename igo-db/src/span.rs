@@ -1,7 +1,7 @@
 //! The tracing span of a statement. It leaves out parameters, literals and the server's error
 //! messages.
 
-use igo_core::pool::Pool;
+use igo_core::{__private::PoolInternals, pool::Pool};
 use tracing::{Span, field::Empty};
 
 use crate::{error::Error, manager::Manager, sql::without_literals};

@@ -3,6 +3,7 @@
 use std::{io, time::Duration};
 
 use igo_core::{
+    __private::PoolInternals,
     App, Context, Gauge, Layer, Plugin, Result,
     anyhow::{anyhow, bail, ensure},
     async_trait,
@@ -33,7 +34,7 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
         (settings.pool_options(), Manager::from_settings(app.config(), &settings)?);
     // Creating this pool validates the name and the limits. It opens no connection unless there are
     // migrations to run.
-    let migrator = Db(Pool::new(app, limits.clone(), manager)?);
+    let migrator = Db(Pool::detached(app, limits.clone(), manager)?);
     let target = Target::parse(&settings.url)?;
     let options = connect_options(&target, &settings);
     let options = options.map_err(|error| settings.invalid_url(app.config(), &error))?;

@@ -11,9 +11,9 @@ use std::{
 
 use futures_util::FutureExt;
 use igo_core::{
+    __private::{PoolInternals, Store, local_server, override_setting, sandbox},
     App, Config, Result,
     anyhow::{Context, anyhow},
-    config::stand_in::Store,
     pool::Pool,
 };
 use tokio_postgres::Client;
@@ -27,36 +27,42 @@ use crate::{
 const CREATING: i64 = 0x6967_6f5f_6d61_6b65;
 /// The first key of the advisory lock that a running test holds for its database: "igot" in ASCII.
 const IN_USE: i32 = 0x6967_6f74;
+/// At the level `debug`, these modules log every query's parameters and literals, secrets among them.
+const LOG_QUERIES: [&str; 3] =
+    ["tokio_postgres::query", "tokio_postgres::prepare", "tokio_postgres::simple_query"];
 const DEFAULT_MIGRATIONS: &str = "migrations";
 
 /// Reads the settings of the pool `name`, after pointing them at a stand-in if one is called for.
 pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
+    for target in LOG_QUERIES {
+        app.hide_log_target(target);
+    }
     let key = |key| format!("db.{name}.{key}");
-    if let Some(server) = app.config().local_server("db", name) {
+    if let Some(server) = local_server(app.config(), "db", name) {
         let settings = Settings::read(&app.config().clone().set(&key("url"), &server), name)?;
         let connection = connect(app, &settings).await?;
         create_if_missing(&connection, name).await?;
-        app.override_setting(&key("url"), &with_database(&server, name));
+        override_setting(app, &key("url"), &with_database(&server, name));
     }
     let mut settings = Settings::read(app.config(), name)?;
-    let Some(sandbox) = app.config().sandbox() else { return Ok(settings) };
+    let Some(sandbox) = sandbox(app) else { return Ok(settings) };
 
     let folder = &mut settings.queries.migrate_on_start;
     if name == "main" && folder.is_none() && Path::new(DEFAULT_MIGRATIONS).is_dir() {
         *folder = Some(DEFAULT_MIGRATIONS.into());
-        app.override_setting(&key("migrate_on_start"), DEFAULT_MIGRATIONS);
+        override_setting(app, &key("migrate_on_start"), DEFAULT_MIGRATIONS);
     }
     let url = sandbox.url_for(&settings.url, Box::pin(create_for_test(app, name, &settings))).await;
     let url =
         url.with_context(|| format!("cannot give this test its own database for db.{name}"))?;
-    app.override_setting(&key("url"), &url);
+    override_setting(app, &key("url"), &url);
     Settings::read(app.config(), name)
 }
 
 async fn create_if_missing(server: &Client, database: &str) -> Result {
     take_turn(server).await?;
     if !names_like(server, database).await?.iter().any(|name| name == database) {
-        // `Pool::new` has checked that the name has only letters, digits and underscores.
+        // `Pool::detached` has checked that the name has only letters, digits and underscores.
         run(server, &format!("create database \"{database}\"")).await?;
     }
     end_turn(server).await
@@ -136,7 +142,7 @@ async fn migrated_template(
 /// A pool that is no plugin of the app, and so outlives its shutdown.
 fn pool(app: &App, settings: &Settings) -> Result<Db> {
     let manager = Manager::from_settings(app.config(), settings)?;
-    Ok(Db(Pool::new(app, settings.pool_options(), manager)?))
+    Ok(Db(Pool::detached(app, settings.pool_options(), manager)?))
 }
 
 async fn connect(app: &App, settings: &Settings) -> Result<Connection> {

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use axum::{Json, Router, extract::State, routing::get};
-use igo_core::{
-    App, Context, Handle, Layer, Plugin, Report, Result, async_trait, config::non_empty,
-};
+use igo_core::{App, Context, Handle, Layer, Plugin, Result, async_trait, config::non_empty};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
@@ -97,9 +95,8 @@ impl Plugin for Admin {
         Ok(())
     }
 
-    /// The port closes here rather than in `close`, so that it still answers while the other
-    /// plugins close.
-    async fn report(&self, _: &Report) {
+    /// The port closes last, so that it answers for the whole shutdown.
+    async fn finish(&self) {
         let drained = async {
             let now = Instant::now();
             self.0.stop_accepting(Drain::new(now, Some(now + FINAL_RESPONSE_TIMEOUT))).await;
@@ -112,7 +109,7 @@ impl Plugin for Admin {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::{Config, config::declared};
+    use igo_core::{__private::declared, Config};
 
     use super::*;
 

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use igo_core::{
+    __private::{section_inheriting, section_without},
     Config, Result,
     anyhow::ensure,
     config::{duration, non_empty},
@@ -90,7 +91,7 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn read(config: &Config) -> Result<Self> {
-        config.section_without::<Self>("http", &["servers"])?.checked(config)
+        section_without::<Self>(config, "http", &["servers"])?.checked(config)
     }
 
     /// A named server inherits the values of `http`, except for the port and TLS.
@@ -106,7 +107,7 @@ impl Settings {
         Self::read(config)?;
         let section = format!("http.servers.{name}");
         let settings: Self =
-            config.section_inheriting(&section, "http", &["port", "servers", "tls"])?;
+            section_inheriting(config, &section, "http", &["port", "servers", "tls"])?;
         let (key, variable) = (format!("{section}.port"), name.to_uppercase());
         let missing = format!(
             "the server '{name}' needs a port: set this key, or IGO_HTTP__SERVERS__{variable}__PORT"
@@ -143,7 +144,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::config::declared;
+    use igo_core::__private::declared;
 
     use super::*;
 

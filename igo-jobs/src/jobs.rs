@@ -67,6 +67,7 @@ impl Jobs {
     /// missing. This process runs no job until [`work`](Self::work) is called.
     pub async fn open(app: &mut App, db: &Db) -> Result<Self> {
         let settings = Settings::read(app.config())?;
+        quiet_engine(app);
         Box::pin(store::install(db)).await?;
         Ok(Self { db: db.clone(), settings, runner: Arc::default() })
     }
@@ -154,4 +155,10 @@ impl fmt::Debug for Jobs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jobs").field("db", &self.db).finish_non_exhaustive()
     }
+}
+
+/// Graphile Worker logs each step of its installation, and has a span for each poll.
+pub(crate) fn quiet_engine(app: &mut App) {
+    app.quiet_log_target("graphile_worker_migrations");
+    app.quiet_log_target("graphile_worker_queries");
 }

@@ -32,7 +32,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::config::declared;
+    use igo_core::__private::declared;
 
     use super::*;
 

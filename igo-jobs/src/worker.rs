@@ -70,7 +70,7 @@ impl<S: Clone> Worker<'_, S> {
     pub fn start(self) -> Result {
         let Self { app, jobs, handlers, cron, outcome, .. } = self;
         outcome?;
-        let runner = Arc::new(Runner::new(handlers, Stop::at_drain(app.handle())));
+        let runner = Arc::new(Runner::new(handlers, Stop::at_drain(&app.handle())));
         let is_first = jobs.runner.set(Arc::downgrade(&runner)).is_ok();
         ensure!(is_first, "Jobs::work was started twice: name all jobs in one list");
         // The queue has its own pool, so that heartbeats continue when handlers exhaust the app's

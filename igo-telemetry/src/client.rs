@@ -16,9 +16,9 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use igo_core::{
+    __private::pem,
     Result,
     anyhow::{Context, anyhow, bail, ensure},
-    pem,
 };
 use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};

@@ -95,7 +95,7 @@ impl Plugin for Webhook {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::{Config, config::declared};
+    use igo_core::{__private::declared, Config};
 
     use super::*;
 

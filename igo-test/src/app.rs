@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, env, fmt, future::poll_fn, pin::pin, sync::Arc, thread};
 
-use igo_core::{App, Config, Handle, Result, anyhow::ensure, config::stand_in::Sandbox};
+use igo_core::{__private::Sandbox, App, Config, Handle, Result, anyhow::ensure};
 use tokio::runtime::{self, Runtime};
 
-use crate::process::capture_log;
+use crate::{process::capture_log, sandbox::Stores};
 
 /// A running app that belongs to one test.
 ///
@@ -27,7 +27,7 @@ pub struct TestApp<S> {
 struct Running {
     app: Option<Handle>,
     config: Config,
-    sandbox: Arc<Sandbox>,
+    stores: Arc<Stores>,
     /// The app has a runtime of its own, so that `drop` can wait for it in any kind of test.
     runtime: Option<Runtime>,
 }
@@ -39,7 +39,9 @@ struct Running {
 ///
 /// It fails if a settings file cannot be read.
 pub fn config() -> Result<Config> {
-    Config::load_from("", [("IGO_ENV".into(), "test".into())].into_iter().chain(env::vars_os()))
+    let mut variables = vec![("IGO_ENV".into(), "test".into())];
+    variables.extend(env::vars_os());
+    Config::load_from("", variables)
 }
 
 impl<S> TestApp<S> {
@@ -62,12 +64,12 @@ impl<S> TestApp<S> {
         assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
     ) -> Result<Self> {
         capture_log(&config)?;
-        let sandbox = Arc::<Sandbox>::default();
-        let config = with_free_ports(config).in_sandbox(sandbox.clone());
+        let config = with_free_ports(config);
         // Threads inherit the capturing of output from the thread that starts them, which is the test's.
         let runtime =
             runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        Running { app: None, config, sandbox, runtime: Some(runtime) }.start(assemble).await
+        let running = Running { app: None, config, stores: Arc::default(), runtime: Some(runtime) };
+        running.start(assemble).await
     }
 
     /// Shuts the app down and starts it again on the same database and cache, as a deploy does.
@@ -103,7 +105,11 @@ impl Running {
         mut self,
         assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
     ) -> Result<TestApp<S>> {
-        let mut starting = pin!(App::start(self.config.clone(), assemble));
+        let sandbox: Arc<dyn Sandbox> = self.stores.clone();
+        let mut starting = pin!(App::start(self.config.clone(), async move |app| {
+            app.shared(|_| Ok(sandbox))?;
+            assemble(app).await
+        }));
         // `assemble` need not be `Send`, so it is polled here, in the context of the app's runtime.
         let started = poll_fn(|cx| {
             let _context = self.runtime().enter();
@@ -122,11 +128,17 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         let Some(runtime) = self.runtime.take() else { return };
-        let finish = async { shut_down(self.app.take()).await.and(self.sandbox.clear().await) };
+        let finish = async {
+            let stopped = shut_down(self.app.take()).await;
+            let cleared = self.stores.clear().await;
+            stopped.and(cleared)
+        };
         // The test's own thread may be inside another runtime, where `block_on` would panic.
         let outcome = thread::scope(|scope| scope.spawn(|| runtime.block_on(finish)).join());
         runtime.shutdown_background();
-        if let (Ok(Err(error)), false) = (outcome, thread::panicking()) {
+        if let Ok(Err(error)) = outcome
+            && !thread::panicking()
+        {
             panic!("{error:#}");
         }
     }
@@ -142,17 +154,24 @@ async fn shut_down(app: Option<Handle>) -> Result {
     Ok(())
 }
 
-fn with_free_ports(config: Config) -> Config {
-    let server_of = |key: &String| match key.split('.').collect::<Vec<_>>()[..] {
+fn with_free_ports(mut config: Config) -> Config {
+    let mut servers = BTreeSet::from(["http".to_owned()]);
+    servers.extend(config.entries().keys().filter_map(|key| section_of_extra_server(key)));
+    for server in servers {
+        config = config.set(&format!("{server}.host"), "127.0.0.1");
+        config = config.set(&format!("{server}.port"), 0);
+    }
+    config
+}
+
+/// The section of the server that setting `key` turns on.
+fn section_of_extra_server(key: &str) -> Option<String> {
+    let parts: Vec<_> = key.split('.').collect();
+    match parts[..] {
         ["admin", "port" | "port_file"] => Some("admin".to_owned()),
         ["http", "servers", name, ..] => Some(format!("http.servers.{name}")),
         _ => None,
-    };
-    let mut servers: BTreeSet<_> = config.entries().keys().filter_map(server_of).collect();
-    servers.insert("http".into());
-    servers.iter().fold(config, |config, server| {
-        config.set(&format!("{server}.host"), "127.0.0.1").set(&format!("{server}.port"), 0)
-    })
+    }
 }
 
 impl<S> fmt::Debug for TestApp<S> {

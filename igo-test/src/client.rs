@@ -20,7 +20,7 @@ impl<S> TestApp<S> {
     ///
     /// It fails if the app has no such server.
     pub fn url(&self, target: &str) -> Result<String> {
-        let named = target.split_once(':').filter(|_| !target.starts_with('/'));
+        let named = if target.starts_with('/') { None } else { target.split_once(':') };
         let (plugin, path) = match named {
             None => ("http".to_owned(), target),
             Some(("admin", path)) => ("admin".to_owned(), path),
@@ -57,8 +57,13 @@ impl<S> TestApp<S> {
     /// It fails if no whole reply arrives.
     pub async fn send(&self, request: Request<String>) -> Result<Response<String>> {
         let exchange = move || {
-            let options = Agent::config_builder().http_status_as_error(false).max_redirects(0);
-            let agent = options.allow_non_standard_methods(true).proxy(None).build().new_agent();
+            let agent = Agent::config_builder()
+                .http_status_as_error(false)
+                .max_redirects(0)
+                .allow_non_standard_methods(true)
+                .proxy(None)
+                .build()
+                .new_agent();
             let (head, mut body) = agent.run(request)?.into_parts();
             Ok(Response::from_parts(head, body.read_to_string()?))
         };

@@ -19,6 +19,7 @@
 mod app;
 mod client;
 mod process;
+mod sandbox;
 
 pub use ureq::http;
 

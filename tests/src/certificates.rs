@@ -7,7 +7,7 @@ use std::{
     sync::LazyLock,
 };
 
-use igo_core::pem;
+use igo_core::__private::pem;
 use rustls::{ClientConfig, crypto::aws_lc_rs};
 
 use crate::succeed;

@@ -1,4 +1,4 @@
-//! The declarations of igo's own settings. This is for igo's crates, and may change in any release.
+//! The declarations of igo's own settings.
 //!
 //! Each crate declares what it reads in its `src/settings.toml`. The `igo` command reads those
 //! files, so it need not compile the crates. Each crate's tests use [`verify`] to check that the
@@ -6,10 +6,13 @@
 
 use std::{collections::BTreeSet, fmt::Debug};
 
-use anyhow::{Context, ensure};
-use serde::{Deserialize, Deserializer, de::Error};
+use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
 
-use super::{Config, DurationSetting, non_empty};
+use super::{
+    Config, DurationSetting, log_filter::LogLevel, non_empty, reader::parse_list,
+    refusal::UnknownKey, within,
+};
 use crate::Result;
 
 /// One declared setting.
@@ -19,6 +22,8 @@ pub struct Setting {
     /// The dotted key, in which `*` stands for a name.
     pub key: String,
     kind: Kind,
+    /// Another duration that this one must be shorter than. Only the app checks that.
+    below: Option<String>,
     /// Its value if nothing sets it.
     pub default: Option<String>,
     /// One line of help, in Markdown.
@@ -39,38 +44,17 @@ enum Kind {
     PositiveDuration,
     Text,
     NonEmptyText,
-    /// Begins with `/`, or is empty.
-    Route,
+    /// Text that is empty or begins with `prefix`.
+    Prefixed {
+        prefix: String,
+        otherwise: String,
+    },
     OneOf(Vec<String>),
     LogFilter,
-    Bounds,
-}
-
-/// The upper bounds of a histogram's buckets: a list, or comma-separated numbers in a variable.
-#[derive(Debug, Default)]
-pub struct Bounds(pub Vec<f64>);
-
-impl<'de> Deserialize<'de> for Bounds {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Written {
-            List(Vec<f64>),
-            Text(String),
-        }
-        let bounds = match Written::deserialize(deserializer) {
-            Ok(Written::List(list)) => Some(list),
-            Ok(Written::Text(text)) => {
-                text.trim_matches(['[', ']']).split(',').map(|it| it.trim().parse().ok()).collect()
-            }
-            Err(_) => None,
-        };
-        let is_sound = |it: &Vec<f64>| {
-            !it.is_empty() && it.iter().all(|it| it.is_finite()) && it.is_sorted_by(|a, b| a < b)
-        };
-        let expected = "expected numbers in rising order, such as [0.25, 2.5, 25]";
-        bounds.filter(is_sound).map(Self).ok_or_else(|| D::Error::custom(expected))
-    }
+    /// A list of numbers in which each is greater than the one before.
+    RisingNumbers {
+        otherwise: String,
+    },
 }
 
 /// Reads the text of a crate's `settings.toml`.
@@ -95,7 +79,7 @@ impl Setting {
 
     /// Whether an empty variable is a value for this setting. If not, it counts as unset.
     pub fn takes_empty_text(&self) -> bool {
-        matches!(self.kind, Kind::Text | Kind::Route)
+        matches!(self.kind, Kind::Text | Kind::Prefixed { .. })
     }
 
     /// Validates the value of `key` as the app would. The key must be set.
@@ -104,41 +88,56 @@ impl Setting {
         #[serde(transparent)]
         struct NonEmpty(#[serde(deserialize_with = "non_empty")] String);
 
-        let text = || config.section::<String>(key);
         match &self.kind {
-            Kind::Boolean => config.section::<bool>(key).map(drop),
-            Kind::Integer(least, most) => {
-                let fits = config.section(key).is_ok_and(|it: u64| (*least..=*most).contains(&it));
-                config.require(
-                    key,
-                    fits,
-                    &format!("expected a whole number from {least} to {most}"),
-                )
+            Kind::Boolean => {
+                config.section::<bool>(key)?;
             }
-            Kind::Duration => config.section::<DurationSetting>(key).map(drop),
-            Kind::PositiveDuration => config.require(
-                key,
-                !config.section::<DurationSetting>(key)?.0.is_zero(),
-                "must be above zero",
-            ),
-            Kind::Text => text().map(drop),
-            Kind::NonEmptyText => config.section(key).map(|NonEmpty(text)| drop(text)),
-            Kind::Route => {
-                let is_route = text()?.chars().next().is_none_or(|first| first == '/');
-                config.require(
-                    key,
-                    is_route,
-                    "must begin with /, or be empty to turn the probe off",
-                )
+            Kind::Integer(least, most) => {
+                let fits = config.section::<u64>(key).is_ok_and(|n| (*least..=*most).contains(&n));
+                let expected = format!("expected a whole number from {least} to {most}");
+                config.require(key, fits, &expected)?;
+            }
+            Kind::Duration => {
+                config.section::<DurationSetting>(key)?;
+            }
+            Kind::PositiveDuration => {
+                let DurationSetting(duration) = config.section(key)?;
+                config.require(key, !duration.is_zero(), "must be above zero")?;
+            }
+            Kind::Text => {
+                config.section::<String>(key)?;
+            }
+            Kind::NonEmptyText => {
+                let NonEmpty(_text) = config.section(key)?;
+            }
+            Kind::Prefixed { prefix, otherwise } => {
+                let text: String = config.section(key)?;
+                config.require(key, text.is_empty() || text.starts_with(prefix), otherwise)?;
             }
             Kind::OneOf(choices) => {
+                let text: String = config.section(key)?;
                 let expected = format!("expected one of {}", choices.join(", "));
-                config.require(key, choices.contains(&text()?), &expected)
+                config.require(key, choices.contains(&text), &expected)?;
             }
-            Kind::Bounds => config.section::<Bounds>(key).map(drop),
-            Kind::LogFilter => super::log_filter(config, &text()?).map(drop),
+            Kind::LogFilter => {
+                LogLevel::parse(config, &config.section::<String>(key)?)?;
+            }
+            Kind::RisingNumbers { otherwise } => {
+                let text = config.entries.get(key).map_or("", |entry| &entry.value);
+                config.require(key, are_rising_numbers(text), otherwise)?;
+            }
         }
+        Ok(())
     }
+}
+
+fn are_rising_numbers(text: &str) -> bool {
+    let as_number = |item: &toml::Value| {
+        let written = item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+        written.parse::<f64>().ok().filter(|number| number.is_finite())
+    };
+    let numbers: Option<Vec<_>> = parse_list(text).iter().map(as_number).collect();
+    numbers.is_some_and(|numbers| !numbers.is_empty() && numbers.is_sorted_by(|a, b| a < b))
 }
 
 /// Checks that the declarations of `section` match the code that reads it: both must have the same
@@ -149,32 +148,67 @@ pub fn verify<T: Debug>(
     base: &Config,
     read: impl Fn(&Config) -> Result<T>,
 ) -> Result {
+    let mut declared = parse(declarations);
+    for setting in &mut declared {
+        setting.key = setting.key.replace('*', "main");
+    }
+    declared.retain(|setting| within(&setting.key, section));
+
+    verify_keys(&declared, section, base, &read)?;
+    for setting in &declared {
+        verify_default(setting, base, &read)?;
+        verify_refusals(setting, base, &read)?;
+    }
+    Ok(())
+}
+
+fn verify_keys<T>(
+    declared: &[Setting],
+    section: &str,
+    base: &Config,
+    read: impl Fn(&Config) -> Result<T>,
+) -> Result {
+    let Err(error) = read(&base.clone().set(&format!("{section}.no_such_key"), 1)) else {
+        bail!("the code accepts an unknown key in {section}");
+    };
+    let refusal: UnknownKey = error.downcast().context("the code does not list its keys")?;
+    let in_code = BTreeSet::from_iter(refusal.known);
+    let below_section = declared.iter().map(|setting| &setting.key[section.len() + 1..]);
+    let in_file: BTreeSet<_> = below_section.filter_map(|key| key.split('.').next()).collect();
+    ensure!(in_code == in_file, "the code reads {in_code:?}, and the file declares {in_file:?}");
+    Ok(())
+}
+
+fn verify_default<T: Debug>(
+    setting: &Setting,
+    base: &Config,
+    read: impl Fn(&Config) -> Result<T>,
+) -> Result {
+    let Setting { key, default: Some(default), .. } = setting else { return Ok(()) };
+    let unset = format!("{:?}", read(base)?);
+    let set = format!("{:?}", read(&base.clone().set(key, default))?);
+    ensure!(set == unset, "the default of {key} is not {default}");
+    Ok(())
+}
+
+fn verify_refusals<T: Debug>(
+    setting: &Setting,
+    base: &Config,
+    read: impl Fn(&Config) -> Result<T>,
+) -> Result {
     const SAMPLES: [&str; 12] =
         ["", "0", "1", "-1", "300", "2000", "9999999999", "3s", "true", "/a", "json", "ignore"];
-    let mut declared = parse(declarations);
-    declared.iter_mut().for_each(|setting| setting.key = setting.key.replace('*', "main"));
-    declared.retain(|setting| super::within(&setting.key, section));
 
-    let refusal =
-        read(&base.clone().set(&format!("{section}.no_such_key"), 1)).unwrap_err().to_string();
-    let (_, known) = refusal.split_once("known are ").context(refusal.clone())?;
-    let names = declared.iter().filter_map(|it| it.key[section.len() + 1..].split('.').next());
-    ensure!(BTreeSet::from_iter(names) == known.split(", ").collect(), "the code reads {known}");
-
-    let unset = format!("{:?}", read(base)?);
-    for setting @ Setting { key, default, .. } in &declared {
-        if let Some(default) = default {
-            let read = format!("{:?}", read(&base.clone().set(key, default))?);
-            ensure!(read == unset, "the default of {key} is not {default}");
-        }
-        for sample in SAMPLES {
-            let config = base.clone().set(key, sample);
-            let (declared, real) = (setting.check(&config, key), read(&config));
-            // A declaration cannot express a rule that involves a second setting.
-            let is_joint =
-                real.as_ref().is_err_and(|it| it.to_string().contains("below the timeout"));
-            ensure!(is_joint || declared.is_ok() == real.is_ok(), "{key} = {sample:?}: {real:?}");
-        }
+    let key = &setting.key;
+    let mut base = base.clone();
+    if let Some(limit) = &setting.below {
+        base = base.set(limit, "10years");
+    }
+    for sample in SAMPLES {
+        let config = base.clone().set(key, sample);
+        let is_declared_valid = setting.check(&config, key).is_ok();
+        let in_code = read(&config);
+        ensure!(is_declared_valid == in_code.is_ok(), "{key} = {sample:?}: {in_code:?}");
     }
     Ok(())
 }

@@ -10,8 +10,10 @@ use serde::{
 /// The longest duration accepted. It is more than any setting needs, and too small to overflow an
 /// `Instant`.
 const MAX: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
-pub(super) const EXPECTED: &str =
+const EXPECTED: &str =
     "a duration such as 5s or 250ms, or a number of milliseconds, up to ten years";
+/// The name under which a duration asks for its value, and by which the settings' reader knows it.
+pub(super) const TYPE_NAME: &str = "igo_core::config::duration";
 
 /// Reads `"5s"`, `"250ms"`, `"1h 30m"` or a bare number of milliseconds, up to ten years.
 ///
@@ -23,7 +25,7 @@ pub(super) const EXPECTED: &str =
 /// }
 /// ```
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    deserializer.deserialize_any(DurationVisitor)
+    deserializer.deserialize_newtype_struct(TYPE_NAME, DurationVisitor)
 }
 
 /// A [`duration`] as a type, for use inside an `Option` or a map, where `deserialize_with` does not
@@ -40,16 +42,22 @@ struct DurationVisitor;
 
 impl DurationVisitor {
     fn accept<E: Error>(self, duration: Option<Duration>) -> Result<Duration, E> {
-        let refused = || E::invalid_value(Unexpected::Other("something else"), &self);
-        duration.filter(|duration| *duration <= MAX).ok_or_else(refused)
+        match duration {
+            Some(duration) if duration <= MAX => Ok(duration),
+            _ => Err(E::invalid_value(Unexpected::Other("something else"), &self)),
+        }
     }
 }
 
-impl Visitor<'_> for DurationVisitor {
+impl<'de> Visitor<'de> for DurationVisitor {
     type Value = Duration;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(EXPECTED)
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Duration, D::Error> {
+        inner.deserialize_any(self)
     }
 
     fn visit_u64<E: Error>(self, millis: u64) -> Result<Duration, E> {
@@ -61,7 +69,9 @@ impl Visitor<'_> for DurationVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Duration, E> {
-        let bare = text.trim().parse().ok().map(Duration::from_millis);
-        self.accept(bare.or_else(|| humantime::parse_duration(text).ok()))
+        match text.trim().parse() {
+            Ok(millis) => self.visit_u64(millis),
+            Err(_) => self.accept(humantime::parse_duration(text).ok()),
+        }
     }
 }

@@ -6,29 +6,57 @@ use tracing_subscriber::EnvFilter;
 use super::{Config, Origin};
 use crate::Result;
 
-/// Parses `level`, the value of `log.level`. It is public for igo-test, and may change in any release.
+const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
+
+/// The directives of a valid `log.level`.
+#[derive(Debug)]
+pub(crate) struct LogLevel(Vec<String>);
+
+/// Parses `level`, the value of `log.level`.
 pub fn log_filter(config: &Config, level: &str) -> Result<EnvFilter> {
-    const EXPECTED: &str = "expected a level such as info, or a filter such as info,myapp=debug";
-    // The job queue's engine logs each step of its installation, and has a span for each poll.
-    const INFO: &str = "info,graphile_worker_migrations=warn,graphile_worker_queries=warn,";
-    // `EnvFilter` would take a mistyped level for a crate's name. Bare crate names are therefore
-    // accepted only from RUST_LOG, where they are common.
-    let conventional = Origin::Variable("RUST_LOG".into());
-    let lenient = config.entries().get("log.level").is_some_and(|set| set.origin == conventional);
-    // The filter would read an empty part as the level `error`, and a space as part of a name.
-    let parts = level.split(',').map(str::trim).filter(|part| !part.is_empty());
-    let parts: Vec<_> =
-        parts.map(|part| part.split('=').map(str::trim).collect::<Vec<_>>().join("=")).collect();
-    let is_level = |part: &String| part.parse::<LevelFilter>().is_ok();
-    let explicit = parts.iter().all(|part| part.contains('=') || is_level(part));
-    config.require("log.level", lenient || explicit, EXPECTED)?;
-    let floor = match parts.as_slice() {
-        [] => INFO,
-        _ if parts.iter().any(|part| part == "info") => INFO,
-        _ if parts.iter().any(is_level) => "",
-        // A filter that names only other crates must not hide why the app stopped.
-        _ => "warn,",
-    };
-    let parsed = EnvFilter::builder().parse(format!("{floor}{}", parts.join(",")));
-    parsed.map_err(|_| config.invalid("log.level", EXPECTED))
+    Ok(LogLevel::parse(config, level)?.to_filter(&[]))
+}
+
+impl LogLevel {
+    pub(crate) fn parse(config: &Config, level: &str) -> Result<Self> {
+        // The filter would read an empty directive as the level `error`, and a space as part of a
+        // name.
+        let written = level.split(',').map(str::trim).filter(|directive| !directive.is_empty());
+        let directives: Vec<_> = written.map(without_spaces).collect();
+
+        // `EnvFilter` would take a mistyped level for a crate's name. Bare crate names are therefore
+        // accepted only from RUST_LOG, where they are common.
+        let origin = config.entries().get("log.level").map(|entry| &entry.origin);
+        let is_rust_log = origin == Some(&Origin::Variable("RUST_LOG".into()));
+        let has_bare_name = directives.iter().any(|text| !text.contains('=') && !is_level(text));
+        let is_valid = EnvFilter::builder().parse(directives.join(",")).is_ok();
+        config.require("log.level", is_valid && (is_rust_log || !has_bare_name), EXPECTED)?;
+        Ok(Self(directives))
+    }
+
+    /// At the level `info`, the filter shows only warnings of the `quiet` targets, unless a directive
+    /// names them.
+    pub(crate) fn to_filter(&self, quiet: &[String]) -> EnvFilter {
+        let Self(own) = self;
+        let mut directives = Vec::new();
+        if own.is_empty() || own.iter().any(|directive| directive == "info") {
+            directives.push("info".to_owned());
+            directives.extend(quiet.iter().map(|target| format!("{target}=warn")));
+        } else if !own.iter().any(|directive| is_level(directive)) {
+            // A filter that names only other crates must not hide why the app stopped.
+            directives.push("warn".to_owned());
+        }
+        // Of two directives for one target, the later one wins.
+        directives.extend(own.iter().cloned());
+        EnvFilter::builder().parse_lossy(directives.join(","))
+    }
+}
+
+fn without_spaces(directive: &str) -> String {
+    let sides: Vec<_> = directive.split('=').map(str::trim).collect();
+    sides.join("=")
+}
+
+fn is_level(directive: &str) -> bool {
+    directive.parse::<LevelFilter>().is_ok()
 }

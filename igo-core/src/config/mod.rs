@@ -8,18 +8,19 @@
 //! list, as in `a,b,c`. An empty variable counts as unset if its setting rejects an empty string,
 //! since Compose and Helm pass unset variables on as empty ones.
 
-#[doc(hidden)]
-pub mod declared;
+mod conventions;
+pub(crate) mod declared;
 mod duration;
-mod log_filter;
-mod parts;
+pub(crate) mod log_filter;
+pub(crate) mod parts;
+mod reader;
+mod refusal;
 mod secret;
 mod section;
 mod sources;
-#[doc(hidden)]
-pub mod stand_in;
 mod text;
-mod value_files;
+mod tree;
+pub(crate) mod value_files;
 mod warnings;
 
 use std::{
@@ -29,10 +30,9 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use conventions::MAIN_SERVER;
 pub use duration::duration;
 pub(crate) use duration::{DurationSetting, millis};
-#[doc(hidden)]
-pub use log_filter::log_filter;
 use parking_lot::Mutex;
 pub use secret::Secret;
 pub use text::non_empty;
@@ -67,21 +67,35 @@ pub struct Config {
     skips_development_file: bool,
     /// The URLs of the servers that the `igo` command has started, by the kind of pool.
     local_servers: BTreeMap<String, String>,
-    sandbox: Option<Arc<stand_in::Sandbox>>,
     /// `IGO_…` variables that are not settings, but may be mistyped ones.
     unknown_variables: Vec<String>,
-    /// The sections that have been read so far.
-    read: Arc<Mutex<BTreeSet<String>>>,
-    /// A section, and the keys that were taken out of it because another type reads them.
-    left_out: Option<(String, &'static [&'static str])>,
+    usage: Arc<Mutex<Usage>>,
+    /// The keys that were taken out of a section because another type reads them.
+    left_out: Option<LeftOut>,
+}
+
+/// What the app has done with its settings so far. All clones of a `Config` share it.
+#[derive(Default)]
+struct Usage {
+    /// The sections and the single keys that have been read.
+    read: BTreeSet<String>,
+    /// The sections of which only some keys have been read.
+    partly_read: BTreeSet<String>,
+    /// The keys that have had a warning about their value.
+    warned_of: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+struct LeftOut {
+    section: String,
+    keys: &'static [&'static str],
 }
 
 #[derive(Clone)]
 enum Source {
     File(PathBuf, toml::Table),
+    /// A variable, or a call of [`Config::set`].
     Value(String, Entry),
-    /// A variable whose setting has turned out to be a list.
-    List(String, Entry),
 }
 
 /// One key that is set.
@@ -127,10 +141,7 @@ impl Config {
 
     /// An error about `key` that names the file or the variable in which it was set.
     pub fn invalid(&self, key: &str, reason: impl fmt::Display) -> Error {
-        match self.origin(key) {
-            Some(origin) => anyhow::anyhow!("setting {key} (from {origin}): {reason}"),
-            None => anyhow::anyhow!("setting {key}: {reason}"),
-        }
+        anyhow::anyhow!("{}: {reason}", self.describe(key))
     }
 
     /// Fails with [`invalid`](Self::invalid) unless the value of `key` is `valid`.
@@ -141,22 +152,34 @@ impl Config {
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.sources.iter().filter_map(|source| match source {
             Source::File(path, _) => Some(path.as_path()),
-            Source::Value(..) | Source::List(..) => None,
+            Source::Value(..) => None,
         })
+    }
+
+    /// Names `key` and where it was set, as every message about a setting begins.
+    fn describe(&self, key: &str) -> String {
+        match self.origin(key) {
+            Some(origin) => format!("setting {key} (from {origin})"),
+            None => format!("setting {key}"),
+        }
     }
 
     /// The origin of `key`, of a key below it, or of a value (a list, say) that it is part of.
     fn origin(&self, key: &str) -> Option<&Origin> {
-        let related = || self.entries.iter().find(|(set, _)| within(set, key) || within(key, set));
-        let from_file = self.entries.get(&format!("{key}{}", value_files::SUFFIX));
-        let entry = self.entries.get(key).or(from_file).or_else(|| Some(related()?.1));
-        entry.map(|entry| &entry.origin)
+        let file_key = value_files::file_key(key);
+        if let Some(entry) = self.entries.get(key).or(self.entries.get(&file_key)) {
+            return Some(&entry.origin);
+        }
+        let (_, related) = self.entries.iter().find(|(set, _)| overlap(set, key))?;
+        Some(&related.origin)
     }
 
     /// Returns these settings, merged from `sources` instead.
     fn with_sources(&self, sources: impl IntoIterator<Item = Source>) -> Self {
         let mut config = Self { sources: Vec::new(), entries: BTreeMap::new(), ..self.clone() };
-        sources.into_iter().for_each(|source| config.merge(source));
+        for source in sources {
+            config.merge(source);
+        }
         config
     }
 
@@ -166,31 +189,23 @@ impl Config {
 
     fn merge(&mut self, source: Source) {
         match &source {
-            Source::File(path, table) => self.record_table("", table, &Origin::File(path.clone())),
-            Source::Value(key, entry) | Source::List(key, entry) => {
-                self.record(key.clone(), entry.clone());
+            Source::Value(key, entry) => self.record(key.clone(), entry.clone()),
+            Source::File(path, table) => {
+                for (key, value) in tree::leaves(table) {
+                    let value = match value {
+                        toml::Value::String(text) => text.clone(),
+                        other => other.to_string(),
+                    };
+                    self.record(key, Entry { value, origin: Origin::File(path.clone()) });
+                }
             }
         }
         self.sources.push(source);
     }
 
-    fn record_table(&mut self, prefix: &str, table: &toml::Table, origin: &Origin) {
-        for (name, value) in table {
-            let value = match value {
-                toml::Value::Table(inner) => {
-                    self.record_table(&format!("{prefix}{name}."), inner, origin);
-                    continue;
-                }
-                toml::Value::String(text) => text.clone(),
-                other => other.to_string(),
-            };
-            self.record(format!("{prefix}{name}"), Entry { value, origin: origin.clone() });
-        }
-    }
-
     /// Records a value, and removes the entries that it replaces.
     fn record(&mut self, key: String, entry: Entry) {
-        self.entries.retain(|old, _| !within(old, &key) && !within(&key, old));
+        self.entries.retain(|old, _| !overlap(old, &key));
         self.entries.insert(key, entry);
     }
 }
@@ -198,6 +213,11 @@ impl Config {
 /// Whether the dotted `key` is `section` or lies below it.
 fn within(key: &str, section: &str) -> bool {
     key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Whether one of two dotted keys is the other or lies below it.
+fn overlap(one: &str, other: &str) -> bool {
+    within(one, other) || within(other, one)
 }
 
 impl fmt::Display for Origin {

@@ -11,22 +11,10 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 
-use super::{Config, Origin, Source};
+use super::{Config, Origin, Source, conventions};
 use crate::Result;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-
-/// The variables that platforms set, with the keys that they stand for. `RUST_LOG_FILE` is not among
-/// them, because programs commonly use that name for the file that they log to.
-const CONVENTIONAL: [(&str, &str); 7] = [
-    ("PORT", "http.port"),
-    ("PORT_FILE", "http.port_file"),
-    ("DATABASE_URL", "db.main.url"),
-    ("DATABASE_URL_FILE", "db.main.url_file"),
-    ("REDIS_URL", "cache.main.url"),
-    ("REDIS_URL_FILE", "cache.main.url_file"),
-    ("RUST_LOG", "log.level"),
-];
 
 impl Config {
     /// Reads the files of the working folder and the variables of this process.
@@ -40,42 +28,59 @@ impl Config {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Result<Self> {
         let variables = relevant(variables)?;
-        let set = |name: &str| variables.get(name).filter(|value| !value.is_empty());
-        let (environment, folder) = (set("IGO_ENV").cloned(), folder.as_ref().to_owned());
-        let mut config = Self { environment, folder, ..Self::default() };
-
-        let base = config.folder.join(set("IGO_CONFIG").map_or("igo.toml", String::as_str));
-        if !config.merge_file(base.clone())? && set("IGO_CONFIG").is_some() {
-            bail!("IGO_CONFIG names {}, which does not exist", base.display());
-        }
-        if let Some(environment) = set("IGO_ENV") {
-            ensure!(!environment.contains('/'), "IGO_ENV must be a name, such as production");
-            config.merge_file(base.with_file_name(format!("igo.{environment}.toml")))?;
-        } else {
-            config.skips_development_file = base.with_file_name("igo.development.toml").exists();
-        }
-
-        for (name, key) in CONVENTIONAL {
-            if let Some(value) = set(name) {
-                config.put(key, value.clone(), Origin::Variable(name.into()));
+        let mut config = Self {
+            environment: non_empty(&variables, "IGO_ENV").map(str::to_owned),
+            folder: folder.as_ref().to_owned(),
+            ..Self::default()
+        };
+        config.merge_files(non_empty(&variables, "IGO_CONFIG"))?;
+        for (name, key) in conventions::VARIABLES {
+            if let Some(value) = non_empty(&variables, name) {
+                config.put(key, value.to_owned(), Origin::Variable(name.into()));
             }
         }
-        for (name, value) in &variables {
-            let Some(path) = name.strip_prefix("IGO_") else { continue };
-            if path.contains("__") {
-                let key = path.to_lowercase().replace("__", ".");
-                ensure!(!key.split('.').any(str::is_empty), "{name} is not IGO_<SECTION>__<KEY>");
-                // An empty string is a valid filter, but an empty variable is meant as unset.
-                if !(value.is_empty() && key == "log.level") {
-                    config.put(&key, value.clone(), Origin::Variable(name.clone()));
-                }
-            } else if let Some(kind @ ("DB" | "CACHE")) = path.strip_prefix("LOCAL_") {
-                config.local_servers.insert(kind.to_lowercase(), value.clone());
-            } else if !from_kubernetes(name, value) {
-                config.unknown_variables.push(name.clone());
-            }
+        for (name, value) in variables {
+            config.merge_variable(name, value)?;
         }
         Ok(config)
+    }
+
+    /// The URL of the server that the `igo` command has started for pools of this `kind`.
+    pub(crate) fn local_server(&self, kind: &str) -> Option<&str> {
+        self.local_servers.get(kind).map(String::as_str)
+    }
+
+    /// Merges `igo.toml`, or the file that is `named` in its place, and then the environment's file.
+    fn merge_files(&mut self, named: Option<&str>) -> Result {
+        let base = self.folder.join(named.unwrap_or("igo.toml"));
+        let exists = self.merge_file(base.clone())?;
+        if named.is_some() && !exists {
+            bail!("IGO_CONFIG names {}, which does not exist", base.display());
+        }
+        if let Some(environment) = &self.environment {
+            ensure!(!environment.contains('/'), "IGO_ENV must be a name, such as production");
+            self.merge_file(base.with_file_name(format!("igo.{environment}.toml")))?;
+        } else {
+            self.skips_development_file = base.with_file_name("igo.development.toml").exists();
+        }
+        Ok(())
+    }
+
+    fn merge_variable(&mut self, name: String, value: String) -> Result {
+        let Some(path) = name.strip_prefix("IGO_") else { return Ok(()) };
+        if path.contains("__") {
+            let key = path.to_lowercase().replace("__", ".");
+            ensure!(!key.split('.').any(str::is_empty), "{name} is not IGO_<SECTION>__<KEY>");
+            // An empty string is a valid filter, but an empty variable is meant as unset.
+            if !(value.is_empty() && key == "log.level") {
+                self.put(&key, value, Origin::Variable(name));
+            }
+        } else if let Some(kind) = path.strip_prefix("LOCAL_") {
+            self.local_servers.insert(kind.to_lowercase(), value);
+        } else if !is_from_kubernetes(&name, &value) {
+            self.unknown_variables.push(name);
+        }
+        Ok(())
     }
 
     /// Merges a file, and returns whether it exists.
@@ -101,6 +106,10 @@ pub(super) fn read(path: &Path) -> io::Result<String> {
     if file.limit() == 0 { Err(io::Error::other("it is larger than 1 MiB")) } else { text }
 }
 
+fn non_empty<'a>(variables: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+    variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+}
+
 /// Returns the variables that may be settings. Others are skipped, and need not be UTF-8.
 fn relevant(
     variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -108,7 +117,8 @@ fn relevant(
     let mut found = BTreeMap::new();
     for (name, value) in variables {
         let name = name.into().to_string_lossy().into_owned();
-        if name.starts_with("IGO_") || CONVENTIONAL.iter().any(|(known, _)| *known == name) {
+        let is_conventional = conventions::VARIABLES.iter().any(|(known, _)| *known == name);
+        if name.starts_with("IGO_") || is_conventional {
             let value = value.into().into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
             found.insert(name, value);
         }
@@ -118,6 +128,6 @@ fn relevant(
 
 /// Whether this looks like one of the variables that Kubernetes sets in every pod for each Service.
 /// For a Service named like `igo-http`, they begin with `IGO_`.
-fn from_kubernetes(name: &str, value: &str) -> bool {
+fn is_from_kubernetes(name: &str, value: &str) -> bool {
     value.starts_with("tcp://") || name.contains("_SERVICE_") || name.contains("_TCP_")
 }

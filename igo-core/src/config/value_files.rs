@@ -11,29 +11,40 @@ use crate::Result;
 
 pub(super) const SUFFIX: &str = "_file";
 
+/// The key under which the variable `NAME_FILE` for `key` is stored.
+pub(crate) fn file_key(key: &str) -> String {
+    format!("{key}{SUFFIX}")
+}
+
+/// Returns the settings with the variable at `file_key` replaced by the value in its file. Returns
+/// `None` if no `NAME_FILE` variable sets `file_key`.
+pub fn with_value_from_file(config: &Config, file_key: &str) -> Option<Result<Config>> {
+    let key = file_key.strip_suffix(SUFFIX)?;
+    match config.entries.get(file_key)?.origin {
+        Origin::Variable(_) => Some(config.resolve_files(file_key, key)),
+        _ => None,
+    }
+}
+
 impl Config {
-    /// Returns these settings with the variable at `file_key` replaced by the value in its file.
-    /// Returns `None` if no `NAME_FILE` variable sets `file_key`.
-    #[doc(hidden)]
-    pub fn with_value_from_file(&self, file_key: &str) -> Option<Result<Self>> {
-        let key = file_key.strip_suffix(SUFFIX)?;
-        if !matches!(self.entries.get(file_key)?.origin, Origin::Variable(_)) {
-            return None;
-        }
-        let replace = |source: &Source| match source {
-            Source::Value(set, Entry { value: path, origin: origin @ Origin::Variable(name) })
-            | Source::List(set, Entry { value: path, origin: origin @ Origin::Variable(name) })
-                if set == file_key =>
-            {
-                (!path.is_empty()).then(|| {
-                    let value = self.read_value(key, name, path)?;
-                    Ok(Source::Value(key.to_owned(), Entry { value, origin: origin.clone() }))
-                })
+    fn resolve_files(&self, file_key: &str, key: &str) -> Result<Self> {
+        let mut sources = Vec::new();
+        for source in &self.sources {
+            match source {
+                Source::Value(set, Entry { value: path, origin: Origin::Variable(variable) })
+                    if set == file_key =>
+                {
+                    if path.is_empty() {
+                        continue;
+                    }
+                    let value = self.read_value(key, variable, path)?;
+                    let origin = Origin::Variable(variable.clone());
+                    sources.push(Source::Value(key.to_owned(), Entry { value, origin }));
+                }
+                other => sources.push(other.clone()),
             }
-            other => Some(Ok(other.clone())),
-        };
-        let sources: Result<Vec<_>> = self.sources.iter().filter_map(replace).collect();
-        Some(sources.map(|sources| self.with_sources(sources)))
+        }
+        Ok(self.with_sources(sources))
     }
 
     /// Reads the value of `key` from the file at `path`. Errors never quote `path`, since users
@@ -46,9 +57,11 @@ impl Config {
         let value = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
 
         let plain = variable.get(..variable.len().saturating_sub(SUFFIX.len())).unwrap_or_default();
-        let contradicts = |source: &Source| {
-            matches!(source, Source::Value(_, Entry { value: other, origin: Origin::Variable(name) })
-                if name == plain && !other.is_empty() && other != value)
+        let contradicts = |source: &Source| match source {
+            Source::Value(_, Entry { value: other, origin: Origin::Variable(name) }) => {
+                name == plain && !other.is_empty() && other != value
+            }
+            _ => false,
         };
         ensure!(
             !self.sources.iter().any(contradicts),

@@ -4,79 +4,90 @@ use std::collections::BTreeMap;
 
 use super::{Config, within};
 
-/// Sections that igo's own crates read, whether or not this app has them.
-const BUILT_IN: [&str; 9] =
-    ["shutdown", "log", "reload", "http", "admin", "webhook", "metrics", "db", "cache"];
-
-/// The keys that are read only with a feature, and that feature's name in a generated project.
-/// Only some keys of `jobs` are listed, since an app without that plugin may use the section itself.
-const FEATURES: [(&str, &str); 7] = [
-    ("db", "db"),
-    ("cache", "cache"),
-    ("metrics", "metrics"),
-    ("webhook", "webhook"),
-    ("jobs.concurrency", "jobs"),
-    ("jobs.max_attempts", "jobs"),
-    ("jobs.recover_after", "jobs"),
-];
+/// `run` and `exec` read these sections, and an app inside a test has no use for them.
+const READ_BY_PROCESS: [&str; 2] = ["log", "reload"];
 
 impl Config {
-    /// Returns warnings about names that look mistyped. They are valid even if assembly failed
-    /// part-way, and may explain the failure.
-    pub(crate) fn misspellings(&self) -> Vec<String> {
-        // These two names need no file: the `igo` command sets them.
-        let named =
-            self.environment.iter().filter(|name| !matches!(&***name, "development" | "test"));
-        let skipped = "igo.development.toml is ignored, because IGO_ENV is not set to development";
-        let skipped = self.skips_development_file.then(|| skipped.to_owned());
-        let no_file = named.filter_map(|environment| {
-            let file = format!("igo.{environment}.toml");
-            let found = self.files().any(|path| path.ends_with(&file));
-            (!found).then(|| format!("IGO_ENV is {environment}, but there is no {file}"))
-        });
-        let read = self.read.lock();
-        let one_underscore_short = self.unknown_variables.iter().filter_map(|name| {
-            read.iter().map(String::as_str).chain(BUILT_IN).find_map(|section| {
-                let section = section.to_uppercase();
-                let key = name.strip_prefix(&format!("IGO_{}_", section.replace('.', "_")))?;
-                let meant = format!("IGO_{}__{key}", section.replace('.', "__"));
-                Some(format!("{name} is ignored: did you mean {meant}?"))
-            })
-        });
-        no_file.chain(skipped).chain(one_underscore_short).collect()
-    }
-
-    /// Returns warnings about settings that nothing has read. Call it after a service's assembly,
-    /// when all sections have been read.
-    pub(crate) fn unread(&self) -> Vec<String> {
-        let read = self.read.lock();
-        // `run` and `exec` read these two, and an app inside a test has no use for them.
-        let sections = || read.iter().map(String::as_str).chain(["log", "reload"]);
-        let mut unread = BTreeMap::new();
-        for (key, entry) in &self.entries {
-            // The `igo` command offers a local server as `main`, whatever the app's pools are named.
-            let is_offered = self.local_servers.iter().any(|(kind, url)| {
-                within(key, &format!("{kind}.main"))
-                    && self
-                        .entries
-                        .get(&format!("{kind}.main.url"))
-                        .is_some_and(|it| it.value == *url)
-            });
-            if !is_offered && !sections().any(|section| within(key, section)) {
-                let section = key.rsplit_once('.').map_or(key.as_str(), |(section, _)| section);
-                unread.entry((section, entry.origin.to_string())).or_insert(key);
+    /// Returns warnings about names that look mistyped. They may explain why assembly has failed.
+    pub(crate) fn misspellings(&self, has_failed: bool) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.warning_about_environment());
+        for name in &self.unknown_variables {
+            let mut meant = self.with_missing_underscores(name);
+            // An assembly that failed has not read all of its sections, so any word may be one.
+            if meant.is_none() && has_failed {
+                meant = with_first_word_as_section(name);
+            }
+            if let Some(meant) = meant {
+                warnings.push(format!("{name} is ignored: did you mean {meant}?"));
             }
         }
-        let warning = |((_, origin), key): ((_, String), &String)| {
-            let feature = FEATURES.iter().find(|(keys, _)| within(key, keys));
-            let feature = feature.filter(|(keys, _)| !read.iter().any(|read| within(read, keys)));
-            let advice =
-                feature.map(|(_, name)| format!(". To turn it on, run `igo enable {name}`"));
-            let advice = advice.unwrap_or_default();
-            format!(
-                "setting {key} (from {origin}) has no effect: nothing in this app reads it{advice}"
-            )
-        };
-        unread.into_iter().map(warning).collect()
+        warnings
     }
+
+    /// Returns warnings about settings that nothing has read, one for each section and source. Call
+    /// it after a service's assembly, when all sections have been read.
+    pub(crate) fn unread(&self) -> Vec<String> {
+        let mut warnings = BTreeMap::new();
+        for (key, entry) in &self.entries {
+            if self.has_been_read(key) || self.belongs_to_local_server(key) {
+                continue;
+            }
+            let section = key.rsplit_once('.').map_or(key.as_str(), |(section, _)| section);
+            warnings.entry((section, entry.origin.to_string())).or_insert_with(|| {
+                format!(
+                    "{} has no effect: nothing in this app reads it. If it belongs to a feature \
+                     that is off, `igo config` says how to turn that on",
+                    self.describe(key)
+                )
+            });
+        }
+        warnings.into_values().collect()
+    }
+
+    fn warning_about_environment(&self) -> Option<String> {
+        if self.skips_development_file {
+            let warning =
+                "igo.development.toml is ignored, because IGO_ENV is not set to development";
+            return Some(warning.to_owned());
+        }
+        let environment = self.environment.as_deref()?;
+        let file = format!("igo.{environment}.toml");
+        // These two names need no file: the `igo` command sets them.
+        let needs_file = !matches!(environment, "development" | "test");
+        if needs_file && !self.files().any(|path| path.ends_with(&file)) {
+            return Some(format!("IGO_ENV is {environment}, but there is no {file}"));
+        }
+        None
+    }
+
+    /// Returns the variable that `name` would be with two underscores after each part of a section.
+    fn with_missing_underscores(&self, name: &str) -> Option<String> {
+        let usage = self.usage.lock();
+        let sections = usage.partly_read.iter().chain(&usage.read).map(String::as_str);
+        sections.chain(READ_BY_PROCESS).find_map(|section| {
+            let section = section.to_uppercase();
+            let key = name.strip_prefix(&format!("IGO_{}_", section.replace('.', "_")))?;
+            Some(format!("IGO_{}__{key}", section.replace('.', "__")))
+        })
+    }
+
+    fn has_been_read(&self, key: &str) -> bool {
+        let usage = self.usage.lock();
+        let mut sections = usage.read.iter().map(String::as_str).chain(READ_BY_PROCESS);
+        sections.any(|section| within(key, section))
+    }
+
+    /// The `igo` command offers each local server as the pool `main`, whatever the app's pools are
+    /// named.
+    fn belongs_to_local_server(&self, key: &str) -> bool {
+        self.local_servers.iter().any(|(kind, server)| {
+            let url = self.entries.get(&format!("{kind}.main.url"));
+            within(key, &format!("{kind}.main")) && url.is_some_and(|url| url.value == *server)
+        })
+    }
+}
+
+fn with_first_word_as_section(variable: &str) -> Option<String> {
+    let (section, key) = variable.strip_prefix("IGO_")?.split_once('_')?;
+    Some(format!("IGO_{section}__{key}"))
 }

@@ -112,8 +112,9 @@ pub enum Event {
 
 impl Event {
     pub(crate) fn timed_out(source: &str, what: &str, blockers: Blockers) -> Self {
-        let (kind, message) = (FailureKind::Timeout, format!("{what} ran out of time"));
-        Self::TimedOut { failure: Failure { kind, source: source.to_owned(), message }, blockers }
+        let message = format!("{what} ran out of time");
+        let failure = Failure { kind: FailureKind::Timeout, source: source.to_owned(), message };
+        Self::TimedOut { failure, blockers }
     }
 
     /// The phase under which this is logged.

@@ -7,7 +7,7 @@ pub(crate) const LAST_LINE: &str = "igo shutdown complete";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Style {
-    /// For igo's text log.
+    /// For igo's text log, which omits the fields that the message already contains.
     Text,
     /// For JSON, and for a subscriber that is not igo's.
     Fields,
@@ -19,13 +19,22 @@ pub(crate) struct Logging {
     pub(crate) style: Style,
     /// Whether steps that go well are logged at `debug` instead of `info`, as in a script.
     pub(crate) is_quiet: bool,
+    /// Whether the process ends with this shutdown, so that its last line is the log's.
+    pub(crate) ends_process: bool,
 }
 
-pub(super) fn write(shutdown_id: &str, event: &Event, Logging { style, is_quiet }: Logging) {
+impl Logging {
+    /// For an app inside a process that it does not own.
+    pub(crate) const EMBEDDED: Self =
+        Self { style: Style::Fields, is_quiet: false, ends_process: false };
+}
+
+pub(super) fn write(shutdown_id: &str, event: &Event, logging: Logging) {
     let phase = event.phase();
-    // The text log omits the structured fields, since the message already contains them.
-    let structured = style == Style::Fields;
-    let phase_field = structured.then_some(tracing::field::display(phase));
+    let has_fields = logging.style == Style::Fields;
+    let phase_field = has_fields.then_some(tracing::field::display(phase));
+
+    // `tracing` needs an event's name and level as constants, so these are macros.
     macro_rules! line {
         ($level:ident, $name:expr, $message:expr $(, $field:ident = $value:expr)*) => {
             tracing::event!(
@@ -35,39 +44,46 @@ pub(super) fn write(shutdown_id: &str, event: &Event, Logging { style, is_quiet 
             )
         };
     }
-    match event {
-        Event::Complete { exit_code, duration } => {
-            let ms = duration.as_millis() as u64;
-            match exit_code {
-                0 if is_quiet => {
-                    line!(DEBUG, LAST_LINE, event, exit_code = exit_code, duration_ms = ms)
-                }
-                0 => line!(INFO, LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
-                _ => line!(ERROR, LAST_LINE, event, exit_code = exit_code, duration_ms = ms),
+    macro_rules! complete_line {
+        ($level:ident, $exit_code:expr, $duration:expr) => {{
+            let millis = $duration.as_millis() as u64;
+            if logging.ends_process {
+                line!($level, LAST_LINE, event, exit_code = $exit_code, duration_ms = millis)
+            } else {
+                line!($level, "shutdown", event, exit_code = $exit_code, duration_ms = millis)
             }
-        }
+        }};
+    }
+
+    match event {
+        Event::Complete { exit_code, duration } => match exit_code {
+            0 if logging.is_quiet => complete_line!(DEBUG, exit_code, duration),
+            0 => complete_line!(INFO, exit_code, duration),
+            _ => complete_line!(ERROR, exit_code, duration),
+        },
         Event::Waiting { blockers, .. } | Event::TimedOut { blockers, .. } => {
-            let total = structured.then_some(blockers.total);
+            let total = has_fields.then_some(blockers.total);
             match phase {
                 Phase::TimeoutReached => line!(ERROR, "shutdown", event, total = total),
                 _ => line!(WARN, "shutdown", event, total = total),
             }
-            for item @ InFlight { owner, what, age, location } in &blockers.oldest {
+            for item in &blockers.oldest {
+                let InFlight { owner, what, age, location } = item;
                 line!(
                     WARN,
                     "shutdown",
                     format_args!("- {item}"),
-                    owner = structured.then_some(owner),
-                    blocker = structured.then_some(what),
-                    age_ms = structured.then_some(age.as_millis() as u64),
-                    location = location.as_ref().filter(|_| structured)
+                    owner = has_fields.then_some(owner),
+                    blocker = has_fields.then_some(what),
+                    age_ms = has_fields.then_some(age.as_millis() as u64),
+                    location = location.as_ref().filter(|_| has_fields)
                 );
             }
         }
         _ if matches!(phase, Phase::Error | Phase::TimeoutReached) => {
             line!(ERROR, "shutdown", event)
         }
-        _ if is_quiet => line!(DEBUG, "shutdown", event),
+        _ if logging.is_quiet => line!(DEBUG, "shutdown", event),
         _ => line!(INFO, "shutdown", event),
     }
 }

@@ -18,16 +18,22 @@ pub use self::{
     event::{Cause, Event, Phase},
     report::Report,
 };
-use crate::policy::Policy;
+use crate::shutdown::Policy;
 
 type Entries = Vec<(Duration, Event)>;
 
 /// Records the events from `Began` to `Complete`, and discards any that come before or after.
 #[derive(Debug)]
 pub(crate) struct Journal {
-    began: OnceLock<(Instant, String)>,
+    began: OnceLock<Began>,
     entries: watch::Sender<Entries>,
     writer: Writer,
+}
+
+#[derive(Debug)]
+struct Began {
+    at: Instant,
+    shutdown_id: String,
 }
 
 /// A reader of a shutdown's events, from [`Handle::events`](crate::Handle::events).
@@ -46,8 +52,8 @@ impl Events {
     /// Dropping the future loses no event.
     pub async fn next(&mut self) -> Option<(Duration, Event)> {
         let read = self.read;
-        let entries =
-            self.entries.wait_for(|all| all.len() > read || is_complete(all)).await.ok()?;
+        let has_news = |entries: &Entries| entries.len() > read || is_complete(entries);
+        let entries = self.entries.wait_for(has_news).await.ok()?;
         let entry = entries.get(read)?.clone();
         self.read += 1;
         Some(entry)
@@ -73,7 +79,7 @@ impl Journal {
     /// Records the first event. The caller logs it with [`write_to_log`](Self::write_to_log).
     pub(crate) fn begin(&self, cause: Cause) {
         let shutdown_id = format!("{:016x}", fastrand::u64(..));
-        self.began.get_or_init(|| (Instant::now(), shutdown_id.clone()));
+        self.began.get_or_init(|| Began { at: Instant::now(), shutdown_id: shutdown_id.clone() });
         self.record(Event::Began { cause, shutdown_id });
     }
 
@@ -83,15 +89,17 @@ impl Journal {
     }
 
     fn record(&self, event: Event) {
-        let Some((began, id)) = self.began.get() else { return };
+        let Some(began) = self.began.get() else { return };
         self.entries.send_if_modified(|entries| {
-            let open = entries.is_empty() == matches!(event, Event::Began { .. });
-            let taken = open && !is_complete(entries);
-            if taken {
-                self.writer.push(id.clone(), event.clone());
-                entries.push((began.elapsed(), event));
+            let is_in_turn = match event {
+                Event::Began { .. } => entries.is_empty(),
+                _ => !entries.is_empty() && !is_complete(entries),
+            };
+            if is_in_turn {
+                self.writer.push(began.shutdown_id.clone(), event.clone());
+                entries.push((began.at.elapsed(), event));
             }
-            taken
+            is_in_turn
         });
     }
 
@@ -107,8 +115,10 @@ impl Journal {
     /// The phase that the sequence is in.
     pub(crate) fn phase(&self) -> Phase {
         let entries = self.entries.borrow();
-        let opener = entries.iter().rfind(|(_, event)| event.opens_phase());
-        opener.map_or(Phase::Requested, |(_, event)| event.phase())
+        match entries.iter().rfind(|(_, event)| event.opens_phase()) {
+            Some((_, event)) => event.phase(),
+            None => Phase::Requested,
+        }
     }
 
     /// Returns the report so far.
@@ -116,7 +126,7 @@ impl Journal {
         let entries = self.entries.borrow().clone();
         let duration = match entries.last() {
             Some((_, Event::Complete { duration, .. })) => *duration,
-            _ => self.began.wait().0.elapsed(),
+            _ => self.began.wait().at.elapsed(),
         };
         Report::new(entries, duration, policy)
     }

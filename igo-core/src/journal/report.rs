@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Blockers, Cause, Event, Failure, InFlight, Phase, config::millis, policy::Policy};
+use crate::{Blockers, Cause, Event, Failure, InFlight, Phase, config::millis, shutdown::Policy};
 
 /// The outcome of a shutdown, derived from its events. Its serialized form is what the webhook
 /// sends.
@@ -21,7 +21,7 @@ pub struct Report {
     #[serde(rename = "duration_ms", serialize_with = "millis")]
     pub duration: Duration,
     /// How long each phase took, in order.
-    #[serde(serialize_with = "phases")]
+    #[serde(serialize_with = "serialize_phases")]
     pub phases: Vec<(Phase, Duration)>,
     /// What went wrong, in order.
     pub failures: Vec<Failure>,
@@ -45,30 +45,48 @@ impl Report {
         let Some((_, Event::Began { cause, shutdown_id })) = events.first().cloned() else {
             unreachable!("a journal takes no event before `Began`");
         };
-        let (mut failures, mut handed_back) = (Vec::new(), Vec::new());
+        let mut failures = Vec::new();
+        let mut handed_back = Vec::new();
         let mut cut = None;
         for (_, event) in &events {
-            if let Event::Failed { failure } | Event::TimedOut { failure, .. } = event {
-                failures.push(failure.clone());
-            }
-            if let Event::TimedOut { blockers, .. } = event {
-                cut.get_or_insert_with(|| blockers.clone());
-            }
-            if let Event::HandedBack { item } = event {
-                handed_back.push(item.clone());
+            match event {
+                Event::Failed { failure } => failures.push(failure.clone()),
+                Event::TimedOut { failure, blockers } => {
+                    failures.push(failure.clone());
+                    cut.get_or_insert_with(|| blockers.clone());
+                }
+                Event::HandedBack { item } => handed_back.push(item.clone()),
+                _ => {}
             }
         }
-        let starts = events.iter().filter(|(_, event)| event.opens_phase());
-        let ends = starts.clone().skip(1).map(|(at, _)| *at).chain([duration]);
-        let phases =
-            starts.zip(ends).map(|((at, event), end)| (event.phase(), end - *at)).collect();
-        let exit_code = failures.first().map_or(0, |failure| policy.exit_code(failure.kind));
+        let exit_code = match failures.first() {
+            Some(failure) => policy.exit_code(failure.kind),
+            None => 0,
+        };
+        let phases = phase_durations(&events, duration);
         let cut = cut.unwrap_or_default();
         Self { shutdown_id, cause, exit_code, duration, phases, failures, cut, handed_back, events }
     }
 }
 
-fn phases<S: Serializer>(phases: &[(Phase, Duration)], serializer: S) -> Result<S::Ok, S::Error> {
+/// Each phase lasts until the next one opens, and the last one until `total`.
+fn phase_durations(events: &[(Duration, Event)], total: Duration) -> Vec<(Phase, Duration)> {
+    let mut openings = events.iter().filter(|(_, event)| event.opens_phase()).peekable();
+    let mut phases = Vec::new();
+    while let Some((start, event)) = openings.next() {
+        let end = match openings.peek() {
+            Some((next_start, _)) => *next_start,
+            None => total,
+        };
+        phases.push((event.phase(), end - *start));
+    }
+    phases
+}
+
+fn serialize_phases<S: Serializer>(
+    phases: &[(Phase, Duration)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct Timed {
         phase: Phase,

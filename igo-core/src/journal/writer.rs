@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,7 +9,7 @@ use std::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::lines::{self, Logging};
-use crate::Event;
+use crate::{Event, isolation::catch_panic};
 
 /// How long the emitter of an event waits for it to be logged, so that the lines that it logs next
 /// come after the event.
@@ -66,8 +65,8 @@ impl Writer {
         if self.has_thread {
             changed.notify_all();
             if !queue.is_slow {
-                queue.is_slow =
-                    changed.wait_while_for(&mut queue, is_busy, ORDERING_WAIT).timed_out();
+                let wait = changed.wait_while_for(&mut queue, is_busy, ORDERING_WAIT);
+                queue.is_slow = wait.timed_out();
             }
         } else if !queue.is_writing {
             self.shared.write_all(&mut queue);
@@ -75,7 +74,8 @@ impl Writer {
     }
 
     pub(super) fn flush(&self, by: Instant) {
-        self.shared.changed.wait_while_until(&mut self.shared.queue.lock(), is_busy, by);
+        let mut queue = self.shared.queue.lock();
+        self.shared.changed.wait_while_until(&mut queue, is_busy, by);
     }
 }
 
@@ -83,8 +83,7 @@ impl Shared {
     fn write_all(&self, queue: &mut MutexGuard<'_, Queue>) {
         queue.is_writing = true;
         while let Some((id, event)) = queue.events.pop_front() {
-            let write = AssertUnwindSafe(|| lines::write(&id, &event, self.logging));
-            let _reported_by_the_panic_hook = MutexGuard::unlocked(queue, || catch_unwind(write));
+            MutexGuard::unlocked(queue, || catch_panic(|| lines::write(&id, &event, self.logging)));
         }
         queue.is_writing = false;
         self.changed.notify_all();

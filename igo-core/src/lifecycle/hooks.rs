@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Result,
-    step::{Step, Steps},
+    isolation::{Step, Steps},
 };
 
 type Hook<Argument> = Box<dyn FnOnce(Argument) -> BoxFuture<'static, Result> + Send>;
@@ -49,13 +49,15 @@ impl Hooks {
         self.0.lock().on_shutdown.take()
     }
 
-    pub(super) fn take(&self) -> impl Sized + use<> {
+    pub(super) fn take(&self) -> impl Send + use<> {
         mem::take(&mut *self.0.lock())
     }
 }
 
 fn set_once<T>(slot: &mut Option<T>, value: T) -> bool {
-    let is_free = slot.is_none();
-    slot.get_or_insert(value);
-    is_free
+    if slot.is_some() {
+        return false;
+    }
+    *slot = Some(value);
+    true
 }

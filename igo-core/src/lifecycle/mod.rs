@@ -3,6 +3,7 @@
 
 mod hooks;
 mod roster;
+mod stage;
 
 use std::{
     borrow::Cow,
@@ -18,23 +19,22 @@ use parking_lot::Mutex;
 use tokio::{
     runtime,
     sync::{SetOnce, watch},
-    time::Instant,
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::stage::{Mode, Stage};
 pub(crate) use self::{
     hooks::Hooks,
     roster::{Member, Roster},
 };
 use crate::{
-    Blockers, Cause, Event, Failure, FailureKind, InFlight, Mode, Report, Result, Stage,
-    failure::{Fault, catch_fault},
+    Blockers, Cause, Event, Failure, FailureKind, InFlight, Report, Result,
+    isolation::{Fault, Steps, catch_fault, unless},
     journal::Journal,
-    ledger::{Ledger, Ticket},
-    listeners::Listeners,
-    policy::Policy,
-    step::Steps,
-    unless::unless,
+    listener::Listeners,
+    shutdown::Policy,
+    work::{Ledger, Ticket},
 };
 
 /// The first cause of the shutdown. Later causes do not move the ceiling.
@@ -86,7 +86,8 @@ pub(crate) struct Lifecycle {
     sealed: CancellationToken,
     /// Cancelled when the drain is over: it drops every task that is left.
     cut: CancellationToken,
-    crashed: CancellationToken,
+    /// The time of the first crash.
+    crashed_at: SetOnce<Instant>,
     report: SetOnce<Report>,
 }
 
@@ -109,7 +110,7 @@ impl Lifecycle {
             start_up_ended: CancellationToken::new(),
             sealed: CancellationToken::new(),
             cut: CancellationToken::new(),
-            crashed: CancellationToken::new(),
+            crashed_at: SetOnce::new(),
             report: SetOnce::new(),
         })
     }
@@ -136,9 +137,15 @@ impl Lifecycle {
     /// Moves forward to `stage`. Returns `false` if the app was already at or past it.
     fn advance(&self, stage: Stage) -> bool {
         self.stage.send_if_modified(|current| {
-            self.has_served.fetch_or(stage == Stage::Ready && *current < stage, Ordering::AcqRel);
-            *current = stage.max(*current);
-            self.stage_now.fetch_max(stage as u8, Ordering::AcqRel) < stage as u8
+            if *current >= stage {
+                return false;
+            }
+            if stage == Stage::Ready {
+                self.has_served.store(true, Ordering::Release);
+            }
+            *current = stage;
+            self.stage_now.store(stage as u8, Ordering::Release);
+            true
         })
     }
 }
@@ -165,26 +172,33 @@ impl Lifecycle {
 
     /// Runs a future of the app, and drops it if the drain ends first. Returns its error or panic,
     /// if any.
-    pub(crate) async fn run_until_cut(&self, job: impl Future<Output = Result>) -> Option<Fault> {
-        unless(self.cut.cancelled(), catch_fault(job)).await?.err()
+    pub(crate) async fn run_until_cut(&self, task: impl Future<Output = Result>) -> Option<Fault> {
+        let outcome = unless(self.cut.cancelled(), catch_fault(task)).await?;
+        outcome.err()
     }
 
-    pub(crate) fn fail(&self, kind: FailureKind, source: &str, message: impl ToString) {
-        let failure = Failure { kind, source: source.to_owned(), message: message.to_string() };
+    pub(crate) fn fail(&self, kind: FailureKind, source: &str, message: String) {
+        let failure = Failure { kind, source: source.to_owned(), message };
         self.journal().emit(Event::Failed { failure });
     }
 
     /// Shuts the app down because `source` failed. An error is recorded with `cause` and `kind`,
     /// and a panic as a crash.
     pub(crate) fn abort(&self, source: &str, fault: Fault, cause: Cause, kind: FailureKind) {
-        let Fault::Panic(message) = &fault else {
-            self.trigger(cause);
-            return self.fail(kind, source, fault);
-        };
-        self.crashed.cancel();
-        self.trigger(Cause::Crash);
-        self.fail(FailureKind::Crash, source, &fault);
-        self.hooks.start_on_crash(self.steps(), message.clone());
+        let described = fault.to_string();
+        match fault {
+            Fault::Error(_) => {
+                self.trigger(cause);
+                self.fail(kind, source, described);
+            }
+            Fault::Panic(message) => {
+                // A second crash does not move the drain deadline again.
+                let _ = self.crashed_at.set(Instant::now());
+                self.trigger(Cause::Crash);
+                self.fail(FailureKind::Crash, source, described);
+                self.hooks.start_on_crash(self.steps(), message);
+            }
+        }
     }
 }
 
@@ -199,7 +213,9 @@ impl Lifecycle {
             // When a new process fails before it has settled, the old one keeps serving.
             _ => self.is_settling() && self.stage() != Stage::Starting,
         };
-        self.withdrawn.fetch_or(!replaced, Ordering::AcqRel);
+        if !replaced {
+            self.withdrawn.store(true, Ordering::Release);
+        }
         let routed_here = self.mode() == Mode::Run && self.stage() == Stage::Ready && !replaced;
         let waits = routed_here && matches!(cause, Cause::Signal(_) | Cause::WorkerFailed(_));
         let delay = if waits { self.policy().delay } else { Duration::ZERO };
@@ -218,6 +234,26 @@ impl Lifecycle {
     pub(crate) async fn begin_drain(&self) {
         self.advance(Stage::Draining);
         self.start_up_ended.cancelled().await;
+    }
+
+    /// When a drain that was `planned` to end then really ends. After a crash, work has only the
+    /// length of the reserve to finish.
+    pub(crate) fn drain_deadline(&self, planned: Instant) -> Instant {
+        match self.crashed_at.get() {
+            Some(crashed_at) => planned.min(*crashed_at + self.policy().reserve()),
+            None => planned,
+        }
+    }
+
+    /// Resolves once no more than `margin` is left until the drain deadline.
+    pub(crate) async fn drain_ends_within(&self, planned: Instant, margin: Duration) {
+        let wait = || {
+            let left = self.drain_deadline(planned).duration_since(Instant::now());
+            sleep(left.saturating_sub(margin))
+        };
+        if unless(self.crashed(), wait()).await.is_none() {
+            wait().await;
+        }
     }
 
     /// Waits until no work is left, refuses any more, and waits for the consumers to stop.
@@ -246,14 +282,15 @@ impl Lifecycle {
 
     /// Removes and returns the plugins and the unused hooks. They hold handles to the app, so
     /// leaving them here would be a reference cycle.
-    pub(crate) fn release(&self) -> impl Sized + use<> {
+    pub(crate) fn release(&self) -> impl Send + use<> {
         (self.roster.take(), self.hooks.take())
     }
 
     /// Makes the report and writes the last line, unless that has been done.
     pub(crate) fn complete(&self) -> &Report {
         let report = self.journal().complete(self.policy());
-        let _already_complete = self.report.set(report);
+        // A forced exit may have completed the shutdown already. Its report then stays.
+        let _ = self.report.set(report);
         self.report.get().expect("set just above")
     }
 }
@@ -298,7 +335,8 @@ impl Lifecycle {
     }
 
     pub(crate) async fn reached(&self, stage: Stage) {
-        drop(self.stage.subscribe().wait_for(|current| *current >= stage).await);
+        let mut stages = self.stage.subscribe();
+        stages.wait_for(|current| *current >= stage).await.expect("`self` holds the sender");
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -327,11 +365,11 @@ impl Lifecycle {
     }
 
     pub(crate) fn has_crashed(&self) -> bool {
-        self.crashed.is_cancelled()
+        self.crashed_at.initialized()
     }
 
     pub(crate) async fn crashed(&self) {
-        self.crashed.cancelled().await;
+        self.crashed_at.wait().await;
     }
 
     /// Whether new work is refused.
@@ -363,7 +401,8 @@ impl Lifecycle {
     /// Lists the work in flight, plus each running step whose owner lists no items of its own. A
     /// plugin whose `in_flight` does not return within `limit` is itself listed as a blocker.
     pub(crate) async fn blockers(&self, limit: Duration) -> Blockers {
-        let (mut items, mut steps) = (self.work_in_flight(), self.steps().running());
+        let mut items = self.work_in_flight();
+        let mut steps = self.steps().running();
         items.extend(self.roster.collect_in_flight(self.steps(), limit).await);
         steps.retain(|step| items.iter().all(|item| item.owner != step.owner));
         items.extend(steps);

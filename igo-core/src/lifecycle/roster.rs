@@ -3,12 +3,7 @@
 //! The shutdown sequence never runs a plugin's code on the sequence's thread. A plugin's name and
 //! closing order are read when it is added, and its `in_flight` is called where steps run.
 
-use std::{
-    mem,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::{any::type_name, mem, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -17,7 +12,10 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::{Gauge, InFlight, Layer, Plugin, step::Steps};
+use crate::{
+    Gauge, InFlight, Layer, Plugin,
+    isolation::{Steps, catch_panic},
+};
 
 #[derive(Default)]
 pub(crate) struct Roster(Mutex<Vec<Arc<Member>>>);
@@ -38,22 +36,33 @@ struct InFlightQuery {
 }
 
 impl Roster {
-    /// Adds a plugin, and returns a message if it is invalid. An invalid plugin is still added, so
-    /// that it gets closed.
-    pub(crate) fn add<P: Plugin>(&self, plugin: P) -> Option<String> {
-        let described =
-            catch_panic(|| (plugin.name().to_owned(), plugin.layer(), plugin.closes_in_parallel()));
-        let kind = std::any::type_name::<P>();
-        let mistake = match &described {
-            None => Some(format!("the plugin {kind} panicked when asked for its name or order")),
-            Some((name, ..)) => self.has(name).then(|| format!("two plugins are named '{name}'")),
+    /// Adds a plugin, and says what is wrong with it. An invalid plugin is still added, so that it
+    /// gets closed.
+    pub(crate) fn add<P: Plugin>(&self, plugin: P) -> Result<(), String> {
+        let mut member = Member {
+            plugin: Box::new(plugin),
+            name: type_name::<P>().to_owned(),
+            layer: Layer::Service,
+            closes_in_parallel: false,
+            latest_query: Mutex::default(),
         };
-        let (name, layer, closes_in_parallel) =
-            described.unwrap_or_else(|| (kind.to_owned(), Layer::Service, false));
-        let (plugin, latest_query) = (Box::new(plugin), Mutex::default());
-        let member = Member { plugin, name, layer, closes_in_parallel, latest_query };
+        let asked = catch_panic(|| {
+            member.name = member.plugin.name().to_owned();
+            member.layer = member.plugin.layer();
+            member.closes_in_parallel = member.plugin.closes_in_parallel();
+        });
+        let outcome = if asked.is_none() {
+            Err(format!(
+                "the plugin {} panicked when asked for its name or order",
+                type_name::<P>()
+            ))
+        } else if self.has(&member.name) {
+            Err(format!("two plugins are named '{}'", member.name))
+        } else {
+            Ok(())
+        };
         self.0.lock().push(Arc::new(member));
-        mistake
+        outcome
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -65,6 +74,17 @@ impl Roster {
         self.0.lock().clone()
     }
 
+    /// The plugins in the order in which they close, in groups that close together.
+    pub(crate) fn in_closing_order(&self) -> Vec<Vec<Arc<Member>>> {
+        let mut plugins = self.all();
+        plugins.reverse();
+        plugins.sort_by_key(|member| member.layer);
+        let groups = plugins.chunk_by(|one, next| {
+            one.layer == next.layer && one.closes_in_parallel && next.closes_in_parallel
+        });
+        groups.map(<[_]>::to_vec).collect()
+    }
+
     pub(super) fn take(&self) -> Vec<Arc<Member>> {
         mem::take(&mut self.0.lock())
     }
@@ -72,7 +92,7 @@ impl Roster {
     /// Asks every plugin what it has in flight, and waits for `limit` at most.
     pub(super) async fn collect_in_flight(&self, steps: &Steps, limit: Duration) -> Vec<InFlight> {
         let answers = self.all().into_iter().map(async |member| {
-            let query = member.ask(steps);
+            let query = member.query_in_flight(steps);
             match timeout_at(query.asked + limit, query.answer.wait()).await {
                 Ok(items) => items.clone(),
                 Err(_) => {
@@ -97,18 +117,20 @@ impl Member {
 
     /// Starts a call of `in_flight`, or returns the previous call if that has not finished. A
     /// plugin that blocks therefore costs only one thread and one timeout.
-    fn ask(self: &Arc<Self>, steps: &Steps) -> Arc<InFlightQuery> {
+    fn query_in_flight(self: &Arc<Self>, steps: &Steps) -> Arc<InFlightQuery> {
         let mut latest = self.latest_query.lock();
-        if let Some(open) = latest.as_ref().filter(|query| !query.answer.initialized()) {
-            return open.clone();
+        if let Some(previous) = &*latest
+            && !previous.answer.initialized()
+        {
+            return previous.clone();
         }
         let query = Arc::new(InFlightQuery { asked: Instant::now(), answer: SetOnce::new() });
-        let (member, asked) = (self.clone(), latest.insert(query.clone()).clone());
-        steps.run("in_flight", async move { drop(asked.answer.set(member.in_flight())) });
+        *latest = Some(query.clone());
+        let member = self.clone();
+        let unanswered = query.clone();
+        steps.run("in_flight", async move {
+            unanswered.answer.set(member.in_flight()).expect("only this task answers");
+        });
         query
     }
-}
-
-fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(call)).ok()
 }

@@ -16,11 +16,11 @@ const CANCEL_RESERVE: Duration = Duration::from_secs(1);
 #[async_trait]
 impl<M: ManageConnection> Plugin for Pool<M> {
     fn name(&self) -> &str {
-        &self.0.options.plugin
+        &self.shared.options.plugin
     }
 
     fn layer(&self) -> Layer {
-        self.0.options.layer
+        self.shared.options.layer
     }
 
     fn closes_in_parallel(&self) -> bool {
@@ -28,11 +28,13 @@ impl<M: ManageConnection> Plugin for Pool<M> {
     }
 
     async fn close(&self, cx: &Context) -> Result {
-        let allowed = cx
-            .deadline()
-            .map_or(CANCEL_RESERVE, |deadline| deadline.duration_since(Instant::now()));
+        let allowed = match cx.deadline() {
+            Some(deadline) => deadline.duration_since(Instant::now()),
+            None => CANCEL_RESERVE,
+        };
         let kept_back = CANCEL_RESERVE.min(allowed / 2);
-        let (shared, sockets) = (&self.0, &self.0.sockets);
+        let shared = &self.shared;
+        let sockets = &shared.sockets;
 
         shared.permits.close();
         let idle = shared.stock.lock().close();
@@ -46,16 +48,20 @@ impl<M: ManageConnection> Plugin for Pool<M> {
             return Ok(());
         }
 
+        let borrowed = Blockers::among(self.in_flight());
+        let unfinished = sockets.unfinished();
+
         // Cancel running statements, so that borrowers return their connections for a clean close.
-        let (borrowed, unfinished) = (Blockers::among(self.in_flight()), sockets.unfinished());
-        let _stuck =
-            timeout(kept_back / 3, async { tokio::join!(sockets.interrupt(), ended()) }).await;
+        // The next step deals with those that do not.
+        let cancelled = async { tokio::join!(sockets.interrupt(), ended()) };
+        let _ = timeout(kept_back / 3, cancelled).await;
+
         // A borrower that kept its connection may have sent another statement. So drop the
-        // connection tasks, after which no more can be sent, and cancel again.
+        // connection tasks, after which no more can be sent, and cancel again. If even that takes
+        // too long, nothing is left to try.
         sockets.sever();
-        let _stuck =
-            timeout(kept_back / 3, async { tokio::join!(sockets.interrupt(), sockets.closed()) })
-                .await;
+        let cancelled = async { tokio::join!(sockets.interrupt(), sockets.closed()) };
+        let _ = timeout(kept_back / 3, cancelled).await;
 
         let lines: Vec<_> = borrowed.oldest.into_iter().filter_map(|item| item.location).collect();
         match (borrowed.total, unfinished) {
@@ -70,27 +76,25 @@ impl<M: ManageConnection> Plugin for Pool<M> {
         let mut connection = self.get().await?;
         // If the check fails, or is dropped on a timeout, the connection is discarded.
         connection.should_discard = true;
-        self.0.manager.is_valid(&mut connection).await.map_err(self.0.to_error)?;
+        self.shared.manager.is_valid(&mut connection).await.map_err(self.shared.to_error)?;
         connection.should_discard = false;
         Ok(())
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        self.0.stock.lock().loans()
+        self.shared.stock.lock().loans()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let stock = self.0.stock.lock();
-        let (idle, lent) = (stock.idle() as f64, stock.lent() as f64);
-        let [waits, waited] = self.0.waits.gauges();
+        let stock = self.shared.stock.lock();
+        let idle = stock.idle() as f64;
+        let lent = stock.lent() as f64;
+        let max_size = f64::from(self.shared.options.max_size);
+        let [waits, waited] = self.shared.waits.gauges();
         vec![
             Gauge::new("pool_connections", "Open connections.", idle + lent),
             Gauge::new("pool_in_use", "Borrowed connections.", lent),
-            Gauge::new(
-                "pool_max_size",
-                "The maximum number of connections.",
-                self.0.options.max_size.into(),
-            ),
+            Gauge::new("pool_max_size", "The maximum number of connections.", max_size),
             waits,
             waited,
         ]
@@ -100,8 +104,8 @@ impl<M: ManageConnection> Plugin for Pool<M> {
 impl<M: ManageConnection> Pool<M> {
     async fn all_returned(&self) {
         loop {
-            let changed = self.0.changed.notified();
-            if self.0.stock.lock().lent() == 0 {
+            let changed = self.shared.changed.notified();
+            if self.shared.stock.lock().lent() == 0 {
                 return;
             }
             changed.await;

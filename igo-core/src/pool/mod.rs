@@ -31,31 +31,25 @@
 //! ```
 
 mod close;
-mod options;
-mod pooled;
-mod silence;
+pub(crate) mod internals;
+pub(crate) mod options;
+pub(crate) mod pooled;
+pub(crate) mod silence;
 mod sockets;
 mod stock;
 mod subscription;
 mod upkeep;
 mod waits;
 
-use std::{
-    fmt,
-    panic::Location,
-    pin::pin,
-    sync::{Arc, Weak},
-};
+use std::{fmt, panic::Location, pin::pin, sync::Arc};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 pub use bb8;
 use bb8::ManageConnection;
 use futures_util::future::poll_immediate;
 pub use options::Options;
 use parking_lot::Mutex;
 pub use pooled::Pooled;
-#[doc(hidden)]
-pub use silence::{KEEPALIVE, SILENCE, give_up_on_silence};
 pub use sockets::Sockets;
 pub use subscription::{Delivery, Subscription};
 use tokio::{
@@ -80,7 +74,9 @@ pub enum Error {
 }
 
 /// A closable pool of `M`'s connections. Cheap to clone.
-pub struct Pool<M: ManageConnection>(Arc<Shared<M>>);
+pub struct Pool<M: ManageConnection> {
+    shared: Arc<Shared<M>>,
+}
 
 struct Shared<M: ManageConnection> {
     app: Handle,
@@ -114,28 +110,25 @@ impl<M: ManageConnection> Pool<M> {
     where
         M::Error: Into<crate::Error>,
     {
-        let pool = Self::new(app, options, manager)?;
+        let pool = Self::empty(app, options, manager)?;
         app.add(pool.clone());
         let label = pool.label();
         let first = pool.connect().await;
         let mut first = first.map_err(|cause| anyhow!("{label} cannot connect: {cause}"))?;
-        if pool.manager().has_broken(&mut first.connection) {
-            return Err(anyhow!("{label} connected, but the connection broke at once"));
+        if pool.shared.manager.has_broken(&mut first.connection) {
+            bail!("{label} connected, but the connection broke at once");
         }
-        pool.0.stock.lock().put_idle(first, Instant::now());
+        pool.shared.stock.lock().put_idle(first, Instant::now());
         Ok(pool)
     }
 
-    /// Makes an empty pool, and does not add it to the app. This is for a plugin that holds more
-    /// than the pool, and that calls the pool's [`Plugin`](crate::Plugin) methods from its own.
-    #[doc(hidden)]
-    pub fn new(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
+    fn empty(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
     where
         M::Error: Into<crate::Error>,
     {
         options.validate(app.config())?;
         let sockets = Sockets::new(app.life.runtime().clone());
-        let pool = Self(Arc::new(Shared {
+        let shared = Shared {
             app: app.handle(),
             manager: manager(sockets.clone()),
             to_error: Into::into,
@@ -146,7 +139,8 @@ impl<M: ManageConnection> Pool<M> {
             changed: Notify::new(),
             retired: Notify::new(),
             waits: Waits::default(),
-        }));
+        };
+        let pool = Self { shared: Arc::new(shared) };
         pool.start_reaper();
         Ok(pool)
     }
@@ -165,8 +159,8 @@ impl<M: ManageConnection> Pool<M> {
             let borrowed = match poll_immediate(&mut borrow).await {
                 Some(borrowed) => Ok(borrowed),
                 None => {
-                    let _wait = self.0.waits.begin();
-                    timeout(self.0.options.acquire_timeout, borrow).await
+                    let _wait = self.shared.waits.begin();
+                    timeout(self.shared.options.acquire_timeout, borrow).await
                 }
             };
             match borrowed {
@@ -179,27 +173,24 @@ impl<M: ManageConnection> Pool<M> {
 
     /// Whether the close has begun.
     pub fn is_closed(&self) -> bool {
-        self.0.permits.is_closed()
+        self.shared.permits.is_closed()
     }
 
     /// How messages name this pool, such as `Db 'main'`.
     pub fn label(&self) -> &str {
-        &self.0.options.label
-    }
-
-    /// Returns the manager. Use it to open a connection that the pool does not count or lend.
-    #[doc(hidden)]
-    pub fn manager(&self) -> &M {
-        &self.0.manager
+        &self.shared.options.label
     }
 
     async fn borrow(&self, caller: &'static Location<'static>) -> Option<Pooled<M>> {
-        let permit = self.0.permits.acquire().await.ok()?;
+        let permit = self.shared.permits.acquire().await.ok()?;
         let pooled = loop {
-            let lent = self.0.stock.lock().lend(caller, Instant::now());
+            let now = Instant::now();
+            let lent = self.shared.stock.lock().lend(caller, now);
             match lent {
                 Some((mut entry, loan)) => {
-                    if !self.0.manager.has_broken(&mut entry.connection) {
+                    // The reaper runs only now and then, so an idle connection may be too old.
+                    let is_too_old = entry.is_older_than(self.shared.options.max_lifetime, now);
+                    if !is_too_old && !self.shared.manager.has_broken(&mut entry.connection) {
                         break Pooled::new(self.clone(), entry, loan);
                     }
                     self.take_back(None, loan);
@@ -217,24 +208,29 @@ impl<M: ManageConnection> Pool<M> {
     /// Waits until a connection is idle, and starts opening one if the pool has room. Returns
     /// `None` if the pool has closed.
     async fn wait_for_idle(&self) -> Option<()> {
-        struct Waiting<'a, C>(&'a Mutex<Stock<C>>);
+        struct Waiting<'a, C> {
+            stock: &'a Mutex<Stock<C>>,
+        }
 
         impl<C> Drop for Waiting<'_, C> {
             fn drop(&mut self) {
-                self.0.lock().waiting -= 1;
+                self.stock.lock().waiting -= 1;
             }
         }
 
-        self.0.stock.lock().waiting += 1;
-        let _waiting = Waiting(&self.0.stock);
+        self.shared.stock.lock().waiting += 1;
+        let _waiting = Waiting { stock: &self.shared.stock };
         loop {
-            let changed = pin!(self.0.changed.notified());
+            let changed = pin!(self.shared.changed.notified());
             let should_connect = {
-                let mut stock = self.0.stock.lock();
-                if stock.is_closed || stock.idle() > 0 {
-                    return (!stock.is_closed).then_some(());
+                let mut stock = self.shared.stock.lock();
+                if stock.is_closed {
+                    return None;
                 }
-                stock.reserve_connect(self.0.options.max_size as usize)
+                if stock.idle() > 0 {
+                    return Some(());
+                }
+                stock.reserve_connect(self.shared.options.max_size as usize)
             };
             if should_connect {
                 self.connect_in_background();
@@ -246,10 +242,6 @@ impl<M: ManageConnection> Pool<M> {
         }
     }
 
-    fn downgrade(&self) -> Weak<Shared<M>> {
-        Arc::downgrade(&self.0)
-    }
-
     fn closed(&self, caller: &Location<'_>) -> Error {
         let error = Error::Closed { pool: self.label().to_owned() };
         tracing::warn!(target: "igo", "{error} It was used at {}:{}.", caller.file(), caller.line());
@@ -257,21 +249,22 @@ impl<M: ManageConnection> Pool<M> {
     }
 
     fn unavailable(&self) -> Error {
-        let Options { max_size, acquire_timeout, .. } = &self.0.options;
-        let stock = self.0.stock.lock();
-        let reason = stock.last_error.clone().unwrap_or_else(|| match stock.connecting {
-            0 => {
-                format!("none of its {max_size} connection(s) was free within {acquire_timeout:?}")
-            }
-            _ => format!("no connection could be made within {acquire_timeout:?}"),
-        });
+        let Options { max_size, acquire_timeout, .. } = &self.shared.options;
+        let stock = self.shared.stock.lock();
+        let reason = if let Some(error) = &stock.last_error {
+            error.clone()
+        } else if stock.connecting == 0 {
+            format!("none of its {max_size} connection(s) was free within {acquire_timeout:?}")
+        } else {
+            format!("no connection could be made within {acquire_timeout:?}")
+        };
         Error::Unavailable { pool: self.label().to_owned(), reason }
     }
 }
 
 impl<M: ManageConnection> Clone for Pool<M> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { shared: self.shared.clone() }
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
-    Config, Layer, Result,
+    Config, Error, Layer, Result,
     config::{DurationSetting, non_empty},
 };
 
@@ -64,51 +64,11 @@ impl Options {
         }
     }
 
-    /// Reads the pool's section of the settings. Each limit is set from the key of the same name.
-    /// Returns the section's `url`, and its other keys as a `T`.
-    ///
-    /// Without a URL, the error names the variable to set: `conventional` for the pool `main`, such
-    /// as `DATABASE_URL`.
-    #[doc(hidden)]
-    pub fn read_section<T: DeserializeOwned>(
-        &mut self,
-        config: &Config,
-        conventional: &str,
-    ) -> Result<(String, T)> {
-        let key = format!("{}.url", self.section);
-        let variable = match self.section.ends_with(".main") {
-            true => conventional.to_owned(),
-            false => format!("IGO_{}", key.to_uppercase().replace('.', "__")),
-        };
-        let advice = match config.sandbox() {
-            Some(_) => format!(
-                "run the tests with `igo test`, which starts a server for them, or set {variable}"
-            ),
-            None => format!("set this key, or {variable}"),
-        };
-        let missing = format!("{} needs a URL: {advice}", self.label);
-        // A mistyped key may be why there is no URL, so the section's own error comes first.
-        let section = config.split_section::<Section, T>(&self.section, KEYS);
-        let is_blank = config.entries().contains_key(&key);
-        config.require(&key, config.has_text(&key) || section.is_err() && !is_blank, &missing)?;
-        let (section, rest) = section?;
-        self.max_size = section.max_size.unwrap_or(self.max_size);
-        for (limit, set) in [
-            (&mut self.connect_timeout, section.connect_timeout),
-            (&mut self.acquire_timeout, section.acquire_timeout),
-            (&mut self.max_lifetime, section.max_lifetime),
-            (&mut self.idle_timeout, section.idle_timeout),
-        ] {
-            *limit = set.map_or(*limit, |DurationSetting(set)| set);
-        }
-        self.validate(config).map(|()| (section.url, rest))
-    }
-
     /// Rejects an invalid name or limit.
     pub(super) fn validate(&self, config: &Config) -> Result {
-        let spellable = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
+        let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
         ensure!(
-            self.plugin.chars().all(spellable) && !self.plugin.ends_with('_'),
+            self.plugin.chars().all(is_allowed) && !self.plugin.ends_with('_'),
             "{} needs a name that is valid in an environment variable: lower-case letters, digits and _",
             self.label
         );
@@ -117,8 +77,62 @@ impl Options {
             ("connect_timeout", !self.connect_timeout.is_zero()),
             ("acquire_timeout", !self.acquire_timeout.is_zero()),
         ];
-        positive.into_iter().try_for_each(|(key, valid)| {
-            config.require(&format!("{}.{key}", self.section), valid, "must be above zero")
-        })
+        for (key, valid) in positive {
+            config.require(&format!("{}.{key}", self.section), valid, "must be above zero")?;
+        }
+        Ok(())
     }
+
+    fn missing_url(&self, config: &Config, conventional: &str) -> Error {
+        let key = format!("{}.url", self.section);
+        let variable = if self.section.ends_with(".main") {
+            conventional.to_owned()
+        } else {
+            format!("IGO_{}", key.to_uppercase().replace('.', "__"))
+        };
+        let reason = format!(
+            "{} needs a URL: set this key, or {variable}. In development, `igo run` and `igo test` \
+             start a server for it",
+            self.label
+        );
+        config.invalid(&key, reason)
+    }
+}
+
+/// Reads a pool's section of the settings. Each limit of `options` is set from the key of the same
+/// name. Returns the section's `url`, and its other keys as a `T`.
+///
+/// Without a URL, the error names the variable to set, which for the pool `main` is `conventional`.
+pub fn read_pool_section<T: DeserializeOwned>(
+    options: &mut Options,
+    config: &Config,
+    conventional: &str,
+) -> Result<(String, T)> {
+    let parts = config.split_section::<Section, T>(&options.section, KEYS);
+    let url_key = format!("{}.url", options.section);
+    if !config.has_text(&url_key) {
+        // A mistyped key may be why there is no URL, so the section's own error comes first. But if
+        // the URL is set and blank, that error would be about the URL too.
+        let is_blank = config.entries().contains_key(&url_key);
+        if parts.is_ok() || is_blank {
+            return Err(options.missing_url(config, conventional));
+        }
+    }
+    let (section, rest) = parts?;
+
+    if let Some(max_size) = section.max_size {
+        options.max_size = max_size;
+    }
+    for (limit, setting) in [
+        (&mut options.connect_timeout, section.connect_timeout),
+        (&mut options.acquire_timeout, section.acquire_timeout),
+        (&mut options.max_lifetime, section.max_lifetime),
+        (&mut options.idle_timeout, section.idle_timeout),
+    ] {
+        if let Some(DurationSetting(duration)) = setting {
+            *limit = duration;
+        }
+    }
+    options.validate(config)?;
+    Ok((section.url, rest))
 }

@@ -14,7 +14,7 @@ use super::{
     Pool,
     stock::{Entry, Loan},
 };
-use crate::{Stage, unless::unless};
+use crate::{Stage, isolation::unless};
 
 /// How long `return_after` waits for the clean-up. Most abandoned work finishes in this time, so
 /// overload does not cause a storm of reconnects.
@@ -35,13 +35,6 @@ impl<M: ManageConnection> Pooled<M> {
         Self { pool, entry: Some(entry), loan, should_discard: false }
     }
 
-    /// Closes the connection, which makes room for a new one. This takes no `self`, so that it
-    /// cannot shadow a method of the connection.
-    #[doc(hidden)]
-    pub fn discard(mut this: Self) {
-        this.should_discard = true;
-    }
-
     /// Runs `clean` in the background, and returns the connection to the pool if it resolves to
     /// `true`.
     ///
@@ -51,8 +44,8 @@ impl<M: ManageConnection> Pooled<M> {
         clean: impl FnOnce(&mut M::Connection) -> BoxFuture<'_, bool> + Send + 'static,
     ) {
         self.should_discard = true;
-        let app = self.pool.0.app.clone();
-        app.0.runtime().clone().spawn(async move {
+        let app = self.pool.shared.app.clone();
+        app.life.runtime().clone().spawn(async move {
             let cleaning = timeout(CLEANUP_TIMEOUT, clean(&mut self));
             let cleaned = unless(app.reached(Stage::Closing), cleaning).await;
             self.should_discard = cleaned != Some(Ok(true));
@@ -66,19 +59,25 @@ impl<M: ManageConnection> Pooled<M> {
     }
 }
 
+/// Closes a borrowed connection, which makes room for a new one.
+pub fn discard<M: ManageConnection>(mut connection: Pooled<M>) {
+    connection.should_discard = true;
+}
+
 impl<M: ManageConnection> Pool<M> {
     /// Ends a loan, and keeps its connection unless that is too old or has been retired.
     pub(super) fn take_back(&self, entry: Option<Entry<M::Connection>>, loan: Loan) {
         let now = Instant::now();
-        let entry = entry.filter(|entry| !entry.is_older_than(self.0.options.max_lifetime, now));
-        let mut stock = self.0.stock.lock();
+        let entry =
+            entry.filter(|entry| !entry.is_older_than(self.shared.options.max_lifetime, now));
+        let mut stock = self.shared.stock.lock();
         stock.end_loan(loan);
         let refused = entry.and_then(|entry| stock.put_idle(entry, now));
         let is_awaited = stock.waiting > 0 || stock.is_closed;
         drop(stock);
         drop(refused);
         if is_awaited {
-            self.0.changed.notify_waiters();
+            self.shared.changed.notify_waiters();
         }
     }
 }
@@ -86,13 +85,13 @@ impl<M: ManageConnection> Pool<M> {
 impl<M: ManageConnection> Drop for Pooled<M> {
     fn drop(&mut self) {
         let is_sound = |entry: &mut Entry<_>| {
-            !self.should_discard && !self.pool.manager().has_broken(&mut entry.connection)
+            !self.should_discard && !self.pool.shared.manager.has_broken(&mut entry.connection)
         };
         let sound = self.entry.take_if(is_sound);
         self.entry = None;
         self.pool.take_back(sound, self.loan);
         // Release the permit last, so that the next borrower finds the connection in the pool.
-        self.pool.0.permits.add_permits(1);
+        self.pool.shared.permits.add_permits(1);
     }
 }
 

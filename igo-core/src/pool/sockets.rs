@@ -12,8 +12,8 @@ use tokio::{runtime, task::AbortHandle};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ledger::{Ledger, Ticket},
-    unless::unless,
+    isolation::unless,
+    work::{Ledger, Ticket},
 };
 
 type Interrupt = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
@@ -24,14 +24,23 @@ pub struct Sockets {
     runtime: runtime::Handle,
     open: Ledger,
     /// The connections that have not ended by themselves.
-    tasks: Arc<Mutex<Slab<(AbortHandle, Interrupt)>>>,
+    tasks: Arc<Mutex<Slab<Task>>>,
     severed: CancellationToken,
+}
+
+struct Task {
+    handle: AbortHandle,
+    interrupt: Interrupt,
 }
 
 impl Sockets {
     pub(super) fn new(runtime: runtime::Handle) -> Self {
-        let (open, tasks, severed) = Default::default();
-        Self { runtime, open, tasks, severed }
+        Self {
+            runtime,
+            open: Ledger::default(),
+            tasks: Arc::default(),
+            severed: CancellationToken::new(),
+        }
     }
 
     /// Spawns the task of one connection. It should end soon after the connection is dropped.
@@ -49,15 +58,18 @@ impl Sockets {
         if self.severed.is_cancelled() {
             return;
         }
-        let (ticket, key, all) = (self.hold(), tasks.vacant_key(), self.tasks.clone());
+        let ticket = self.hold();
+        let key = tasks.vacant_key();
+        let all_tasks = self.tasks.clone();
         // `sever` aborts the task. If the task watched the token instead, every message on every
         // connection would take the token's lock.
         let task = self.runtime.spawn(async move {
             let _ticket = ticket;
             driver.await;
-            all.lock().remove(key);
+            all_tasks.lock().remove(key);
         });
-        tasks.insert((task.abort_handle(), Arc::new(move || interrupt().boxed())));
+        let interrupt = Arc::new(move || interrupt().boxed());
+        tasks.insert(Task { handle: task.abort_handle(), interrupt });
     }
 
     /// Returns a guard that makes `close` wait for a socket that has no task here, or none yet.
@@ -81,13 +93,16 @@ impl Sockets {
     /// Calls every connection's `interrupt`. They run in the caller's task, so this works even when
     /// the app's runtime is blocked.
     pub(super) async fn interrupt(&self) {
-        let interrupts: Vec<_> = self.tasks.lock().iter().map(|(_, (_, it))| it.clone()).collect();
+        let interrupts: Vec<_> =
+            self.tasks.lock().iter().map(|(_, task)| task.interrupt.clone()).collect();
         join_all(interrupts.iter().map(|interrupt| interrupt())).await;
     }
 
     pub(super) fn sever(&self) {
         self.severed.cancel();
-        self.tasks.lock().iter().for_each(|(_, (task, _))| task.abort());
+        for (_, task) in &*self.tasks.lock() {
+            task.handle.abort();
+        }
     }
 }
 

@@ -13,8 +13,8 @@ const MAX_COOLDOWN: Duration = Duration::from_secs(16);
 
 pub(super) struct Stock<C> {
     /// The connection returned last is lent first, so that spare ones reach their idle timeout.
-    idle: Vec<(Entry<C>, Instant)>,
-    loans: Slab<(&'static Location<'static>, Instant)>,
+    idle: Vec<Idle<C>>,
+    loans: Slab<Borrower>,
     pub(super) connecting: usize,
     /// How many borrowers hold a permit but have no connection yet.
     pub(super) waiting: usize,
@@ -33,6 +33,16 @@ pub(super) struct Entry<C> {
     /// The stock's generation when the attempt to connect began. Retiring the connections
     /// increments the stock's, and entries with an older one are not reused.
     pub(super) generation: u64,
+}
+
+struct Idle<C> {
+    entry: Entry<C>,
+    since: Instant,
+}
+
+struct Borrower {
+    caller: &'static Location<'static>,
+    since: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -54,10 +64,10 @@ impl<C> Stock<C> {
     }
 
     pub(super) fn loans(&self) -> Vec<InFlight> {
-        let describe = |(_, (caller, since)): (usize, &(&Location<'_>, Instant))| {
-            InFlight::new("borrowed connection", since.elapsed()).at(caller)
+        let describe = |borrower: &Borrower| {
+            InFlight::new("borrowed connection", borrower.since.elapsed()).at(borrower.caller)
         };
-        self.loans.iter().map(describe).collect()
+        self.loans.iter().map(|(_, borrower)| describe(borrower)).collect()
     }
 
     pub(super) fn lend(
@@ -65,8 +75,9 @@ impl<C> Stock<C> {
         caller: &'static Location<'static>,
         now: Instant,
     ) -> Option<(Entry<C>, Loan)> {
-        let (entry, _) = self.idle.pop()?;
-        Some((entry, Loan(self.loans.insert((caller, now)))))
+        let Idle { entry, .. } = self.idle.pop()?;
+        let key = self.loans.insert(Borrower { caller, since: now });
+        Some((entry, Loan(key)))
     }
 
     pub(super) fn end_loan(&mut self, loan: Loan) {
@@ -79,7 +90,7 @@ impl<C> Stock<C> {
         if self.is_closed || entry.generation != self.generation {
             return Some(entry);
         }
-        self.idle.push((entry, now));
+        self.idle.push(Idle { entry, since: now });
         None
     }
 
@@ -88,7 +99,9 @@ impl<C> Stock<C> {
     pub(super) fn reserve_connect(&mut self, max_size: usize) -> bool {
         let size = self.idle() + self.lent() + self.connecting;
         let is_wanted = self.connecting < self.waiting && size < max_size;
-        self.connecting += usize::from(is_wanted);
+        if is_wanted {
+            self.connecting += 1;
+        }
         is_wanted
     }
 
@@ -96,13 +109,13 @@ impl<C> Stock<C> {
     pub(super) fn reap(
         &mut self,
         lifetime: Duration,
-        idle: Duration,
+        idle_timeout: Duration,
         now: Instant,
     ) -> Vec<Entry<C>> {
-        let is_spent = |(entry, idle_since): &mut (Entry<C>, Instant)| {
-            entry.is_older_than(lifetime, now) || has_passed(idle, *idle_since, now)
+        let is_spent = |idle: &mut Idle<C>| {
+            idle.entry.is_older_than(lifetime, now) || has_passed(idle_timeout, idle.since, now)
         };
-        self.idle.extract_if(.., is_spent).map(|(entry, _)| entry).collect()
+        self.idle.extract_if(.., is_spent).map(|idle| idle.entry).collect()
     }
 
     /// Removes and returns the idle connections, and marks all others as retired. Returns `None`
@@ -124,7 +137,7 @@ impl<C> Stock<C> {
     }
 
     fn take_idle(&mut self) -> Vec<Entry<C>> {
-        mem::take(&mut self.idle).into_iter().map(|(entry, _)| entry).collect()
+        mem::take(&mut self.idle).into_iter().map(|idle| idle.entry).collect()
     }
 }
 

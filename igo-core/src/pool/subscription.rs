@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::{sync::mpsc, time::sleep};
 
 use super::Pool;
-use crate::{Result, Stage, unless::unless};
+use crate::{Result, Stage, isolation::unless};
 
 /// How many messages may wait for the reader.
 const BACKLOG: usize = 4096;
@@ -44,40 +44,43 @@ impl<T> Subscription<T> {
     }
 }
 
-impl<M: ManageConnection> Pool<M> {
-    /// Makes a subscription out of streams that each own a connection, and end when it breaks.
-    ///
-    /// `first` is read first, if there is one. Each later stream comes from `reconnect`, which is
-    /// tried until it succeeds. The pool's close waits until the last stream has been dropped.
-    #[doc(hidden)]
-    pub fn subscription<S, Fut>(
-        &self,
-        first: Option<S>,
-        reconnect: impl Fn(Self) -> Fut + Send + Sync + 'static,
-    ) -> Subscription<S::Item>
-    where
-        S: Stream<Item: Send> + Send + 'static,
-        Fut: Future<Output = Result<S>> + Send,
-    {
-        let (sender, receiver) = mpsc::channel(BACKLOG);
-        let (pool, socket) = (self.clone(), self.0.sockets.hold());
-        self.0.app.0.runtime().spawn(async move {
-            let _socket = socket;
-            let following = async {
-                let mut first = first;
-                loop {
-                    let (stream, has_gap) = match first.take() {
-                        Some(stream) => (stream, false),
-                        None => (pool.until_connected(&reconnect).await, true),
-                    };
-                    unless(pool.0.retired.notified(), forward(stream, has_gap, &sender)).await;
-                }
-            };
-            unless(pool.0.app.reached(Stage::Draining), unless(sender.closed(), following)).await;
-        });
-        Subscription(receiver)
-    }
+/// Starts the task that feeds a subscription, until the drain begins or the subscription is dropped.
+pub(super) fn start<M, S, Fut>(
+    pool: Pool<M>,
+    mut first: Option<S>,
+    reconnect: impl Fn(Pool<M>) -> Fut + Send + Sync + 'static,
+) -> Subscription<S::Item>
+where
+    M: ManageConnection,
+    S: Stream<Item: Send> + Send + 'static,
+    Fut: Future<Output = Result<S>> + Send,
+{
+    let (sender, receiver) = mpsc::channel(BACKLOG);
+    let socket = pool.shared.sockets.hold();
+    let runtime = pool.shared.app.life.runtime().clone();
+    runtime.spawn(async move {
+        let _socket = socket;
+        let following = async {
+            loop {
+                let has_gap = first.is_none();
+                let stream = match first.take() {
+                    Some(stream) => stream,
+                    None => pool.until_connected(&reconnect).await,
+                };
+                unless(pool.shared.retired.notified(), forward(stream, has_gap, &sender)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = pool.shared.app.reached(Stage::Draining) => {}
+            () = sender.closed() => {}
+            () = following => {}
+        }
+    });
+    Subscription(receiver)
+}
 
+impl<M: ManageConnection> Pool<M> {
     async fn until_connected<S, Fut>(&self, connect: &(impl Fn(Self) -> Fut + Sync)) -> S
     where
         Fut: Future<Output = Result<S>>,

@@ -13,15 +13,19 @@ pub(super) struct Waits {
 }
 
 /// One wait, which is counted when this is dropped.
-pub(super) struct Wait<'a>(&'a Waits, Instant);
+pub(super) struct Wait<'a> {
+    waits: &'a Waits,
+    began: Instant,
+}
 
 impl Waits {
     pub(super) fn begin(&self) -> Wait<'_> {
-        Wait(self, Instant::now())
+        Wait { waits: self, began: Instant::now() }
     }
 
     pub(super) fn gauges(&self) -> [Gauge; 2] {
-        let (count, micros) = (self.count.load(Relaxed), self.microseconds.load(Relaxed));
+        let count = self.count.load(Relaxed);
+        let micros = self.microseconds.load(Relaxed);
         [
             Gauge::new("pool_waits_total", "Borrowers that had to wait.", count as f64),
             Gauge::new("pool_wait_seconds_total", "Time spent waiting.", micros as f64 / 1e6),
@@ -31,7 +35,7 @@ impl Waits {
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        self.0.count.fetch_add(1, Relaxed);
-        self.0.microseconds.fetch_add(self.1.elapsed().as_micros() as u64, Relaxed);
+        self.waits.count.fetch_add(1, Relaxed);
+        self.waits.microseconds.fetch_add(self.began.elapsed().as_micros() as u64, Relaxed);
     }
 }

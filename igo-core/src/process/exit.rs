@@ -27,22 +27,19 @@ pub(super) fn orderly(life: &Lifecycle) -> u8 {
 
 pub(super) fn at_ceiling(life: &Arc<Lifecycle>) {
     let ceiling = ceiling(life);
-    thread::sleep((ceiling - life.policy().margin()).saturating_duration_since(Instant::now()));
+    let force_at = ceiling - life.policy().margin();
+    thread::sleep(force_at.saturating_duration_since(Instant::now()));
     force(life, ceiling, FailureKind::Timeout, |life, blockers| {
         life.journal().emit(Event::timed_out("ceiling", "the shutdown", blockers));
     });
 }
 
 pub(super) fn at_second_signal(life: &Arc<Lifecycle>, signal: &'static str) {
-    force(
-        life,
-        Instant::now() + SECOND_SIGNAL_TIMEOUT,
-        FailureKind::SecondSignal,
-        move |life, blockers| {
-            life.fail(FailureKind::SecondSignal, signal, "a second signal: exiting at once");
-            life.journal().emit(Event::Waiting { phase: life.journal().phase(), blockers });
-        },
-    );
+    let by = Instant::now() + SECOND_SIGNAL_TIMEOUT;
+    force(life, by, FailureKind::SecondSignal, move |life, blockers| {
+        life.fail(FailureKind::SecondSignal, signal, "a second signal: exiting at once".into());
+        life.journal().emit(Event::Waiting { phase: life.journal().phase(), blockers });
+    });
 }
 
 fn force(
@@ -54,13 +51,15 @@ fn force(
     // Listing the blockers needs a thread and a timer. The exit must not depend on either, so the
     // listing runs elsewhere and is waited for with a timeout.
     let (sender, explained) = mpsc::channel();
-    let (explaining, left) = (life.clone(), by.saturating_duration_since(Instant::now()));
+    let left = by.saturating_duration_since(Instant::now());
+    let stopping = life.clone();
     life.steps().run("exit", async move {
-        explain(&explaining, explaining.blockers(left / 3).await);
-        let _too_late = sender.send(explaining.complete().exit_code);
+        let blockers = stopping.blockers(left / 3).await;
+        explain(&stopping, blockers);
+        // If this took too long, the exit has gone ahead without it.
+        let _ = sender.send(stopping.complete().exit_code);
     });
-    let code =
-        explained.recv_timeout(left * 3 / 4).unwrap_or_else(|_| life.policy().exit_code(kind));
+    let code = explained.recv_timeout(left * 3 / 4).unwrap_or(life.policy().exit_code(kind));
     flush(life, by);
     // Unlike `std::process::exit`, this runs no handler and flushes no stream that could block.
     signal_hook::low_level::exit(code.into());

@@ -24,7 +24,10 @@ impl Manager {
         for name in life.listeners().close_unclaimed() {
             tracing::warn!(target: "igo", "no plugin took the inherited socket '{name}'");
         }
-        self.predecessor.iter().try_for_each(|predecessor| predecessor.ask_to_serve(life))
+        match &self.predecessor {
+            Some(predecessor) => predecessor.ask_to_serve(life),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn announce_ready(&self) {
@@ -33,16 +36,19 @@ impl Manager {
         if self.predecessor.is_none() {
             self.systemd.notify(&[NotifyState::Ready]);
         }
-        self.pm2.iter().for_each(pm2::announce_ready);
+        if let Some(channel) = &self.pm2 {
+            pm2::announce_ready(channel);
+        }
     }
 
     /// Under systemd, waits for the old process of a reload, which may still be draining. With
     /// `KillMode=mixed`, systemd kills the rest of a unit when its main process exits.
     pub(super) fn before_exit(&self) {
-        self.predecessor
-            .iter()
-            .filter(|_| self.systemd.is_manager())
-            .for_each(Predecessor::wait_for_exit);
+        if let Some(predecessor) = &self.predecessor
+            && self.systemd.is_manager()
+        {
+            predecessor.wait_for_exit();
+        }
     }
 
     /// Waits for the shutdown to begin, and announces it.
@@ -51,7 +57,9 @@ impl Manager {
         if systemd::is_main_process(life) {
             self.systemd.notify(&[NotifyState::Stopping]);
         }
-        if let Some(predecessor) = self.predecessor.as_ref().filter(|_| life.is_settling()) {
+        if let Some(predecessor) = &self.predecessor
+            && life.is_settling()
+        {
             predecessor.withdraw();
         }
     }

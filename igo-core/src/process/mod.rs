@@ -1,6 +1,6 @@
 //! The app as a whole process. Nothing outside this module touches process-wide state.
 //!
-//! | Thread | Job |
+//! | Thread | Work |
 //! |---|---|
 //! | main | assembly, and the script |
 //! | the app's runtime | everything the app spawns |
@@ -12,6 +12,7 @@
 //! | `igo-reload`, `igo-settle` | the old and the new process's side of a reload |
 //! | `igo-watchdog` | systemd's watchdog, if the unit has one |
 
+mod descriptor;
 mod exit;
 mod inherit;
 mod log;
@@ -34,6 +35,7 @@ use std::{
 use anyhow::anyhow;
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::log::log_trace_ids;
 use self::{
     inherit::Inheritance,
     manager::Manager,
@@ -42,13 +44,11 @@ use self::{
 };
 use crate::{
     App, Cause, Config, FailureKind, Mode, Result,
-    failure::panic_message,
+    isolation::{Steps, panic_message},
     journal::{Journal, Logging},
     lifecycle::{Lifecycle, Setup},
-    listeners::Listeners,
-    policy::Policy,
-    shutdown,
-    step::Steps,
+    listener::Listeners,
+    shutdown::{self, Policy},
 };
 
 /// The highest value to which `App::run` raises the soft limit on file descriptors. It is capped
@@ -66,18 +66,19 @@ impl App {
     pub fn run<S>(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> ExitCode {
         let inheritance = Inheritance::take();
         Process::main(Mode::Run, |process, config| {
-            let Inheritance { listeners, predecessor, pm2 } = inheritance?;
-            let _keeps_its_limit = rlimit::increase_nofile_limit(MAX_DESCRIPTORS);
+            let Inheritance { listeners, predecessor, pm2, .. } = inheritance?;
+            // A process that may not raise its limit runs with the one that it has.
+            let _ = rlimit::increase_nofile_limit(MAX_DESCRIPTORS);
             let settings = reload::Settings::read(&config)?;
-            let (listeners, is_successor) =
-                (Listeners::inheriting(listeners), predecessor.is_some());
+            let is_successor = predecessor.is_some();
+            let listeners = Listeners::inheriting(listeners);
             let life = process.launch(listeners, settings.linger, is_successor)?;
             pm2::check_kill_timeout(life.policy().delay + life.policy().timeout);
             let systemd = Systemd::connect(is_successor);
             systemd.feed_watchdog(&life)?;
             let reload = Reload::new(settings, life.clone(), systemd.clone());
-            let relayer = predecessor.as_ref().map(Predecessor::pid);
-            signals::listen(life.clone(), reload.clone(), relayer)?;
+            let old_process = predecessor.as_ref().map(Predecessor::pid);
+            signals::listen(life.clone(), reload.clone(), old_process)?;
             let manager = Manager { systemd, pm2, predecessor };
 
             process.runtime.block_on(async {
@@ -100,7 +101,7 @@ impl App {
     /// Runs a script with the app's resources, and then shuts down, also if the script fails.
     /// Return the result from `main`.
     ///
-    /// No listener, worker or periodic job starts. SIGTERM and SIGINT end the process at once, also
+    /// No listener, worker or periodic task starts. SIGTERM and SIGINT end the process at once, also
     /// as PID 1. The log goes to standard error, so standard output is the script's own. Steps
     /// that go well are logged only at the level `debug`.
     ///
@@ -148,40 +149,39 @@ impl Process {
     /// Does the setup and exit that `run` and `exec` share. `body` returns once the shutdown is
     /// complete.
     fn main(mode: Mode, body: impl FnOnce(&Self, Config) -> Result<Arc<Lifecycle>>) -> ExitCode {
-        let mut cannot_start = 1;
+        let mut code_if_not_started = 1;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let config = Config::load()?;
             log::install(&config)?;
             let policy = Policy::read(&config)?;
-            cannot_start = policy.exit_code(FailureKind::Start);
-            let files: Vec<_> = config.files().map(|f| f.display().to_string()).collect();
-            let found = match files.as_slice() {
-                [] => "no settings file found".to_owned(),
-                files => format!("settings read from {}", files.join(", ")),
-            };
-            match mode {
-                Mode::Exec => tracing::debug!(target: "igo", "{found}"),
-                _ => tracing::info!(target: "igo", "{found}"),
-            }
-            let runtime = Builder::new_multi_thread().enable_all().build()?;
-            // Steps run here if no thread can be started. With two workers, one such step can block
-            // without delaying the others.
-            let mut steps = Builder::new_multi_thread();
-            let steps = steps.worker_threads(2).thread_name("igo-steps").enable_all().build()?;
+            code_if_not_started = policy.exit_code(FailureKind::Start);
+            log_settings_files(&config, mode);
             // Dropping a runtime waits for its blocked threads, which must not delay the exit.
-            let process = mem::ManuallyDrop::new(Self { mode, policy, runtime, steps });
+            let process = mem::ManuallyDrop::new(Self::new(mode, policy)?);
             body(&process, config)
         }));
-        let panicked = |payload: Box<_>| Err(anyhow!("panicked: {}", panic_message(&*payload)));
-        let code = match outcome.unwrap_or_else(panicked) {
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(payload) => Err(anyhow!("panicked: {}", panic_message(&*payload))),
+        };
+        let code = match outcome {
             Ok(life) => exit::orderly(&life),
             Err(error) => {
                 log::fatal(&error);
-                cannot_start
+                code_if_not_started
             }
         };
         log::close();
         ExitCode::from(code)
+    }
+
+    fn new(mode: Mode, policy: Policy) -> io::Result<Self> {
+        let runtime = Builder::new_multi_thread().enable_all().build()?;
+        // Steps run here if no thread can be started. With two workers, one such step can block
+        // without delaying the others.
+        let mut steps = Builder::new_multi_thread();
+        let steps = steps.worker_threads(2).thread_name("igo-steps").enable_all().build()?;
+        Ok(Self { mode, policy, runtime, steps })
     }
 
     /// Makes the app's shared state, and the threads that will end it.
@@ -194,7 +194,8 @@ impl Process {
         let mut policy = self.policy.clone();
         policy.linger = linger;
         let is_quiet = self.mode == Mode::Exec;
-        let mut journal = Journal::new(Logging { style: log::style(), is_quiet });
+        let mut journal =
+            Journal::new(Logging { style: log::style(), is_quiet, ends_process: true });
         spawn("igo-journal", journal.delegate_logging())?;
         let life = Lifecycle::new(Setup {
             mode: self.mode,
@@ -215,6 +216,19 @@ impl Process {
     }
 }
 
-fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(job)
+fn log_settings_files(config: &Config, mode: Mode) {
+    let files: Vec<_> = config.files().map(|file| file.display().to_string()).collect();
+    let message = if files.is_empty() {
+        "no settings file found".to_owned()
+    } else {
+        format!("settings read from {}", files.join(", "))
+    };
+    match mode {
+        Mode::Exec => tracing::debug!(target: "igo", "{message}"),
+        _ => tracing::info!(target: "igo", "{message}"),
+    }
+}
+
+fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
+    thread::Builder::new().name(name.into()).spawn(body)
 }

@@ -18,8 +18,7 @@ pub(super) fn announce_ready(mut channel: &UnixStream) {
 
 /// Warns if pm2 would kill a shutdown that takes as long as `needed`.
 pub(super) fn check_kill_timeout(needed: Duration) {
-    let read = |name| env::var(name).ok()?.parse().ok().map(Duration::from_millis);
-    let allowed = read("kill_timeout").or_else(|| read("PM2_KILL_TIMEOUT"));
+    let allowed = millis_in("kill_timeout").or_else(|| millis_in("PM2_KILL_TIMEOUT"));
     let allowed = allowed.unwrap_or(DEFAULT_KILL_TIMEOUT);
     if is_manager() && allowed < needed {
         let advised = (needed + Duration::from_secs(5)).as_millis();
@@ -29,4 +28,9 @@ pub(super) fn check_kill_timeout(needed: Duration) {
              {needed:?}: set kill_timeout to {advised}"
         );
     }
+}
+
+fn millis_in(variable: &str) -> Option<Duration> {
+    let millis = env::var(variable).ok()?.parse().ok()?;
+    Some(Duration::from_millis(millis))
 }

@@ -12,7 +12,7 @@ use signal_hook::{
 };
 
 use super::{exit, reload::Reload, spawn};
-use crate::{Cause, Event, lifecycle::Lifecycle, policy::SecondSignal};
+use crate::{Cause, Event, lifecycle::Lifecycle, shutdown::SecondSignal};
 
 /// A signal this soon after the first counts as the same one, relayed by a wrapper process. A
 /// person cannot send two that quickly.
@@ -28,37 +28,56 @@ pub(super) fn listen(
     reload: Arc<Reload>,
     predecessor: Option<u32>,
 ) -> io::Result<()> {
-    let hang_up = reload.is_enabled().then_some(SIGHUP);
-    let mut signals =
-        SignalsInfo::<WithRawSiginfo>::new([SIGTERM, SIGINT].into_iter().chain(hang_up))?;
+    let mut handled = vec![SIGTERM, SIGINT];
+    if reload.is_enabled() {
+        handled.push(SIGHUP);
+    }
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(handled)?;
+    let mut stops = StopSignals { life, reload: reload.clone(), first_at: None };
     spawn("igo-signals", move || {
-        let mut first = None;
         for received in signals.forever() {
-            if received.si_signo == SIGHUP {
-                reload.begin();
-                continue;
-            }
-            let name = if received.si_signo == SIGINT { "SIGINT" } else { "SIGTERM" };
             let is_relayed = Some(sender(&received)) == predecessor;
-            let ignore = || life.journal().emit(Event::SignalIgnored { signal: name });
-            match first {
-                None => {
-                    first = (!is_relayed).then(Instant::now);
-                    if !life.trigger(Cause::Signal(name)) {
-                        ignore();
-                    }
-                    reload.stop_successor();
-                }
-                Some(first) if is_relayed || first.elapsed() < DUPLICATE_WINDOW => {}
-                Some(_) if life.policy().second_signal == SecondSignal::Ignore => ignore(),
-                Some(_) => {
-                    reload.kill_successor();
-                    exit::at_second_signal(&life, name);
-                }
+            match received.si_signo {
+                SIGHUP => reload.begin(),
+                SIGINT => stops.handle("SIGINT", is_relayed),
+                _ => stops.handle("SIGTERM", is_relayed),
             }
         }
     })?;
     Ok(())
+}
+
+struct StopSignals {
+    life: Arc<Lifecycle>,
+    reload: Arc<Reload>,
+    /// When the first signal came that was not relayed.
+    first_at: Option<Instant>,
+}
+
+impl StopSignals {
+    fn handle(&mut self, signal: &'static str, is_relayed: bool) {
+        let Some(first_at) = self.first_at else {
+            if !is_relayed {
+                self.first_at = Some(Instant::now());
+            }
+            let began_shutdown = self.life.trigger(Cause::Signal(signal));
+            if !began_shutdown {
+                self.life.journal().emit(Event::SignalIgnored { signal });
+            }
+            self.reload.stop_successor();
+            return;
+        };
+        if is_relayed || first_at.elapsed() < DUPLICATE_WINDOW {
+            return;
+        }
+        match self.life.policy().second_signal {
+            SecondSignal::Ignore => self.life.journal().emit(Event::SignalIgnored { signal }),
+            SecondSignal::Exit => {
+                self.reload.kill_successor();
+                exit::at_second_signal(&self.life, signal);
+            }
+        }
+    }
 }
 
 /// The id of the process that sent a stop signal, or 0 for a terminal's Ctrl-C.

@@ -20,24 +20,27 @@ use crate::{Cause, Stage, lifecycle::Lifecycle};
 #[derive(Clone, Default)]
 pub(super) struct Systemd {
     /// Opened once, so that notifications still work when the process is out of file descriptors.
-    socket: Option<Arc<(UnixDatagram, SocketAddr)>>,
+    socket: Option<Arc<NotifySocket>>,
     /// How soon the watchdog must be fed again.
     watchdog: Option<Duration>,
+}
+
+struct NotifySocket {
+    socket: UnixDatagram,
+    address: SocketAddr,
+}
+
+impl NotifySocket {
+    fn open(name: &OsStr) -> io::Result<Self> {
+        Ok(Self { address: address(name)?, socket: UnixDatagram::unbound()? })
+    }
 }
 
 impl Systemd {
     pub(super) fn connect(is_successor: bool) -> Self {
         let Some(name) = env::var_os("NOTIFY_SOCKET") else { return Self::default() };
-        let socket = address(&name).and_then(|to| Ok(Arc::new((UnixDatagram::unbound()?, to))));
-        let number = |name| env::var(name).ok()?.parse::<u64>().ok();
-        // After a reload the variable still names the process that systemd started.
-        let is_ours = is_successor
-            || number("WATCHDOG_PID").is_none_or(|pid| pid == u64::from(process::id()));
-        let watchdog = number("WATCHDOG_USEC").filter(|micros| is_ours && *micros > 0);
-        Self {
-            socket: socket.inspect_err(warn).ok(),
-            watchdog: watchdog.map(Duration::from_micros),
-        }
+        let socket = NotifySocket::open(&name).inspect_err(warn).ok();
+        Self { socket: socket.map(Arc::new), watchdog: watchdog_timeout(is_successor) }
     }
 
     pub(super) fn is_manager(&self) -> bool {
@@ -45,16 +48,19 @@ impl Systemd {
     }
 
     pub(super) fn notify(&self, states: &[NotifyState<'_>]) {
-        let Some((socket, address)) = self.socket.as_deref() else { return };
+        let Some(NotifySocket { socket, address }) = self.socket.as_deref() else { return };
         let message: String = states.iter().map(|state| format!("{state}\n")).collect();
-        let _logged = socket.send_to_addr(message.as_bytes(), address).inspect_err(warn);
+        if let Err(error) = socket.send_to_addr(message.as_bytes(), address) {
+            warn(&error);
+        }
     }
 
     /// Starts the thread that feeds the watchdog for as long as the app's runtime runs tasks.
     /// In a shutdown it feeds regardless, since the ceiling then bounds a hang and names its cause.
     pub(super) fn feed_watchdog(&self, life: &Arc<Lifecycle>) -> io::Result<()> {
         let Some(limit) = self.watchdog else { return Ok(()) };
-        let (systemd, life) = (self.clone(), life.clone());
+        let systemd = self.clone();
+        let life = life.clone();
         let feed = move || {
             let mut probe = life.runtime().spawn(async {});
             loop {
@@ -73,7 +79,8 @@ impl Systemd {
                 }
             }
         };
-        spawn("igo-watchdog", feed).map(drop)
+        spawn("igo-watchdog", feed)?;
+        Ok(())
     }
 }
 
@@ -81,6 +88,17 @@ impl Systemd {
 /// reload that is the old process until it hands over.
 pub(super) fn is_main_process(life: &Lifecycle) -> bool {
     !life.is_settling() && life.cause() != Some(&Cause::Reload)
+}
+
+fn watchdog_timeout(is_successor: bool) -> Option<Duration> {
+    let number = |name| env::var(name).ok()?.parse::<u64>().ok();
+    let names_another_process =
+        number("WATCHDOG_PID").is_some_and(|pid| pid != u64::from(process::id()));
+    // After a reload the variable still names the process that systemd started.
+    if names_another_process && !is_successor {
+        return None;
+    }
+    number("WATCHDOG_USEC").filter(|micros| *micros > 0).map(Duration::from_micros)
 }
 
 fn address(name: &OsStr) -> io::Result<SocketAddr> {

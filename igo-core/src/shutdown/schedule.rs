@@ -1,4 +1,4 @@
-//! The deadline of each shutdown step.
+//! The deadline of each shutdown step after the drain.
 //!
 //! ```text
 //! |------------- timeout ---------------------------|
@@ -10,22 +10,22 @@
 
 use tokio::time::Instant;
 
-use crate::policy::Policy;
+use super::Policy;
 
 #[derive(Debug)]
 pub(super) struct Schedule {
-    pub(super) drain: Instant,
     pub(super) hook: Instant,
+    /// One margin before the end, which is left for the plugins' `finish`.
+    pub(super) reports: Instant,
     /// Two margins before the ceiling: one until the forced exit, and one for its log line.
     pub(super) end: Instant,
 }
 
 impl Schedule {
-    pub(super) fn new(policy: &Policy, from: Instant, crashed: bool) -> Self {
-        let reserve = policy.reserve();
-        let allowed = policy.timeout - reserve;
-        let drain = from + if crashed { allowed.min(reserve) } else { allowed };
-        Self { drain, hook: drain + reserve / 2, end: drain + reserve - 2 * policy.margin() }
+    pub(super) fn after(drain_deadline: Instant, policy: &Policy) -> Self {
+        let hook = drain_deadline + policy.reserve() / 2;
+        let end = drain_deadline + policy.reserve() - 2 * policy.margin();
+        Self { hook, reports: end - policy.margin(), end }
     }
 
     /// Returns the deadline of closing step `index` of `count`. It leaves an equal share of the

@@ -1,6 +1,6 @@
 //! The shutdown sequence.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
@@ -9,35 +9,45 @@ use super::schedule::Schedule;
 use crate::{
     Blockers, Context, Event, FailureKind, Handle, Phase, Stage,
     config::DurationSetting,
+    isolation::{Step, unless},
     lifecycle::{Lifecycle, Member},
-    unless::unless,
+    plugin::Deadline,
 };
 
 /// How often a slow shutdown logs what it is waiting for.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the plugins' `report` may take.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the plugins' `report` may take, and then their `finish`.
+const LAST_STEP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Waits for a reason to stop, then takes the app through every step.
 pub(crate) async fn drive(life: Arc<Lifecycle>) {
     life.reached(Stage::Delaying).await;
-    let sequence = Sequence(life.clone());
+    let sequence = Sequence { life: life.clone() };
 
-    let schedule = sequence.delay().await;
+    let delay_ended = sequence.delay().await;
     let steps = async {
-        sequence.drain(schedule.drain).await;
+        let schedule = sequence.drain(delay_ended).await;
         sequence.hook(schedule.hook).await;
         sequence.close(&schedule).await;
+        schedule
     };
-    unless(steps, sequence.log_progress()).await;
-    sequence.report(schedule.end).await;
+    let schedule = tokio::select! {
+        biased;
+        schedule = steps => schedule,
+        never = sequence.log_progress() => match never {},
+    };
+    sequence.report(schedule.reports).await;
+    sequence.finish(schedule.end).await;
 
     // Dropping the plugins and hooks runs the app's code, so it happens after the last log line.
-    let _released = life.release();
+    let released = life.release();
     life.complete();
+    life.steps().dispose_of(released);
 }
 
-struct Sequence(Arc<Lifecycle>);
+struct Sequence {
+    life: Arc<Lifecycle>,
+}
 
 /// The steps of a plugin that can fail the shutdown.
 #[derive(Clone, Copy)]
@@ -47,186 +57,239 @@ enum Call {
     Close,
 }
 
+/// The time that a plugin has for one step.
+#[derive(Clone, Copy)]
+enum Limit {
+    /// The drain deadline. The drain enforces it, so that there is one timeout for all plugins.
+    OfDrain(Instant),
+    /// A deadline for this plugin alone.
+    Own(Instant),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Timing {
+    InTime,
+    TimedOut,
+}
+
 impl Sequence {
-    async fn delay(&self) -> Schedule {
-        let life = &self.0;
-        let trigger = life.wait_for_trigger();
-        let over = trigger.at + trigger.delay;
+    /// Returns the time at which the delay ended, and from which the timeout counts.
+    async fn delay(&self) -> Instant {
+        let trigger = self.life.wait_for_trigger();
+        let planned_end = trigger.at + trigger.delay;
         if !trigger.delay.is_zero() {
-            life.journal().emit(Event::Delaying { delay: trigger.delay });
-            unless(life.crashed(), sleep_until(over)).await;
+            self.emit(Event::Delaying { delay: trigger.delay });
+            unless(self.life.crashed(), sleep_until(planned_end)).await;
         }
-        Schedule::new(life.policy(), over.min(Instant::now()), life.has_crashed())
+        planned_end.min(Instant::now())
     }
 
-    async fn drain(&self, deadline: Instant) {
-        let life = &self.0;
-        let in_time = {
+    /// Returns the deadlines of the later steps, which are earlier if a crash shortened the drain.
+    async fn drain(&self, from: Instant) -> Schedule {
+        let life = &self.life;
+        let planned = from + life.policy().timeout - life.policy().reserve();
+        let timing = {
             let mut drained = pin!(async {
                 life.begin_drain().await;
-                self.drain_plugins(deadline).await;
+                self.drain_plugins(planned).await;
                 life.finish_work().await;
             });
-            let in_time = timeout_at(deadline, &mut drained).await.is_ok();
-            if !in_time {
-                // List the blockers while they still run: leaving this block drops the plugins'
-                // steps.
-                self.timed_out("drain", "work in flight").await;
+            tokio::select! {
+                biased;
+                () = &mut drained => Timing::InTime,
+                () = life.drain_ends_within(planned, Duration::ZERO) => {
+                    // List the blockers while they still run. Leaving this block drops them.
+                    self.timed_out("drain", "work in flight").await;
+                    Timing::TimedOut
+                }
             }
-            in_time
         };
         life.end_drain();
-        if !in_time {
-            let _blocked_threads = timeout(life.policy().margin(), life.cut_work_dropped()).await;
+        if timing == Timing::TimedOut {
+            // Work that blocks its thread cannot be dropped, so the wait is limited.
+            let _ = timeout(life.policy().margin(), life.cut_work_dropped()).await;
         }
+        Schedule::after(life.drain_deadline(planned), life.policy())
     }
 
-    async fn drain_plugins(&self, deadline: Instant) {
-        let (life, began) = (&self.0, Instant::now());
-        let plugins = life.plugins().all();
+    async fn drain_plugins(&self, planned: Instant) {
+        let began = Instant::now();
+        let time_left = || self.life.drain_deadline(planned).duration_since(Instant::now());
+        let plugins = self.life.plugins().all();
         let names = plugins.iter().map(|member| member.name.clone()).collect();
-        life.journal().emit(Event::Stopping { plugins: names });
+        self.emit(Event::Stopping { plugins: names });
 
-        // Only a plugin's own timeout is enforced here. The caller enforces the drain deadline, so
-        // that there is one timeout event for all plugins.
         let call = |member: &Arc<Member>, call| {
-            let own = self.own_limit(member, began).filter(|own| *own < deadline);
-            self.call(member.clone(), call, own.unwrap_or(deadline), own.is_some())
+            let limit = match self.own_deadline(member, began) {
+                Some(own) if own < planned => Limit::Own(own),
+                _ => Limit::OfDrain(planned),
+            };
+            self.call(member.clone(), call, limit)
         };
-        let stopping: Vec<_> = plugins.iter().map(|p| call(p, Call::BeginDrain).shared()).collect();
+        let stopping: Vec<_> =
+            plugins.iter().map(|member| call(member, Call::BeginDrain).shared()).collect();
         // Wait a quarter of the drain at most. A slower `begin_drain` continues in the background,
         // and does not delay the other plugins further.
-        let _slow = timeout(deadline.duration_since(began) / 4, join_all(stopping.clone())).await;
+        let _ = timeout(time_left() / 4, join_all(stopping.clone())).await;
 
-        life.journal().emit(Event::Draining { allowed: deadline.duration_since(Instant::now()) });
+        self.emit(Event::Draining { allowed: time_left() });
         let draining = plugins.iter().zip(stopping).map(|(member, stopping)| async move {
-            let in_time = stopping.await;
-            in_time && call(member, Call::Drain).await
+            if stopping.await == Timing::InTime {
+                call(member, Call::Drain).await;
+            }
         });
         join_all(draining).await;
     }
 
     async fn hook(&self, deadline: Instant) {
-        let life = &self.0;
-        let crashed = life.has_crashed();
-        let hook = if crashed { None } else { life.hooks().take_on_shutdown() };
-        let crash_hook = life.hooks().take_started_on_crash();
-        let name = if crashed { "on_crash" } else { "on_shutdown" };
-        life.journal().emit(Event::Hook { name, set: hook.is_some() || crash_hook.is_some() });
-
-        let hook = hook.map(|hook| life.steps().spawn(name, "hook", async move { hook(()).await }));
-        if let Some(mut step) = hook.or(crash_hook) {
-            match timeout_at(deadline, step.outcome()).await {
-                Ok(Ok(())) => {}
-                Ok(Err(fault)) => life.fail(FailureKind::Hook, name, fault),
-                Err(_) => self.timed_out(name, "the hook").await,
-            }
+        let life = &self.life;
+        let (name, step) = if life.has_crashed() {
+            // This hook has been running since the crash.
+            let step = life.hooks().take_started_on_crash();
+            self.emit(Event::Hook { name: "on_crash", set: step.is_some() });
+            ("on_crash", step)
+        } else {
+            let name = "on_shutdown";
+            let hook = life.hooks().take_on_shutdown();
+            self.emit(Event::Hook { name, set: hook.is_some() });
+            (name, hook.map(|hook| life.steps().spawn(name, "hook", async { hook(()).await })))
+        };
+        let Some(mut step) = step else { return };
+        match timeout_at(deadline, step.outcome()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(fault)) => life.fail(FailureKind::Hook, name, fault.to_string()),
+            Err(_) => self.timed_out(name, "the hook").await,
         }
     }
 
     async fn close(&self, schedule: &Schedule) {
-        let mut plugins = self.0.plugins().all();
-        plugins.reverse();
-        plugins.sort_by_key(|member| member.layer);
-        let together = |a: &Arc<Member>, b: &Arc<Member>| {
-            a.layer == b.layer && a.closes_in_parallel && b.closes_in_parallel
-        };
-        let groups: Vec<_> = plugins.chunk_by(together).collect();
-
+        let groups = self.life.plugins().in_closing_order();
         let mut announced = None;
         for (index, group) in groups.iter().enumerate() {
             let layer = group[0].layer;
-            if announced.replace(layer) != Some(layer) {
-                self.0.journal().emit(Event::Closing { layer });
+            if announced != Some(layer) {
+                announced = Some(layer);
+                self.emit(Event::Closing { layer });
             }
-            let (began, deadline) = (Instant::now(), schedule.closing(index, groups.len()));
+            let began = Instant::now();
+            let of_group = schedule.closing(index, groups.len());
             let closing = group.iter().map(|member| {
-                let deadline =
-                    self.own_limit(member, began).map_or(deadline, |own| own.min(deadline));
-                self.call(member.clone(), Call::Close, deadline, true)
+                let deadline = self.own_deadline(member, began).unwrap_or(of_group).min(of_group);
+                self.call(member.clone(), Call::Close, Limit::Own(deadline))
             });
             join_all(closing).await;
         }
-        self.0.end_closing();
+        self.life.end_closing();
     }
 
-    async fn report(&self, end: Instant) {
-        let life = &self.0;
-        let deadline = end.min(Instant::now() + REPORT_TIMEOUT);
-        let report = Arc::new(life.progress());
-        let reporting = life.plugins().all().into_iter().map(|member| {
-            let (name, report) = (member.name.clone(), report.clone());
-            let mut step = life.steps().spawn(&name, "report", async move {
-                member.plugin.report(&report).await;
-                Ok(())
-            });
-            async move {
-                let message = match timeout_at(deadline, step.outcome()).await {
-                    Ok(Ok(())) => return,
-                    Ok(Err(fault)) => format!("report {fault}"),
-                    Err(_) => "gave up on its report, which took too long".into(),
-                };
-                life.journal().emit(Event::Note { phase: Phase::Error, plugin: name, message });
-            }
-        });
-        join_all(reporting).await;
+    async fn report(&self, by: Instant) {
+        let report = Arc::new(self.life.progress());
+        self.run_on_all("report", by, |member| {
+            let report = report.clone();
+            async move { member.plugin.report(&report).await }
+        })
+        .await;
     }
 
-    async fn log_progress(&self) {
+    async fn finish(&self, by: Instant) {
+        self.run_on_all("finish", by, async |member| member.plugin.finish().await).await;
+    }
+
+    async fn log_progress(&self) -> Infallible {
         loop {
             sleep(PROGRESS_INTERVAL).await;
-            let (phase, blockers) = (self.0.journal().phase(), self.blockers().await);
-            self.0.journal().emit(Event::Waiting { phase, blockers });
+            let phase = self.life.journal().phase();
+            let blockers = self.blockers().await;
+            self.emit(Event::Waiting { phase, blockers });
         }
     }
 
-    /// Runs one step of one plugin, records the outcome, and returns whether it ended in time.
-    /// Without `enforce`, the plugin is told the deadline but the caller must enforce it.
-    async fn call(
-        &self,
-        member: Arc<Member>,
-        call: Call,
-        deadline: Instant,
-        enforce: bool,
-    ) -> bool {
-        let (name, layer) = (member.name.clone(), member.layer);
+    /// Runs one step of one plugin, and records its outcome.
+    async fn call(&self, member: Arc<Member>, call: Call, limit: Limit) -> Timing {
+        let name = member.name.clone();
         let (what, done) = match call {
             Call::BeginDrain => ("begin_drain", Event::Stopped { plugin: name.clone() }),
             Call::Drain => ("drain", Event::Drained { plugin: name.clone() }),
-            Call::Close => ("close", Event::Closed { plugin: name.clone(), layer }),
+            Call::Close => ("close", Event::Closed { plugin: name.clone(), layer: member.layer }),
         };
-        let cx =
-            Context { app: Handle(self.0.clone()), plugin: name.clone(), deadline: Some(deadline) };
-        let mut step = self.0.steps().spawn(&name, what, async move {
+        let mut step = self.spawn_call(member, call, what, limit);
+        let outcome = match limit {
+            Limit::OfDrain(_) => Ok(step.outcome().await),
+            Limit::Own(deadline) => timeout_at(deadline, step.outcome()).await,
+        };
+        match outcome {
+            Ok(Ok(())) => self.emit(done),
+            Ok(Err(fault)) => {
+                self.life.fail(FailureKind::Plugin, &name, format!("{what}: {fault}"))
+            }
+            Err(_) => {
+                self.timed_out(&name, what).await;
+                return Timing::TimedOut;
+            }
+        }
+        Timing::InTime
+    }
+
+    fn spawn_call(
+        &self,
+        member: Arc<Member>,
+        call: Call,
+        what: &'static str,
+        limit: Limit,
+    ) -> Step {
+        let (Limit::OfDrain(at) | Limit::Own(at)) = limit;
+        let deadline = match call {
+            Call::BeginDrain | Call::Drain => Deadline::InDrain(at),
+            Call::Close => Deadline::At(at),
+        };
+        let name = member.name.clone();
+        let cx = Context::new(Handle { life: self.life.clone() }, &name, deadline);
+        self.life.steps().spawn(&name, what, async move {
             match call {
                 Call::BeginDrain => member.plugin.begin_drain(&cx).await,
                 Call::Drain => member.plugin.drain(&cx).await,
                 Call::Close => member.plugin.close(&cx).await,
             }
-        });
-        tokio::select! {
-            biased;
-            outcome = step.outcome() => match outcome {
-                Ok(()) => self.0.journal().emit(done),
-                Err(fault) => self.0.fail(FailureKind::Plugin, &name, format!("{what}: {fault}")),
-            },
-            () = sleep_until(deadline), if enforce => {
-                self.timed_out(&name, what).await;
-                return false;
-            }
-        }
-        true
+        })
     }
 
-    fn own_limit(&self, member: &Arc<Member>, from: Instant) -> Option<Instant> {
-        self.0.policy().timeouts.get(&member.name).map(|DurationSetting(limit)| from + *limit)
+    /// Runs a step that cannot fail the shutdown, on all plugins at once.
+    async fn run_on_all<F>(&self, what: &'static str, by: Instant, step: impl Fn(Arc<Member>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let deadline = by.min(Instant::now() + LAST_STEP_TIMEOUT);
+        let running = self.life.plugins().all().into_iter().map(|member| {
+            let plugin = member.name.clone();
+            let mut step = self.life.steps().spawn(&plugin, what, step(member).map(Ok));
+            async move {
+                let message = match timeout_at(deadline, step.outcome()).await {
+                    Ok(Ok(())) => return,
+                    Ok(Err(fault)) => format!("{what} {fault}"),
+                    Err(_) => format!("gave up on its {what}, which took too long"),
+                };
+                self.emit(Event::Note { phase: Phase::Error, plugin, message });
+            }
+        });
+        join_all(running).await;
+    }
+
+    /// The deadline that `shutdown.timeouts` gives this plugin for a step that begins at `from`.
+    fn own_deadline(&self, member: &Member, from: Instant) -> Option<Instant> {
+        let DurationSetting(limit) = self.life.policy().timeouts.get(&member.name)?;
+        Some(from + *limit)
     }
 
     async fn timed_out(&self, source: &str, what: &str) {
-        self.0.journal().emit(Event::timed_out(source, what, self.blockers().await));
+        let blockers = self.blockers().await;
+        self.emit(Event::timed_out(source, what, blockers));
     }
 
     async fn blockers(&self) -> Blockers {
-        self.0.blockers(self.0.policy().in_flight_timeout()).await
+        self.life.blockers(self.life.policy().in_flight_timeout()).await
+    }
+
+    fn emit(&self, event: Event) {
+        self.life.journal().emit(event);
     }
 }

@@ -1,11 +1,11 @@
-//! Jobs that run on a timer.
+//! Tasks that run on a timer.
 
 use std::{panic::Location, time::Duration};
 
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::span::Origin;
-use crate::{App, Result, Stage, unless::unless};
+use crate::{App, Result, Stage, isolation::unless};
 
 impl App {
     /// Runs `tick` once the app is ready, and then every `period`. Scripts do not run it.
@@ -20,9 +20,12 @@ impl App {
         Fut: Future<Output = Result> + Send + 'static,
     {
         if period.is_zero() {
-            return self.mistakes.push(format!("the periodic job '{name}' has a period of zero"));
+            self.mistakes.push(format!("the periodic task '{name}' has a period of zero"));
+            return;
         }
-        let (life, name, location) = (self.life.clone(), name.to_owned(), Location::caller());
+        let life = self.life.clone();
+        let name = name.to_owned();
+        let location = Location::caller();
         let runtime = life.runtime().clone();
         let ticking = async move {
             let mut timer = interval(period);
@@ -30,11 +33,14 @@ impl App {
             while unless(life.reached(Stage::Draining), timer.tick()).await.is_some()
                 && let Ok(_ticket) = life.begin_work(name.as_str(), "tick", location)
             {
-                let (tick, state) = (tick.clone(), state.clone());
+                let tick = tick.clone();
+                let state = state.clone();
                 let tick = life.run_until_cut(async move { tick(state).await });
                 Origin::none().run(&name, tick, || format!("a tick of '{name}'")).await;
             }
         };
-        self.when_ready(move || drop(runtime.spawn(ticking)));
+        self.when_ready(move || {
+            runtime.spawn(ticking);
+        });
     }
 }

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use futures_util::FutureExt;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::span::Origin;
-use crate::{App, Refused, Result, Tracker, Work, failure::catch_fault};
+use crate::{App, Refused, Result, Tracker, Work, isolation::catch_fault};
 
 /// The sending end of a queue, from [`App::queue`]. Cheap to clone.
 pub struct Queue<T> {
@@ -45,17 +44,19 @@ impl App {
         if capacity == 0 {
             self.mistakes.push(format!("the queue '{name}' has a capacity of zero"));
         }
-        let (items, mut queued) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
-        let (queue, label) = (Queue { tracker: self.tracker(name), items }, name.to_owned());
+        let capacity = capacity.clamp(1, Semaphore::MAX_PERMITS);
+        let (items, mut queued) = mpsc::channel::<(T, Work, Origin)>(capacity);
+        let label = name.to_owned();
         self.consumer(name, async move |stop| {
             while let Some((item, _work, origin)) = stop.or(queued.recv()).await.flatten() {
-                let (handle, state) = (handle.clone(), state.clone());
-                let job = catch_fault(async move { handle(state, item).await }).map(Result::err);
-                origin.run(&label, job, || format!("an item of '{label}'")).await;
+                let handle = handle.clone();
+                let state = state.clone();
+                let task = async { catch_fault(async { handle(state, item).await }).await.err() };
+                origin.run(&label, task, || format!("an item of '{label}'")).await;
             }
             Ok(())
         });
-        queue
+        Queue { tracker: self.tracker(name), items }
     }
 }
 
@@ -71,9 +72,11 @@ impl<T: Send> Queue<T> {
     #[track_caller]
     pub fn push(&self, item: T) -> impl Future<Output = Result<(), Refused>> + Send + use<'_, T> {
         const WHAT: &str = "queued item";
-        let (work, origin) = (self.tracker.track(WHAT), Origin::current());
+        let work = self.tracker.track(WHAT);
+        let origin = Origin::current();
         async move {
-            self.items.send((item, work?, origin)).await.map_err(|_| self.tracker.refusal(WHAT))
+            let sent = self.items.send((item, work?, origin)).await;
+            sent.map_err(|_| self.tracker.refusal(WHAT))
         }
     }
 }

@@ -4,8 +4,8 @@ use std::{borrow::Cow, panic::Location, sync::Arc};
 
 use tokio::sync::watch;
 
-use super::span::Origin;
-use crate::{App, Handle, Result, Stage, ledger::Ticket};
+use super::{Ticket, span::Origin};
+use crate::{App, Handle, Result, Stage};
 
 /// Counts named work in flight, so that the drain waits for it. Made by
 /// [`App::tracker`], and cheap to clone.
@@ -61,40 +61,43 @@ impl Tracker {
     /// Counts one item until the guard is dropped. Send the guard along with a queued item.
     #[track_caller]
     pub fn track(&self, what: impl Into<Cow<'static, str>>) -> Result<Work, Refused> {
-        let entered = self.app.0.begin_work(self.name.clone(), what, Location::caller());
+        let entered = self.app.life.begin_work(self.name.clone(), what, Location::caller());
         let ticket = entered.map_err(|what| self.refusal(what))?;
         self.count.send_modify(|count| *count += 1);
         Ok(Work { count: self.count.clone(), _ticket: ticket })
     }
 
-    /// Runs a one-off job in the background. Its error or panic is logged, and the app goes on.
-    /// A job that outlasts the drain is dropped.
+    /// Runs a one-off task in the background. Its error or panic is logged, and the app goes on.
+    /// A task that outlasts the drain is dropped.
     #[track_caller]
     pub fn spawn(
         &self,
         what: impl Into<Cow<'static, str>>,
-        job: impl Future<Output = Result> + Send + 'static,
+        task: impl Future<Output = Result> + Send + 'static,
     ) -> Result<(), Refused> {
         let what = what.into();
         let work = self.track(what.clone())?;
-        let (tracker, life) = (self.name.clone(), self.app.0.clone());
+        let tracker = self.name.clone();
+        let life = self.app.life.clone();
         let origin = Origin::current();
-        self.app.0.runtime().spawn(async move {
+        self.app.life.runtime().spawn(async move {
             let _work = work;
+            // Users' alerts may match this line, so it keeps the word "job".
             let describe = || format!("job '{what}' of '{tracker}'");
-            origin.run(&tracker, life.run_until_cut(job), describe).await;
+            origin.run(&tracker, life.run_until_cut(task), describe).await;
         });
         Ok(())
     }
 
-    /// Whether the drain has begun. A long job can check this between two pieces of its work.
+    /// Whether the drain has begun. A long task can check this between two pieces of its work.
     pub fn is_draining(&self) -> bool {
         self.app.stage() >= Stage::Draining
     }
 
     /// Resolves once this tracker has nothing in flight.
     pub async fn idle(&self) {
-        drop(self.count.subscribe().wait_for(|count| *count == 0).await);
+        let mut counts = self.count.subscribe();
+        counts.wait_for(|count| *count == 0).await.expect("`self` holds the sender");
     }
 
     /// The app whose drain waits for this tracker.

@@ -4,7 +4,9 @@ use std::{panic::Location, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::{App, Cause, FailureKind, Handle, Result, Stage, lifecycle::Lifecycle, unless::unless};
+use crate::{
+    App, Cause, FailureKind, Handle, Result, Stage, isolation::unless, lifecycle::Lifecycle,
+};
 
 /// Tells a worker when to stop.
 #[derive(Debug, Clone)]
@@ -22,18 +24,19 @@ enum Role {
 }
 
 impl Stop {
-    /// Creates a `Stop` that is requested when the drain begins. This is for igo-jobs, and may
-    /// change in any release.
-    #[doc(hidden)]
-    pub fn at_drain(app: Handle) -> Self {
-        Self { app, role: Role::Producer }
+    /// Creates a `Stop` that is requested when the drain of `app` begins, as a worker's is.
+    ///
+    /// It is for a plugin that runs tasks of its own, or that passes a `Stop` to its users'
+    /// handlers. Holding it does not make the drain wait.
+    pub fn at_drain(app: &Handle) -> Self {
+        Self { app: app.clone(), role: Role::Producer }
     }
 
     /// Whether it is time to stop.
     pub fn is_requested(&self) -> bool {
         match self.role {
             Role::Producer => self.app.stage() >= Stage::Draining,
-            Role::Consumer => self.app.0.is_sealed(),
+            Role::Consumer => self.app.life.is_sealed(),
         }
     }
 
@@ -41,7 +44,7 @@ impl Stop {
     pub async fn requested(&self) {
         match self.role {
             Role::Producer => self.app.reached(Stage::Draining).await,
-            Role::Consumer => self.app.0.sealed().await,
+            Role::Consumer => self.app.life.sealed().await,
         }
     }
 
@@ -80,7 +83,9 @@ impl App {
         F: FnOnce(Stop) -> Fut + Send + 'static,
         Fut: Future<Output = Result> + Send + 'static,
     {
-        let (life, name, location) = (self.life.clone(), name.to_owned(), Location::caller());
+        let life = self.life.clone();
+        let name = name.to_owned();
+        let location = Location::caller();
         self.when_ready(move || launch(life, Role::Producer, name, location, worker));
     }
 
@@ -116,7 +121,10 @@ impl App {
     pub(super) fn when_ready(&mut self, launch: impl FnOnce() + Send + 'static) {
         // The mutex only makes the closure `Sync`, so that a future that holds `&App` is `Send`.
         let launch = Mutex::new(launch);
-        self.launches.push(Box::new(move || launch.into_inner()()));
+        self.launches.push(Box::new(move || {
+            let launch = launch.into_inner();
+            launch();
+        }));
     }
 }
 
@@ -138,7 +146,7 @@ fn launch<F, Fut>(
     life.runtime().clone().spawn(async move {
         // Held until the failure has been recorded, so that the drain cannot end before that.
         let _ticket = ticket;
-        let stop = Stop { app: Handle(life.clone()), role };
+        let stop = Stop { app: Handle { life: life.clone() }, role };
         if let Some(fault) = life.run_until_cut(async move { worker(stop).await }).await {
             life.abort(&name, fault, Cause::WorkerFailed(name.clone()), FailureKind::Plugin);
         }

@@ -1,5 +1,7 @@
 //! The lifecycle through the public API, on a paused clock.
 
+mod listener;
+mod plugin_api;
 mod pool;
 mod probe;
 mod property;

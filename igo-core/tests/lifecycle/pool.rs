@@ -11,6 +11,7 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use igo_core::{
+    __private::PoolInternals,
     App, Config, Handle, Layer, Stage,
     pool::{Delivery, Error, Options, Pool, bb8},
 };
@@ -192,10 +193,23 @@ fn a_borrower_gives_up_in_time_when_the_pools_runtime_has_gone() {
         .block_on(App::configure(Config::default(), async |app| {
             let mut options = Options::new("Db", "main", Layer::Database);
             options.acquire_timeout = ms(50);
-            Pool::new(app, options, |_| Server::default())
+            Pool::detached(app, options, |_| Server::default())
         }))
         .unwrap();
     let (done, outcome) = std::sync::mpsc::channel();
     std::thread::spawn(move || done.send(runtime().block_on(pool.get()).is_err()));
     assert_eq!(outcome.recv_timeout(ms(10_000)), Ok(true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_connection_that_has_reached_its_lifetime_is_not_lent() {
+    let server = Server::default();
+    let mut options = Options::new("Search", "main", Layer::Database);
+    // The reaper runs every 30 s, and so not at this age.
+    options.max_lifetime = ms(125_000);
+    let assemble = async |app: &mut App| Pool::open(app, options, |_| server.clone()).await;
+    let (_app, pool) = App::start(Config::default(), assemble).await.unwrap();
+    sleep(ms(125_000)).await;
+    let _borrowed = pool.get().await.unwrap();
+    assert_eq!(server.marks.all(), ["connect", "disconnect", "connect"]);
 }

@@ -78,8 +78,10 @@ impl Probe {
 
     async fn step(&self, step: &str) -> Result {
         self.marks.push(format!("{} {step}", self.name));
-        let act = self.acts.iter().find(|(at, _)| *at == step);
-        act.map_or(Act::Take(0), |(_, act)| *act).perform().await
+        match self.acts.iter().find(|(at, _)| *at == step) {
+            Some((_, act)) => act.perform().await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -119,5 +121,9 @@ impl Plugin for Probe {
 
     async fn report(&self, _: &Report) {
         self.step("report").await.unwrap();
+    }
+
+    async fn finish(&self) {
+        self.step("finish").await.unwrap();
     }
 }

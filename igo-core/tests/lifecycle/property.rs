@@ -20,10 +20,15 @@ fn act(rng: &mut Rng) -> Act {
 fn probe(index: usize, rng: &mut Rng, marks: &Marks) -> Probe {
     let mut probe = Probe::new(&format!("p{index}"), LAYERS[rng.usize(..4)], marks);
     probe.parallel = rng.bool();
-    probe.acts = ["begin_drain", "drain", "close", "report"].map(|step| (step, act(rng))).into();
-    // A start has no deadline, so one that hangs would wait for a signal.
-    let start = Some(act(rng)).filter(|act| *act != Act::Hang && rng.bool());
-    probe.at("start", start.unwrap_or(Act::Take(0)))
+    for step in ["begin_drain", "drain", "close", "report", "finish"] {
+        probe = probe.at(step, act(rng));
+    }
+    match act(rng) {
+        // A start has no deadline, so one that hangs would wait for a signal.
+        Act::Hang => probe,
+        start if rng.bool() => probe.at("start", start),
+        _ => probe,
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -37,15 +42,19 @@ async fn whatever_plugins_do_each_is_closed_once_in_order_within_the_ceiling() {
     }));
 
     for seed in 0..1000 {
-        let (mut rng, marks) = (Rng::with_seed(seed), Marks::default());
+        let mut rng = Rng::with_seed(seed);
+        let marks = Marks::default();
         let probes: Vec<_> = (0..rng.usize(..8)).map(|i| probe(i, &mut rng, &marks)).collect();
-        let (timeout, hook) = (rng.u64(1000..10_000), act(&mut rng));
+        let timeout = rng.u64(1000..10_000);
+        let hook = act(&mut rng);
         let mut config = Config::default().set("shutdown.timeout", timeout);
         if rng.bool() {
             config = config.set("shutdown.timeouts.p0", rng.u64(1..12_000));
         }
         let started = App::start(config, async |app| {
-            probes.iter().for_each(|probe| app.add(probe.clone()));
+            for probe in &probes {
+                app.add(probe.clone());
+            }
             app.on_shutdown(marks.clone(), async move |marks| {
                 marks.push("hook");
                 hook.perform().await
@@ -65,14 +74,14 @@ async fn whatever_plugins_do_each_is_closed_once_in_order_within_the_ceiling() {
         assert!(report.duration <= ms(timeout), "seed {seed}: {:?}", report.duration);
 
         let rank = |mark: &String| {
-            ["start", "drain", "hook", "close", "report"]
+            ["start", "drain", "hook", "close", "report", "finish"]
                 .iter()
                 .position(|step| mark.ends_with(step))
         };
         assert!(marks.all().iter().map(rank).is_sorted(), "seed {seed}: {:?}", marks.all());
 
-        let acts =
-            probes.iter().flat_map(|probe| &probe.acts).filter(|(step, _)| *step != "report");
+        let acts = probes.iter().flat_map(|probe| &probe.acts);
+        let acts = acts.filter(|(step, _)| !["report", "finish"].contains(step));
         let faulty =
             acts.map(|(_, act)| act).chain([&hook]).any(|act| !matches!(act, Act::Take(_)));
         assert!(!faulty || report.exit_code == 1, "seed {seed}: a fault went unreported");

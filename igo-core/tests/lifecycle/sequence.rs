@@ -4,7 +4,9 @@ use crate::probe::{Act, Marks, Probe, ms};
 
 async fn start(config: Config, probes: Vec<Probe>, hook: Act) -> Handle {
     let assemble = async move |app: &mut App| {
-        probes.into_iter().for_each(|probe| app.add(probe));
+        for probe in probes {
+            app.add(probe);
+        }
         app.on_shutdown(hook, Act::perform);
         Ok(())
     };
@@ -66,9 +68,8 @@ async fn a_clean_shutdown_goes_through_the_phases_in_order_and_waits_for_nothing
 async fn when_everything_hangs_each_step_is_cut_at_its_own_point() {
     let marks = Marks::default();
     let stuck = |name, layer| {
-        ["drain", "close", "report"]
-            .into_iter()
-            .fold(Probe::new(name, layer, &marks), |p, step| p.at(step, Act::Hang))
+        let probe = Probe::new(name, layer, &marks).at("drain", Act::Hang);
+        probe.at("close", Act::Hang).at("report", Act::Hang).at("finish", Act::Hang)
     };
     let probes = vec![stuck("web", Layer::Service), stuck("db", Layer::Database)];
     let report = start(Config::default(), probes, Act::Hang).await.shutdown().await;
@@ -132,7 +133,9 @@ async fn pools_of_one_layer_close_side_by_side() {
     let marks = Marks::default();
     let mut probes = ["a", "b", "c"]
         .map(|name| Probe::new(name, Layer::Database, &marks).at("close", Act::Take(100)));
-    probes.iter_mut().for_each(|probe| probe.parallel = true);
+    for probe in &mut probes {
+        probe.parallel = true;
+    }
     let report = start(Config::default(), probes.into(), Act::Take(0)).await.shutdown().await;
     assert_eq!(report.duration, ms(100));
 }
@@ -148,7 +151,8 @@ async fn shutdown_runs_once_whoever_calls_or_drops_it() {
     assert_eq!(first, second);
     assert_eq!(marks.ending("close"), ["web close"]);
 
-    let (mut events, mut replayed) = (app.events(), Vec::new());
+    let mut events = app.events();
+    let mut replayed = Vec::new();
     while let Some(entry) = events.next().await {
         replayed.push(entry);
     }

@@ -17,7 +17,8 @@ async fn a_failed_assembly_closes_what_was_added_after_the_hook() {
     let error = started.await.unwrap_err();
     assert_eq!(error.to_string(), "the app did not start: start-up: no cache today");
     assert_eq!(error.report().exit_code, 78);
-    assert_eq!(marks.all(), ["db begin_drain", "db drain", "hook", "db close", "db report"]);
+    let steps = ["db begin_drain", "db drain", "hook", "db close", "db report", "db finish"];
+    assert_eq!(marks.all(), steps);
 }
 
 #[tokio::test(start_paused = true)]
@@ -50,7 +51,8 @@ async fn a_request_to_stop_drops_the_assembly_and_is_clean() {
 
 #[tokio::test(start_paused = true)]
 async fn dropping_the_start_closes_what_was_added() {
-    let (marks, mut handle) = (Marks::default(), None);
+    let marks = Marks::default();
+    let mut handle = None;
     let started = App::start(Config::default(), async |app| {
         app.add(Probe::new("db", Layer::Database, &marks).at("start", Act::Hang));
         handle = Some(app.handle());

@@ -12,9 +12,9 @@ async fn start<S>(assemble: impl FnOnce(&mut App) -> S) -> (Handle, S) {
     App::start(Config::default(), async |app| Ok(assemble(app))).await.unwrap()
 }
 
-fn chain(jobs: Tracker, links: u32) -> Result {
-    let next = jobs.clone();
-    Ok(jobs.spawn("link", async move {
+fn chain(tasks: Tracker, links: u32) -> Result {
+    let next = tasks.clone();
+    Ok(tasks.spawn("link", async move {
         sleep(ms(100)).await;
         if links > 1 { chain(next, links - 1) } else { Ok(()) }
     })?)
@@ -22,26 +22,26 @@ fn chain(jobs: Tracker, links: u32) -> Result {
 
 #[tokio::test(start_paused = true)]
 async fn work_that_work_starts_is_awaited_and_later_work_is_refused_by_name() {
-    let (app, jobs) = start(|app| app.tracker("jobs")).await;
-    chain(jobs.clone(), 5).unwrap();
-    assert!(!jobs.is_draining());
+    let (app, tasks) = start(|app| app.tracker("tasks")).await;
+    chain(tasks.clone(), 5).unwrap();
+    assert!(!tasks.is_draining());
     let report = app.shutdown().await;
     assert_eq!((report.exit_code, report.duration), (0, ms(500)));
-    assert!(jobs.is_draining());
-    let refusal = jobs.track("late").unwrap_err().to_string();
-    assert_eq!(refusal, "Tracker 'jobs' refused 'late': the application is shutting down.");
+    assert!(tasks.is_draining());
+    let refusal = tasks.track("late").unwrap_err().to_string();
+    assert_eq!(refusal, "Tracker 'tasks' refused 'late': the application is shutting down.");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_tracker_stays_open_while_a_plugin_drains() {
-    let (app, jobs) = start(|app| {
+    let (app, tasks) = start(|app| {
         app.add(Probe::new("web", Layer::Service, &Marks::default()).at("drain", Act::Take(200)));
-        app.tracker("jobs")
+        app.tracker("tasks")
     })
     .await;
     let report = app.shutdown();
     sleep(ms(150)).await;
-    chain(jobs, 1).unwrap();
+    chain(tasks, 1).unwrap();
     assert_eq!(report.await.duration, ms(250));
 }
 
@@ -90,11 +90,11 @@ async fn a_full_queue_is_emptied_in_order_past_a_panic_and_then_refuses() {
         marks.push(item);
         Act::Panic.perform().await
     };
-    let (app, (queue, jobs)) =
-        start(|app| (app.queue("mail", 1, marks.clone(), handle), app.tracker("jobs"))).await;
+    let (app, (queue, tasks)) =
+        start(|app| (app.queue("mail", 1, marks.clone(), handle), app.tracker("tasks"))).await;
     for item in ["a", "b", "c"] {
         let queue = queue.clone();
-        jobs.spawn("request", async move { Ok(queue.push(item).await?) }).unwrap();
+        tasks.spawn("request", async move { Ok(queue.push(item).await?) }).unwrap();
     }
     let report = app.shutdown().await;
     assert_eq!((report.exit_code, report.duration), (0, ms(300)));
@@ -122,32 +122,32 @@ async fn ticks_never_overlap_outlive_a_panic_and_are_not_interrupted() {
 
 #[tokio::test(start_paused = true)]
 async fn the_cut_names_the_ten_oldest_by_source_line_and_drops_them_before_the_hook() {
-    let (app, jobs) = start(|app| {
-        let jobs = app.tracker("jobs");
-        app.on_shutdown(jobs.clone(), async |jobs| {
-            jobs.idle().await;
+    let (app, tasks) = start(|app| {
+        let tasks = app.tracker("tasks");
+        app.on_shutdown(tasks.clone(), async |tasks| {
+            tasks.idle().await;
             Ok(())
         });
-        jobs
+        tasks
     })
     .await;
     let line = line!() + 2;
     for number in 0..25 {
-        jobs.spawn(format!("job {number}"), pending()).unwrap();
+        tasks.spawn(format!("task {number}"), pending()).unwrap();
         sleep(ms(1)).await;
     }
     let report = app.shutdown().await;
     assert_eq!((report.cut.total, report.cut.oldest.len(), report.failures.len()), (25, 10, 1));
-    let expected = format!("jobs: job 0, for 8.0s, from {}:{line}", file!());
+    let expected = format!("tasks: task 0, for 8.0s, from {}:{line}", file!());
     assert_eq!(report.cut.oldest[0].to_string(), expected);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_job_leaves_the_service_running() {
-    let (app, jobs) = start(|app| app.tracker("jobs")).await;
-    jobs.spawn("fails", Act::Fail.perform()).unwrap();
-    jobs.spawn("panics", Act::Panic.perform()).unwrap();
-    jobs.idle().await;
+async fn a_failed_task_leaves_the_service_running() {
+    let (app, tasks) = start(|app| app.tracker("tasks")).await;
+    tasks.spawn("fails", Act::Fail.perform()).unwrap();
+    tasks.spawn("panics", Act::Panic.perform()).unwrap();
+    tasks.idle().await;
     assert!(app.is_ready());
     assert!(app.shutdown().await.is_clean());
 }
@@ -178,7 +178,7 @@ async fn a_workers_panic_runs_on_crash_at_once_and_gives_work_only_the_reserve()
         app.on_shutdown(marks.clone(), Marks::hook);
         app.add(Probe::new("db", Layer::Database, &marks));
         app.worker("poller", |_| Act::Panic.perform());
-        app.tracker("jobs").track("slow")
+        app.tracker("tasks").track("slow")
     })
     .await;
     app.reached(Stage::Closing).await;
@@ -186,4 +186,18 @@ async fn a_workers_panic_runs_on_crash_at_once_and_gives_work_only_the_reserve()
     assert_eq!(app.shutdown().await.failures[0].kind, FailureKind::Crash);
     assert_eq!(marks.ending("0ns"), ["told to panic at 0ns"]);
     assert_eq!((marks.ending("hook").len(), marks.ending("close").len()), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_during_the_drain_leaves_work_only_the_reserve() {
+    let (app, _held) = start(|app| {
+        app.worker("poller", async |stop| {
+            stop.requested().await;
+            sleep(ms(1000)).await;
+            Act::Panic.perform().await
+        });
+        app.tracker("tasks").track("slow")
+    })
+    .await;
+    assert_eq!(app.shutdown().await.duration, ms(1000 + 2000 + 25));
 }

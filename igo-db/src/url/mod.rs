@@ -10,9 +10,9 @@ mod tls;
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use igo_core::{
+    __private::{KEEPALIVE, SILENCE},
     Result,
     anyhow::{Context, anyhow, bail, ensure},
-    pool::{KEEPALIVE, SILENCE},
 };
 use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;

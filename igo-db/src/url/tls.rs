@@ -3,9 +3,9 @@
 use std::{env, path::Path, sync::Arc};
 
 use igo_core::{
+    __private::pem,
     Result,
     anyhow::{Context, bail, ensure},
-    pem,
 };
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,

@@ -23,7 +23,8 @@ use tokio::{
 use super::Launch;
 use crate::connection::{Connection, ServerState};
 
-const PAUSE: Duration = Listener::PAUSE;
+/// How long accepting pauses when file descriptors run short.
+const PAUSE: Duration = Duration::from_millis(50);
 const FULL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -65,9 +66,10 @@ pub(super) async fn run(server: Arc<ServerState>, acceptor: Arc<Mutex<Option<Acc
 impl Acceptor {
     pub(super) fn new(
         server: &ServerState,
-        listener: Listener,
+        mut listener: Listener,
         launch: Launch,
     ) -> io::Result<Self> {
+        listener.set_syn_filter(server.settings.syn_filter);
         // Accepted sockets inherit these options, which saves system calls on each.
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
         set_keepalive(listener.socket(), server.settings.keepalive)?;
@@ -84,7 +86,7 @@ impl Acceptor {
 
     /// Serves what is left in the listener's queue, and closes it.
     pub(super) async fn close(mut self, server: &Arc<ServerState>) {
-        while let Some(attempt) = self.listener.accept_remaining(server.settings.syn_filter).await {
+        while let Some(attempt) = self.listener.accept_remaining().await {
             if let Ok((stream, peer)) = attempt {
                 let _entered = self.runtime.enter();
                 self.admit(server, stream, peer);

@@ -53,10 +53,10 @@ impl Server {
         let listener = cx.listen(&state.settings.host, state.settings.port)?;
         let address = listener.socket().local_addr()?;
         let launch = self.prepare.lock().take().expect("a plugin starts once")();
-        let may_accept = listener.may_accept();
+        let ready = listener.ready();
         *self.acceptor.lock() = Some(Acceptor::new(state, listener, launch)?);
         let accepting = accept::run(state.clone(), self.acceptor.clone());
-        let accepting = may_accept.then(|()| accepting);
+        let accepting = ready.then(|()| accepting);
         if let Some(tls) = &state.tls {
             tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.watch_files()));
         }

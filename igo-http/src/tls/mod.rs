@@ -4,7 +4,7 @@ mod session;
 
 use std::{fs, path::Path, sync::Arc, time::Duration};
 
-use igo_core::{Config, Result, anyhow::Context, pem};
+use igo_core::{__private::pem, Config, Result, anyhow::Context};
 use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, crypto::aws_lc_rs, server::WebPkiClientVerifier};
 use tokio::{sync::Semaphore, task::spawn_blocking, time::sleep};

@@ -17,7 +17,7 @@ use igo_db::Db;
 use serde_json::json;
 
 use self::command::{Action, Command, USAGE};
-use crate::{Jobs, store};
+use crate::{Jobs, jobs::quiet_engine, store};
 
 /// Selects the given jobs that are not running. Without this filter, Graphile Worker would also
 /// change a job that has been running for four hours or more.
@@ -35,7 +35,7 @@ const FAILED: &str = "select array(select id from graphile_worker._private_jobs 
 /// ```
 #[track_caller]
 pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
-    igo_db::migrate_script_after(store::install, name, folder.as_ref())
+    igo_db::__private::migrate_script_after(quiet_engine, store::install, name, folder.as_ref())
 }
 
 /// Runs a complete script that lists, shows, retries and cancels the jobs in the database `name`.

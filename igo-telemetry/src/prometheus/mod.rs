@@ -1,5 +1,6 @@
 //! Prometheus metrics, which are scraped while the app runs and pushed when it exits.
 
+mod bounds;
 mod figures;
 mod jobs;
 mod push;
@@ -8,13 +9,14 @@ mod text;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use igo_core::{App, Handle, Mode, Report, Result, Stage, config::declared::Bounds};
+use igo_core::{App, Handle, Mode, Report, Result, Stage};
 use metrics_exporter_prometheus::{
     Matcher, PrometheusBuilder, PrometheusHandle, PrometheusRecorder,
 };
 use serde::Deserialize;
 use tokio::{runtime, time::timeout};
 
+use self::bounds::Bounds;
 pub(crate) use self::push::add as add_push;
 pub use self::{jobs::JobMetrics, requests::RequestMetrics};
 use crate::process;
@@ -115,7 +117,7 @@ impl fmt::Debug for Metrics {
 
 #[cfg(test)]
 mod tests {
-    use igo_core::{Config, config::declared};
+    use igo_core::{__private::declared, Config};
 
     use super::*;
 

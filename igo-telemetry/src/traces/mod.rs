@@ -34,7 +34,7 @@ pub fn rename_span(span: &tracing::Span, name: String) {
 
 pub(crate) fn add(app: &mut App) -> Result {
     // A program with a subscriber of its own may well read these variables itself.
-    if !app.log_trace_ids(current_trace_id) || !variables::ask_for_traces()? {
+    if !igo_core::__private::log_trace_ids(app, current_trace_id) || !variables::ask_for_traces()? {
         return Ok(());
     }
     let timeout = variables::timeout()?;

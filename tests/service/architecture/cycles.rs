@@ -7,7 +7,7 @@ use syn::{Item, UseName, UseRename, UseTree};
 use super::source::{Crate, ItemPath, Module, crates};
 
 /// The released API ties these together: a plugin's `Context` has the app's `Handle`.
-const ALLOWED: &str = "igo-core::plugin uses igo-core::context";
+const ALLOWED: &str = "igo-core::plugin::interface uses igo-core::plugin::context";
 
 #[test]
 fn modules_form_no_cycle() {
@@ -22,7 +22,8 @@ fn modules_form_no_cycle() {
     assert!(in_cycles.is_empty(), "{in_cycles:#?}");
 }
 
-/// One module uses its sibling. Each counts with all that is inside it.
+/// One module uses its sibling. Each counts with all that is inside it. A folder that has no code of
+/// its own only groups files by their topic, so each of those counts by itself.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Dependency {
     user: ItemPath,
@@ -31,16 +32,25 @@ struct Dependency {
 
 impl Dependency {
     /// Between the two siblings at which the paths part, if they do.
-    fn between(module: &[String], imported: &[String]) -> Option<Self> {
+    fn between(krate: &Crate, module: &[String], imported: &[String]) -> Option<Self> {
         let shared = module.iter().zip(imported).take_while(|(left, right)| left == right).count();
-        let user = module.get(..=shared)?.to_vec();
-        let used = imported.get(..=shared)?.to_vec();
+        let user = first_with_code(krate, module, shared)?;
+        let used = first_with_code(krate, imported, shared)?;
         Some(Self { user, used })
     }
 
     fn describe(&self, krate: &Crate) -> String {
         format!("{} uses {}", krate.full_name(&self.user), krate.full_name(&self.used))
     }
+}
+
+/// The outermost module on `path`, below its first `skipped` parts, that has code of its own.
+fn first_with_code(krate: &Crate, path: &[String], skipped: usize) -> Option<ItemPath> {
+    let is_code = |item: &Item| !matches!(item, Item::Use(_) | Item::Mod(_));
+    let mut candidates = (skipped..path.len()).map(|last| path[..=last].to_vec());
+    candidates.find(|candidate| {
+        krate.modules.get(candidate).is_some_and(|module| module.syntax.items.iter().any(is_code))
+    })
 }
 
 /// What is left after taking away, again and again, all that leads nowhere is a cycle.
@@ -70,11 +80,7 @@ fn dependencies(krate: &Crate) -> BTreeSet<Dependency> {
     let mut dependencies = BTreeSet::new();
     for (module, paths) in &imports {
         for path in paths {
-            if let Some(dependency) = Dependency::between(module, definition(path, &imports))
-                && krate.modules.contains_key(&dependency.used)
-            {
-                dependencies.insert(dependency);
-            }
+            dependencies.extend(Dependency::between(krate, module, definition(path, &imports)));
         }
     }
     dependencies

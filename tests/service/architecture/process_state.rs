@@ -17,7 +17,7 @@ fn only_process_modules_touch_the_process() {
         "signal_hook",
     ]);
     found.retain(|module| !module.contains("::process"));
-    assert_eq!(found, ["igo-core::crypto"]);
+    assert_eq!(found, ["igo-core::tls::crypto"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::{
 
 use axum::{body::Body, routing::get as route};
 use futures_util::{StreamExt, stream};
-use igo_core::{Config, pem};
+use igo_core::{__private::pem, Config};
 use igo_http::{Http, PeerCertificates};
 use igo_tests::{
     Certificates, Frames, Kind, Load, Wire, assert_has, eventually, get, request, succeed,

@@ -1,8 +1,8 @@
 //! The declarations of the settings, held against the manual and the conventional variables.
 
 use igo_core::{
+    __private::declared::{self, Setting},
     Config,
-    config::declared::{self, Setting},
 };
 
 fn all() -> Vec<Setting> {

@@ -43,12 +43,11 @@ fn mistyped_names_are_warned_of_also_when_the_start_fails() {
 }
 
 #[test]
-fn a_setting_that_nothing_reads_names_the_feature_that_would() {
+fn a_setting_that_nothing_reads_points_to_the_command_that_knows_the_features() {
     let folder = TempDir::new().unwrap();
     let mut specimen = command(env!("CARGO_BIN_EXE_specimen"), &folder);
     let log = log_of_a_run(specimen.env("IGO_JOBS__CONCURRENCY", "1").env("IGO_MAIL__HOST", "a"));
-    assert_has(&log, &["jobs.concurrency", "run `igo enable jobs`", "mail.host"]);
-    assert_eq!(log.matches("igo enable").count(), 1, "{log}");
+    assert_has(&log, &["jobs.concurrency", "has no effect", "`igo config`", "mail.host"]);
 }
 
 #[test]

@@ -36,7 +36,8 @@ struct Node {
 impl Default for List {
     fn default() -> Self {
         let mut numbering = Registry::default();
-        let _that_of_the_log = numbering.register_filter();
+        // The first id is taken by the filter of igo's own log.
+        numbering.register_filter();
         Self { first: OnceLock::new(), numbering: Mutex::new(numbering) }
     }
 }
@@ -47,7 +48,10 @@ impl AddedLayers {
         let mut numbering = self.0.numbering.lock();
         layer.on_layer(&mut numbering);
         layer.on_register_dispatch(&dispatcher::get_default(Clone::clone));
-        let end = self.nodes().last().map_or(&self.0.first, |last| &last.next);
+        let end = match self.nodes().last() {
+            Some(last) => &last.next,
+            None => &self.0.first,
+        };
         end.get_or_init(|| Box::new(Node { layer, next: OnceLock::new() }));
     }
 
@@ -55,8 +59,8 @@ impl AddedLayers {
         iter::successors(self.0.first.get(), |node| node.next.get()).map(Box::as_ref)
     }
 
-    fn each(&self, mut visit: impl FnMut(&Boxed)) {
-        self.nodes().for_each(|node| visit(&node.layer));
+    fn layers(&self) -> impl Iterator<Item = &Boxed> {
+        self.nodes().map(|node| &node.layer)
     }
 }
 
@@ -64,51 +68,71 @@ impl AddedLayers {
 /// answers are ignored, so that no layer can disable an event for igo's log.
 impl Layer<Registry> for AddedLayers {
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        self.each(|layer| _ = layer.register_callsite(metadata));
+        for layer in self.layers() {
+            layer.register_callsite(metadata);
+        }
         Interest::always()
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, cx: Context<'_, Registry>) -> bool {
-        self.each(|layer| _ = layer.enabled(metadata, cx.clone()));
+        for layer in self.layers() {
+            layer.enabled(metadata, cx.clone());
+        }
         true
     }
 
     fn event_enabled(&self, event: &Event<'_>, cx: Context<'_, Registry>) -> bool {
-        self.each(|layer| _ = layer.event_enabled(event, cx.clone()));
+        for layer in self.layers() {
+            layer.event_enabled(event, cx.clone());
+        }
         true
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_new_span(attributes, id, cx.clone()));
+        for layer in self.layers() {
+            layer.on_new_span(attributes, id, cx.clone());
+        }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_record(id, values, cx.clone()));
+        for layer in self.layers() {
+            layer.on_record(id, values, cx.clone());
+        }
     }
 
     fn on_follows_from(&self, id: &Id, follows: &Id, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_follows_from(id, follows, cx.clone()));
+        for layer in self.layers() {
+            layer.on_follows_from(id, follows, cx.clone());
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_event(event, cx.clone()));
+        for layer in self.layers() {
+            layer.on_event(event, cx.clone());
+        }
     }
 
     fn on_enter(&self, id: &Id, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_enter(id, cx.clone()));
+        for layer in self.layers() {
+            layer.on_enter(id, cx.clone());
+        }
     }
 
     fn on_exit(&self, id: &Id, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_exit(id, cx.clone()));
+        for layer in self.layers() {
+            layer.on_exit(id, cx.clone());
+        }
     }
 
     fn on_close(&self, id: Id, cx: Context<'_, Registry>) {
-        self.each(|layer| layer.on_close(id.clone(), cx.clone()));
+        for layer in self.layers() {
+            layer.on_close(id.clone(), cx.clone());
+        }
     }
 
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
         // SAFETY: the layer vouches for its pointer, and no layer is moved or dropped before `self`.
-        self.nodes().find_map(|node| unsafe { node.layer.downcast_raw(id) })
+        self.layers().find_map(|layer| unsafe { layer.downcast_raw(id) })
     }
 }

@@ -1,55 +1,49 @@
 //! The log: text or JSON lines on standard error, which never block the app.
 
+mod filter;
 mod layers;
+mod panics;
 mod queue;
 mod tags;
 mod text;
 
 use std::{
-    backtrace::{Backtrace, BacktraceStatus},
     env,
     io::{self, IsTerminal, Write},
-    mem, panic,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
 use serde::Deserialize;
-use tracing::{Dispatch, dispatcher, level_filters::LevelFilter, subscriber::NoSubscriber};
+use tracing::{
+    Dispatch, Metadata, dispatcher, level_filters::LevelFilter, subscriber::NoSubscriber,
+};
 use tracing_log::{AsLog, LogTracer};
-use tracing_subscriber::{EnvFilter, Layer, Registry, filter::filter_fn, fmt, prelude::*, reload};
+use tracing_subscriber::{Layer, Registry, filter::filter_fn, fmt, prelude::*};
 
+pub(super) use self::panics::close;
 use self::{
+    filter::Filter,
     layers::AddedLayers,
     queue::LogQueue,
     tags::{Tagged, Tags},
     text::TextFields,
 };
-use crate::{App, Config, Error, Mode, Result, config::log_filter, journal::Style};
+use crate::{App, Config, Error, Mode, Result, config::log_filter::LogLevel, journal::Style};
 
 /// The target of igo's own spans: requests, queries, jobs. They are for traces, and not for the log.
 const SPANS: &str = "igo::span";
-/// At the level `debug`, these modules log every query's parameters and literals, secrets among them.
-const LOG_QUERIES: [&str; 3] =
-    ["tokio_postgres::query", "tokio_postgres::prepare", "tokio_postgres::simple_query"];
 pub(super) const FLUSH: Duration = Duration::from_millis(250);
 
 static INSTALLED: OnceLock<Log> = OnceLock::new();
-/// Set when `App::run` or `App::exec` returns. From then on nothing flushes the queue.
-static CLOSED: AtomicBool = AtomicBool::new(false);
 
 struct Log {
     queue: LogQueue,
     format: Format,
     layers: AddedLayers,
     tags: Tags,
-    /// Lets igo's own spans through the filter.
-    enable_spans: Box<dyn Fn() + Send + Sync>,
+    filter: Filter,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,41 +63,42 @@ enum Format {
 
 /// Sets up the log and sends panics to it, unless the program has a subscriber of its own.
 pub(super) fn install(config: &Config) -> Result {
-    let settings: Settings = config.section("log")?;
-    let filter = log_filter(config, &settings.level)?;
+    let Settings { level, format } = config.section("log")?;
+    let (filter, filter_layer) = Filter::new(LogLevel::parse(config, &level)?);
     let queue = LogQueue::start(io::stderr()).context("no thread can be started for the log")?;
-    let (layers, tags, format) = (AddedLayers::default(), Tags::default(), settings.format);
+    let layers = AddedLayers::default();
+    let tags = Tags::default();
+
+    // The log comes first, so that a line is written even if an added layer then blocks or panics.
+    let outputs = lines(format, &queue, &tags).and_then(tags.clone()).and_then(layers.clone());
+    let subscriber = Registry::default().with(outputs).with(filter_layer);
+    if dispatcher::set_global_default(Dispatch::new(subscriber)).is_err() {
+        return Ok(());
+    }
+    INSTALLED.get_or_init(|| Log { queue, format, layers, tags, filter });
+    // This fails if the program has a logger for the `log` crate, which then keeps those lines.
+    let _ = LogTracer::builder().with_max_level(LevelFilter::current().as_log()).init();
+    panics::install_hook();
+    Ok(())
+}
+
+/// The layer that formats each event as a line, and puts that in the queue.
+fn lines(format: Format, queue: &LogQueue, tags: &Tags) -> impl Layer<Registry> + use<> {
     let lines = fmt::layer().with_writer(queue.clone());
     let lines = match format {
         Format::Json => {
             let line = fmt::format().json().flatten_event(true);
-            lines.json().event_format(Tagged::json(line, &tags)).boxed()
+            lines.json().event_format(Tagged::json(line, tags)).boxed()
         }
         Format::Text => {
-            let colour =
-                io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
-            let line = Tagged::text(fmt::format().with_ansi(colour), &tags);
+            let has_no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+            let colour = io::stderr().is_terminal() && !has_no_color;
+            let line = Tagged::text(fmt::format().with_ansi(colour), tags);
             lines.with_ansi(colour).fmt_fields(TextFields).event_format(line).boxed()
         }
     };
-    let lines = lines.with_filter(filter_fn(|it| !(it.is_span() && it.target() == SPANS)));
-    let (filter, refilter) = reload::Layer::new(filter);
-    // The log comes first, so that a line is written even if an added layer then blocks or panics.
-    let subscriber =
-        Registry::default().with(lines.and_then(tags.clone()).and_then(layers.clone()));
-    if dispatcher::set_global_default(Dispatch::new(subscriber.with(filter))).is_ok() {
-        let enable_spans = Box::new(move || {
-            let spans = format!("{SPANS}=debug").parse().expect("a valid directive");
-            let widen = |filter: &mut EnvFilter| *filter = mem::take(filter).add_directive(spans);
-            refilter.modify(widen).expect("the global subscriber lives for ever");
-        });
-        INSTALLED.get_or_init(|| Log { queue, format, layers, tags, enable_spans });
-        // A logger that the program installed for the `log` crate keeps that crate's lines.
-        let bridge = LogTracer::builder().with_max_level(LevelFilter::current().as_log());
-        let _has_a_logger = bridge.ignore_all(LOG_QUERIES).init();
-        log_panics();
-    }
-    Ok(())
+    let is_igos_span = |metadata: &Metadata<'_>| metadata.is_span() && metadata.target() == SPANS;
+    lines.with_filter(filter_fn(move |metadata| !is_igos_span(metadata)))
 }
 
 impl App {
@@ -127,7 +122,7 @@ impl App {
         match self.log() {
             Some(log) => {
                 log.layers.add(Box::new(layer));
-                (log.enable_spans)();
+                log.filter.change(|rules| rules.passes_spans = true);
             }
             None if matches!(self.mode(), Mode::Start | Mode::Configure) => {}
             None => self.mistakes.push(
@@ -136,39 +131,42 @@ impl App {
         }
     }
 
-    /// Adds the trace id that `current` returns to each log line. Returns `false` if this app does
-    /// not use igo's log. This is for igo-telemetry, and may change in any release.
-    #[doc(hidden)]
-    pub fn log_trace_ids(&mut self, current: fn() -> Option<u128>) -> bool {
-        self.log().map(|log| log.tags.take_trace_ids_from(current)).is_some()
+    /// Shows only the warnings and errors of `target` while `log.level` is `info`. It is for a
+    /// plugin whose library logs its routine work at that level.
+    ///
+    /// `target` is the start of a target's name, such as a crate or a module. A `log.level` that
+    /// names the target still wins. This does nothing where igo has no log of its own.
+    pub fn quiet_log_target(&mut self, target: &str) {
+        if let Some(log) = self.log() {
+            log.filter.change(|rules| rules.quiet_targets.push(target.to_owned()));
+        }
+    }
+
+    /// Keeps everything of `target` out of the log and the added layers, whatever `log.level` is. It
+    /// is for a plugin whose library logs secrets, such as the parameters of a query.
+    ///
+    /// `target` is the start of a target's name, such as a crate or a module. This does nothing
+    /// where igo has no log of its own.
+    pub fn hide_log_target(&mut self, target: &str) {
+        if let Some(log) = self.log() {
+            log.filter.change(|rules| rules.hidden_targets.push(target.to_owned()));
+        }
     }
 
     fn log(&self) -> Option<&'static Log> {
-        INSTALLED.get().filter(|_| matches!(self.mode(), Mode::Run | Mode::Exec))
+        match self.mode() {
+            Mode::Run | Mode::Exec => INSTALLED.get(),
+            Mode::Start | Mode::Configure => None,
+        }
     }
 }
 
-/// Sends panics to the log. The default panic hook writes to standard error directly, which may
-/// block and is not JSON.
-fn log_panics() {
-    let previous = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        if CLOSED.load(Ordering::Acquire) {
-            return previous(panic);
-        }
-        let backtrace = Some(Backtrace::capture());
-        let backtrace = backtrace.filter(|trace| trace.status() == BacktraceStatus::Captured);
-        tracing::error!(
-            target: "igo",
-            thread = thread::current().name(),
-            location = panic.location().map(tracing::field::display),
-            backtrace = backtrace.map(|trace| tracing::field::display(format!("\n{trace}"))),
-            "panic: {}", panic.payload_as_str().unwrap_or("no message")
-        );
-        if cfg!(panic = "abort") {
-            flush(Instant::now() + FLUSH);
-        }
-    }));
+/// Adds the trace id that `current` returns to each log line. Returns `false` if this app does not
+/// use igo's log.
+pub fn log_trace_ids(app: &mut App, current: fn() -> Option<u128>) -> bool {
+    let Some(log) = app.log() else { return false };
+    log.tags.take_trace_ids_from(current);
+    true
 }
 
 /// How the shutdown's events should be logged.
@@ -186,21 +184,18 @@ pub(super) fn flush(by: Instant) {
     }
 }
 
-/// Sends later panics to standard error directly, since nothing would flush them from the queue.
-pub(super) fn close() {
-    CLOSED.store(true, Ordering::Release);
-}
-
 /// Logs an error that occurred before there was an app to shut down. This works even if the log
 /// itself failed to start.
 pub(super) fn fatal(error: &Error) {
     if INSTALLED.get().is_none() {
-        let json = env::var("IGO_LOG__FORMAT").is_ok_and(|format| format == "json");
-        let format = if json { "json" } else { "text" };
-        let _checked_below = install(&Config::default().set("log.format", format));
+        let is_json = env::var("IGO_LOG__FORMAT").is_ok_and(|format| format == "json");
+        let format = if is_json { "json" } else { "text" };
+        // If this fails too, there is no subscriber, which is handled below.
+        let _ = install(&Config::default().set("log.format", format));
     }
     if dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
-        let _nowhere_to_say_so = writeln!(io::stderr(), "cannot start: {error:#}");
+        // If standard error is closed, there is nowhere left to say so.
+        let _ = writeln!(io::stderr(), "cannot start: {error:#}");
     }
     tracing::error!(target: "igo", "cannot start: {error:#}");
     flush(Instant::now() + FLUSH);
@@ -216,7 +211,7 @@ mod tests {
     fn the_declarations_match_the_code() {
         let read = |config: &Config| {
             let Settings { level, format } = config.section("log")?;
-            Ok((log_filter(config, &level)?.to_string(), format))
+            Ok((LogLevel::parse(config, &level)?.to_filter(&[]).to_string(), format))
         };
         declared::verify(include_str!("../../settings.toml"), "log", &Config::default(), read)
             .unwrap();

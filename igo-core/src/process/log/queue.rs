@@ -5,6 +5,7 @@
 use std::{
     collections::VecDeque,
     io::{self, Write},
+    mem,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -14,7 +15,7 @@ use parking_lot::{Condvar, Mutex};
 use tracing::Metadata;
 use tracing_subscriber::fmt::MakeWriter;
 
-use crate::{journal::LAST_LINE, process::spawn};
+use crate::{isolation::catch_panic, journal::LAST_LINE, process::spawn};
 
 const MAX_BYTES: usize = 8 << 20;
 /// How much of the backlog a flush keeps if it cannot write everything in time. It is enough for a
@@ -24,7 +25,9 @@ const TAIL_BYTES: usize = 16 << 10;
 const BATCH_BYTES: usize = 4096;
 
 #[derive(Clone)]
-pub(super) struct LogQueue(Arc<Shared>);
+pub(super) struct LogQueue {
+    shared: Arc<Shared>,
+}
 
 #[derive(Default)]
 struct Shared {
@@ -44,7 +47,7 @@ struct Backlog {
 
 impl LogQueue {
     pub(super) fn start(sink: impl Write + Send + 'static) -> io::Result<Self> {
-        let queue = Self(Arc::default());
+        let queue = Self { shared: Arc::default() };
         let writer = queue.clone();
         spawn("igo-log", move || writer.write_to(sink))?;
         Ok(queue)
@@ -53,40 +56,41 @@ impl LogQueue {
     pub(super) fn flush(&self, by: Instant) {
         let half_way = Instant::now() + by.saturating_duration_since(Instant::now()) / 2;
         let unwritten = |backlog: &mut Backlog| backlog.writing || !backlog.lines.is_empty();
-        let mut backlog = self.0.backlog.lock();
-        self.0.emptied.wait_while_until(&mut backlog, unwritten, half_way);
+        let mut backlog = self.shared.backlog.lock();
+        self.shared.emptied.wait_while_until(&mut backlog, unwritten, half_way);
         backlog.trim(TAIL_BYTES);
-        self.0.emptied.wait_while_until(&mut backlog, unwritten, by);
+        self.shared.emptied.wait_while_until(&mut backlog, unwritten, by);
     }
 
     fn push(&self, line: &[u8], last: bool) {
-        let mut backlog = self.0.backlog.lock();
+        let mut backlog = self.shared.backlog.lock();
         if !backlog.ended {
             backlog.ended = last;
             backlog.bytes += line.len();
             backlog.lines.push_back(line.to_vec());
             backlog.trim(MAX_BYTES);
-            self.0.filled.notify_one();
+            self.shared.filled.notify_one();
         }
     }
 
     fn write_to(&self, mut sink: impl Write) {
         loop {
-            let mut backlog = self.0.backlog.lock();
+            let mut backlog = self.shared.backlog.lock();
             backlog.writing = false;
-            self.0.emptied.notify_all();
-            self.0.filled.wait_while(&mut backlog, |backlog| backlog.lines.is_empty());
+            self.shared.emptied.notify_all();
+            self.shared.filled.wait_while(&mut backlog, |backlog| backlog.lines.is_empty());
             backlog.writing = true;
             let batch = backlog.take_batch();
-            let dropped =
-                if backlog.lines.is_empty() { std::mem::take(&mut backlog.dropped) } else { 0 };
+            let has_caught_up = backlog.lines.is_empty();
+            let dropped = if has_caught_up { mem::take(&mut backlog.dropped) } else { 0 };
             drop(backlog);
             write_with_retry(&mut sink, &batch);
             if dropped > 0 {
-                let warn = || tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
                 // The app's layers handle this warning too, and a panic in one must not end the
                 // writer thread.
-                let _logged_by_the_panic_hook = std::panic::catch_unwind(warn);
+                catch_panic(|| {
+                    tracing::warn!(target: "igo", "{dropped} log lines were dropped: the reader is too slow");
+                });
             }
         }
     }
@@ -94,7 +98,9 @@ impl LogQueue {
 
 impl Backlog {
     fn pop(&mut self) -> Option<Vec<u8>> {
-        self.lines.pop_front().inspect(|line| self.bytes -= line.len())
+        let line = self.lines.pop_front()?;
+        self.bytes -= line.len();
+        Some(line)
     }
 
     fn trim(&mut self, bytes: usize) {
@@ -167,11 +173,13 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let queue = LogQueue::start(writer).unwrap();
         let line = [[b'x'; 1023].as_slice(), b"\n"].concat();
-        (0..3 * MAX_BYTES / line.len()).for_each(|_| queue.push(&line, false));
+        for _ in 0..3 * MAX_BYTES / line.len() {
+            queue.push(&line, false);
+        }
         queue.push(b"last\n", true);
         queue.push(b"too late\n", false);
         {
-            let backlog = queue.0.backlog.lock();
+            let backlog = queue.shared.backlog.lock();
             assert!(backlog.bytes <= MAX_BYTES);
             assert_eq!(backlog.lines.back().unwrap(), b"last\n");
         }

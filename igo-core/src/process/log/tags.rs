@@ -21,6 +21,7 @@ use tracing_subscriber::{
 use super::SPANS;
 
 const REQUEST_ID: &str = "request_id";
+const TRACE_ID: &str = "trace_id";
 
 /// As a layer, this keeps the `request_id` of each of igo's spans.
 #[derive(Clone, Default)]
@@ -44,21 +45,32 @@ impl Tags {
 
     fn request_id(&self, event: &Event<'_>) -> Option<String> {
         let subscriber = self.0.subscriber.get()?.upgrade()?;
-        let span = event.parent().cloned().or_else(|| subscriber.current_span().id().cloned())?;
-        let mut scope = subscriber.downcast_ref::<Registry>()?.span(&span)?.scope();
-        scope.find_map(|span| span.extensions().get().cloned()).map(|RequestId(id)| id)
+        let innermost = match event.parent() {
+            Some(parent) => parent.clone(),
+            None => subscriber.current_span().id()?.clone(),
+        };
+        let registry = subscriber.downcast_ref::<Registry>()?;
+        let mut scope = registry.span(&innermost)?.scope();
+        let RequestId(id) = scope.find_map(|span| span.extensions().get().cloned())?;
+        Some(id)
     }
 
     /// The tags that `event` does not have as fields of its own.
     fn of(&self, event: &Event<'_>) -> Vec<(&'static str, String)> {
-        let trace_id = self.0.trace_id.get().and_then(|current| current());
-        let tags = [
-            (REQUEST_ID, self.request_id(event)),
-            ("trace_id", trace_id.map(|id| format!("\"{id:032x}\""))),
-        ];
-        let is_missing = |name| event.metadata().fields().field(name).is_none();
-        let tags = tags.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        tags.filter(|(name, _)| is_missing(*name)).collect()
+        let lacks = |name: &str| event.metadata().fields().field(name).is_none();
+        let mut tags = Vec::new();
+        if lacks(REQUEST_ID)
+            && let Some(id) = self.request_id(event)
+        {
+            tags.push((REQUEST_ID, id));
+        }
+        if lacks(TRACE_ID)
+            && let Some(current_trace_id) = self.0.trace_id.get()
+            && let Some(id) = current_trace_id()
+        {
+            tags.push((TRACE_ID, format!("\"{id:032x}\"")));
+        }
+        tags
     }
 }
 
@@ -111,13 +123,17 @@ where
         if tags.is_empty() {
             return self.line.format_event(cx, out, event);
         }
-        let (mut line, end) = (String::new(), if self.is_json { "}\n" } else { "\n" });
+        let end = if self.is_json { "}\n" } else { "\n" };
+        let mut line = String::new();
         self.line.format_event(cx, Writer::new(&mut line), event)?;
         out.write_str(line.strip_suffix(end).unwrap_or(&line))?;
-        tags.iter().try_for_each(|(name, value)| match self.is_json {
-            true => write!(out, ",\"{name}\":{value}"),
-            false => write!(out, " {name}={value}"),
-        })?;
+        for (name, value) in tags {
+            if self.is_json {
+                write!(out, ",\"{name}\":{value}")?;
+            } else {
+                write!(out, " {name}={value}")?;
+            }
+        }
         out.write_str(end)
     }
 }

@@ -7,12 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, bail, ensure};
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use rustix::process::Signal;
 use sd_notify::NotifyState;
 
-use super::{Progress, Reload, successor::Successor};
+use super::{Progress, Reload, compat::undo_syn_filter, successor::Successor};
 use crate::{Cause, Result, Stage};
 
 /// How often the waiting loops check their condition.
@@ -31,24 +31,29 @@ impl Reload {
             self.attempt();
             let mut progress = self.progress.lock();
             if *progress != Progress::AskedAgain {
-                return *progress = Progress::Idle;
+                *progress = Progress::Idle;
+                return;
             }
             *progress = Progress::Starting;
         }
     }
 
     fn attempt(&self) {
-        tracing::info!(target: "igo", reload = "started", "reloading: starting {}", self.location.program.display());
+        let program = self.location.program.display();
+        tracing::info!(target: "igo", reload = "started", "reloading: starting {program}");
         if let Ok(now) = NotifyState::monotonic_usec_now() {
             self.systemd.notify(&[NotifyState::Reloading, now]);
         }
         let Err(error) = self.hand_over() else { return };
-        let ending = self.retire().map(|status| format!(" ({status})")).unwrap_or_default();
+        let cause = match self.end_successor() {
+            Some(status) => format!("{error:#} ({status})"),
+            None => format!("{error:#}"),
+        };
         if self.is_serving() {
-            tracing::error!(target: "igo", reload = "failed", "reload failed, still serving: {error:#}{ending}");
+            tracing::error!(target: "igo", reload = "failed", "reload failed, still serving: {cause}");
             self.systemd.notify(&[NotifyState::Ready]);
         } else {
-            tracing::warn!(target: "igo", reload = "called_off", "reload called off: {error:#}{ending}");
+            tracing::warn!(target: "igo", reload = "called_off", "reload called off: {cause}");
         }
     }
 
@@ -59,19 +64,22 @@ impl Reload {
         let ready = self.wait_until_ready()?;
         *self.progress.lock() = Progress::Settling;
         // A sandbox such as gVisor claims to have removed a filter when there is none.
-        let sees_filters = !self.undo_syn_filter();
+        let sees_filters = !undo_syn_filter(self.life.listeners());
         self.successor()?.go_ahead().context("the new process is gone")?;
         self.wait_until_settled(sees_filters)?;
-        self.complete_handover(ready.split_whitespace().skip(1).collect())
+        let taken: Vec<_> = ready.split_whitespace().skip(1).collect();
+        self.complete_handover(&taken)
     }
 
     fn wait_until_ready(&self) -> Result<String> {
-        let (began, timeout) = (Instant::now(), self.settings.timeout);
+        let began = Instant::now();
+        let timeout = self.settings.timeout;
         loop {
             let line = self.successor()?.read_line();
-            match line.map_err(|_| anyhow!("the new process ended before it was ready"))? {
-                Some(line) => return Ok(line),
-                None => thread::sleep(POLL),
+            match line {
+                Ok(Some(line)) => return Ok(line),
+                Ok(None) => thread::sleep(POLL),
+                Err(_) => bail!("the new process ended before it was ready"),
             }
             ensure!(began.elapsed() < timeout, "the new process was not ready after {timeout:?}");
         }
@@ -81,40 +89,45 @@ impl Reload {
         let settled = Instant::now() + self.settings.settle;
         while let Some(left) = settled.checked_duration_since(Instant::now()) {
             thread::sleep(left.min(POLL));
-            let is_healthy =
-                self.successor()?.read_line().is_ok() && !(sees_filters && self.undo_syn_filter());
-            ensure!(is_healthy, "the new process stopped right after it was ready");
+            let has_withdrawn = self.successor()?.read_line().is_err();
+            if has_withdrawn || (sees_filters && undo_syn_filter(self.life.listeners())) {
+                bail!("the new process stopped right after it was ready");
+            }
         }
         Ok(())
     }
 
     /// Hands the listeners named in `taken` over to the new process, and begins the drain.
-    fn complete_handover(&self, taken: Vec<&str>) -> Result {
+    fn complete_handover(&self, taken: &[&str]) -> Result {
         // Holding this lock prevents a stop signal from being forwarded in the middle of the
         // hand-over.
         let mut successor = self.successor()?;
         let mut progress = self.progress.lock();
         for (name, listening) in self.life.listeners().live() {
-            listening.shared.fetch_or(taken.contains(&&*name), Ordering::AcqRel);
+            if taken.contains(&name.as_str()) {
+                listening.shared.store(true, Ordering::Release);
+            }
         }
         successor.orphan();
         self.systemd.notify(&[NotifyState::MainPid(successor.pid()), NotifyState::Ready]);
         successor.confirm();
-        if std::mem::replace(&mut *progress, Progress::Idle) == Progress::AskedAgain {
+        if *progress == Progress::AskedAgain {
             successor.signal(Signal::HUP);
         }
+        *progress = Progress::Idle;
         tracing::info!(target: "igo", successor = successor.pid(), "reloaded");
         self.life.trigger(Cause::Reload);
         Ok(())
     }
 
     /// Ends a new process that has not taken over, and returns its exit status.
-    fn retire(&self) -> Option<ExitStatus> {
+    fn end_successor(&self) -> Option<ExitStatus> {
         let policy = self.life.policy();
         let has_served = *self.progress.lock() != Progress::Starting;
-        let allowed = match has_served {
-            true => policy.delay + policy.timeout,
-            false => UNREADY_EXIT_TIMEOUT.min(policy.timeout / 2),
+        let allowed = if has_served {
+            policy.delay + policy.timeout
+        } else {
+            UNREADY_EXIT_TIMEOUT.min(policy.timeout / 2)
         };
         let kill_at = Instant::now() + allowed;
         loop {
@@ -125,7 +138,7 @@ impl Reload {
             let successor = slot.as_mut()?;
             let status = successor.exit_status();
             if self.is_serving() {
-                self.undo_syn_filter();
+                undo_syn_filter(self.life.listeners());
             } else {
                 successor.release();
             }
@@ -142,26 +155,13 @@ impl Reload {
 
     /// Returns the new process, or an error if this process is stopping.
     fn successor(&self) -> Result<MappedMutexGuard<'_, Successor>> {
-        let successor = MutexGuard::try_map(self.successor.lock(), Option::as_mut).ok();
-        successor.filter(|_| self.is_serving()).context("the app is stopping")
+        match MutexGuard::try_map(self.successor.lock(), Option::as_mut) {
+            Ok(successor) if self.is_serving() => Ok(successor),
+            _ => bail!("the app is stopping"),
+        }
     }
 
     pub(super) fn is_serving(&self) -> bool {
         self.life.stage() == Stage::Ready
-    }
-
-    /// Removes the filter that drops new connections, and returns whether there was one.
-    ///
-    /// A new process that runs the first release of igo assumes that it owns the HTTP listener from
-    /// the go-ahead on. When it stops, it attaches that filter to the socket on which this process
-    /// still accepts.
-    fn undo_syn_filter(&self) -> bool {
-        #[cfg(target_os = "linux")]
-        for (name, listening) in self.life.listeners().live() {
-            if name == "http" {
-                return socket2::SockRef::from(&listening.socket).detach_filter().is_ok();
-            }
-        }
-        false
     }
 }

@@ -24,13 +24,15 @@ impl Location {
     pub(super) fn of_this_process() -> Self {
         let called = PathBuf::from(env::args_os().next().unwrap_or_default());
         let here = env::current_dir().unwrap_or_default();
-        let from_shell = env::var_os("PWD").map(PathBuf::from).filter(|named| {
-            named.is_absolute() && *named != here && named.canonicalize().is_ok_and(|it| it == here)
-        });
-        // A bare name is looked up on the PATH.
-        let program = match called.as_os_str().as_encoded_bytes().contains(&b'/') {
-            true => from_shell.as_ref().unwrap_or(&here).join(called).components().collect(),
-            false => called,
+        let from_shell = env::var_os("PWD").map(PathBuf::from);
+        let from_shell = from_shell.filter(|named| is_other_path_to(named, &here));
+        let is_path = called.as_os_str().as_encoded_bytes().contains(&b'/');
+        let program = if is_path {
+            let folder = from_shell.as_ref().unwrap_or(&here);
+            folder.join(called).components().collect()
+        } else {
+            // A bare name is looked up on the PATH.
+            called
         };
         let target = |link: &Path, _: &Path| link.canonicalize().ok();
         let folder = from_shell.or_else(|| through_link(&program, &here, target));
@@ -38,41 +40,28 @@ impl Location {
     }
 }
 
-/// Changes to this release's folder, if the process `old` started this one in the old release's
-/// folder. The first release of igo does that.
-pub(in crate::process) fn leave_folder_of(old: u32) {
-    let (Ok(old_program), Ok(here)) =
-        (fs::read_link(format!("/proc/{old}/exe")), env::current_dir())
-    else {
-        return;
-    };
-    let old_target = |_: &Path, below: &Path| {
-        let target = old_program.ancestors().nth(below.components().count())?;
-        // If that process came from a reload itself, its folder is that of a still older release.
-        let is_release =
-            |folder: &&Path| folder.parent() == target.parent() && folder.join(below).exists();
-        old_program
-            .ends_with(below)
-            .then(|| here.ancestors().find(is_release).unwrap_or(target).to_owned())
-    };
-    if let Some(folder) = through_link(&Location::of_this_process().program, &here, old_target) {
-        let _stays_where_it_is = env::set_current_dir(folder);
-    }
+fn is_other_path_to(path: &Path, folder: &Path) -> bool {
+    path.is_absolute() && path != folder && path.canonicalize().is_ok_and(|real| real == folder)
 }
 
 /// Rewrites `folder` as a path through one of the folder symlinks in the path of `program`.
 /// `target` receives such a link and the rest of the path, and returns where the link leads.
-fn through_link(
+pub(super) fn through_link(
     program: &Path,
     folder: &Path,
     target: impl Fn(&Path, &Path) -> Option<PathBuf>,
 ) -> Option<PathBuf> {
     // The program may itself be a link, as from `/usr/local/bin` into the current release.
     let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
-    iter::successors(Some(program.to_owned()), follow).take(MAX_LINKS).find_map(|path| {
-        path.ancestors().skip(1).filter(|ancestor| ancestor.is_symlink()).find_map(|link| {
-            let within = folder.strip_prefix(target(link, path.strip_prefix(link).ok()?)?).ok()?;
-            Some(link.join(within).components().collect())
-        })
-    })
+    for path in iter::successors(Some(program.to_owned()), follow).take(MAX_LINKS) {
+        for link in path.ancestors().skip(1).filter(|ancestor| ancestor.is_symlink()) {
+            if let Ok(below) = path.strip_prefix(link)
+                && let Some(target) = target(link, below)
+                && let Ok(within) = folder.strip_prefix(target)
+            {
+                return Some(link.join(within).components().collect());
+            }
+        }
+    }
+    None
 }

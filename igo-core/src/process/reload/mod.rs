@@ -8,34 +8,28 @@
 //! | The old one answers with one byte. | Both serve, for `reload.settle`. |
 //! | The old one sends a second byte, and closes its sending half. | The old one drains. |
 //! | Or the new one closes its own first, by stopping or dying. | The old one serves on. |
-//!
-//! The first release of igo closes the channel right after the first byte, and as the new process
-//! it closes the channel only when it exits. So it is compatible as either the old or the new
-//! process.
 
 mod attempt;
-pub(super) mod location;
+mod compat;
+mod handover;
+mod location;
 mod predecessor;
 mod successor;
 
 use std::{process, sync::Arc, thread::JoinHandle, time::Duration};
 
+use anyhow::{bail, ensure};
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde::Deserialize;
 
-pub(super) use self::predecessor::Predecessor;
+pub(super) use self::{
+    handover::{HANDOVER, Handover},
+    predecessor::Predecessor,
+};
 use self::{location::Location, successor::Successor};
 use super::{pm2, spawn, systemd::Systemd};
 use crate::{Config, Result, config::duration, lifecycle::Lifecycle};
-
-/// A reload's message to the new process: `PARENT FD [from:PID] NAME=FD[!] …`. `PARENT` is the new
-/// process's parent, and `PID` the old process. The first `FD` is a socket to the old process, and
-/// `!` marks a listener that systemd holds.
-///
-/// Any release may start any other with this message, so the format can only be extended, and only
-/// by words without `=`. The first release sends no `from:`, and is always the parent itself.
-pub(super) const HANDOVER: &str = "IGO_HANDOVER";
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,8 +45,12 @@ pub(super) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let [timeout, settle, linger] = [30, 1, 5].map(Duration::from_secs);
-        Self { enabled: false, timeout, settle, linger }
+        Self {
+            enabled: false,
+            timeout: Duration::from_secs(30),
+            settle: Duration::from_secs(1),
+            linger: Duration::from_secs(5),
+        }
     }
 }
 
@@ -105,31 +103,30 @@ impl Reload {
 
     /// Handles a SIGHUP.
     pub(super) fn begin(self: &Arc<Self>) {
+        if let Err(refusal) = self.try_to_begin() {
+            // Log from another thread, since this one handles signals and the subscriber may block.
+            self.life.steps().run("reload", async move {
+                tracing::warn!(target: "igo", reload = "refused", "reload refused: {refusal}");
+            });
+        }
+    }
+
+    fn try_to_begin(self: &Arc<Self>) -> Result {
+        ensure!(process::id() != 1, "this is PID 1, whose exit would end the new process too");
+        ensure!(!pm2::is_manager(), "pm2 cannot follow a hand-over to a new process");
         let mut progress = self.progress.lock();
-        let refusal = match *progress {
-            _ if process::id() == 1 => {
-                "this is PID 1, whose exit would end the new process too".into()
-            }
-            _ if pm2::is_manager() => "pm2 cannot follow a hand-over to a new process".into(),
-            _ if !self.is_serving() => "the app is starting or stopping".into(),
-            Progress::Starting => "one is under way".into(),
-            Progress::Settling | Progress::AskedAgain => return *progress = Progress::AskedAgain,
+        ensure!(self.is_serving(), "the app is starting or stopping");
+        match *progress {
+            Progress::Starting => bail!("one is under way"),
+            Progress::Settling | Progress::AskedAgain => *progress = Progress::AskedAgain,
             Progress::Idle => {
                 let reload = self.clone();
-                match spawn("igo-reload", move || reload.run()) {
-                    Ok(thread) => {
-                        *progress = Progress::Starting;
-                        return *self.thread.lock() = Some(thread);
-                    }
-                    Err(error) => error.to_string(),
-                }
+                let thread = spawn("igo-reload", move || reload.run())?;
+                *self.thread.lock() = Some(thread);
+                *progress = Progress::Starting;
             }
-        };
-        // Log from another thread, since this one handles signals and the subscriber may block.
-        let warn = async move {
-            tracing::warn!(target: "igo", reload = "refused", "reload refused: {refusal}")
-        };
-        self.life.steps().run("reload", warn);
+        }
+        Ok(())
     }
 
     /// Passes a stop signal on to the new process, whether or not it has taken over yet.
@@ -148,7 +145,10 @@ impl Reload {
     /// Waits for a reload in progress, until its new process has either taken over or ended.
     pub(super) fn finish(&self) {
         let thread = self.thread.lock().take();
-        thread.map(JoinHandle::join);
+        if let Some(thread) = thread {
+            // The panic hook has logged a panic of that thread.
+            let _ = thread.join();
+        }
     }
 }
 
@@ -160,12 +160,7 @@ mod tests {
 
     #[test]
     fn the_declarations_match_the_code() {
-        declared::verify(
-            include_str!("../../settings.toml"),
-            "reload",
-            &Config::default(),
-            Settings::read,
-        )
-        .unwrap();
+        let declarations = include_str!("../../settings.toml");
+        declared::verify(declarations, "reload", &Config::default(), Settings::read).unwrap();
     }
 }

@@ -3,9 +3,9 @@
 use std::{
     io::{self, Read, Write},
     net::Shutdown,
-    os::unix::{net::UnixStream, process::parent_id},
+    os::unix::net::UnixStream,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -14,26 +14,36 @@ use std::{
 
 use anyhow::Context;
 
-use crate::{Result, lifecycle::Lifecycle, process::spawn};
+use super::compat::FirstRelease;
+use crate::{Result, lifecycle::Lifecycle, listener::Listening, process::spawn};
 
 /// The process that this one is to replace.
 pub(in crate::process) struct Predecessor {
     channel: UnixStream,
-    pid: u32,
-    /// The first release sends no second byte, and does not keep the channel open until it exits.
-    is_first_release: bool,
+    process: OldProcess,
     has_handed_over: Arc<AtomicBool>,
 }
 
+#[derive(Clone, Copy)]
+enum OldProcess {
+    Named { pid: u32 },
+    FirstRelease(FirstRelease),
+}
+
 impl Predecessor {
-    /// `pid` is the `from:` value of the hand-over message, which the first release does not send.
+    /// `pid` is the old process, if its hand-over names it.
     pub(in crate::process) fn new(channel: UnixStream, pid: Option<u32>) -> Self {
-        let (is_first_release, has_handed_over) = (pid.is_none(), Arc::default());
-        Self { channel, pid: pid.unwrap_or_else(parent_id), is_first_release, has_handed_over }
+        let process = match pid {
+            Some(pid) => OldProcess::Named { pid },
+            None => OldProcess::FirstRelease(FirstRelease::as_predecessor()),
+        };
+        Self { channel, process, has_handed_over: Arc::default() }
     }
 
     pub(in crate::process) fn pid(&self) -> u32 {
-        self.pid
+        match self.process {
+            OldProcess::Named { pid } | OldProcess::FirstRelease(FirstRelease { pid }) => pid,
+        }
     }
 
     /// Tells the old process that this one is ready, and waits for the go-ahead. A new process that
@@ -42,24 +52,38 @@ impl Predecessor {
     /// This blocks on purpose, so that a signal cannot cancel start-up between the message and the
     /// reply.
     pub(in crate::process) fn ask_to_serve(&self, life: &Arc<Lifecycle>) -> Result {
-        let mut taken = life.listeners().live();
-        taken.retain(|(_, listening)| listening.shared.load(Ordering::Acquire));
-        let names: String = taken.iter().map(|(name, _)| format!(" {name}")).collect();
-        let ask = |mut channel: &UnixStream| {
-            writeln!(channel, "ready{names}")?;
-            channel.read_exact(&mut [0])
-        };
-        ask(&self.channel).context("the old process called off the reload")?;
+        let mut message = "ready".to_owned();
+        let mut taken = Vec::new();
+        for (name, listening) in life.listeners().live() {
+            if listening.shared.load(Ordering::Acquire) {
+                message += &format!(" {name}");
+                taken.push(Arc::downgrade(&listening));
+            }
+        }
+        self.send_and_wait(&message).context("the old process called off the reload")?;
+        Ok(self.watch_for_handover(life.clone(), taken)?)
+    }
 
-        let (mut channel, life) = (self.channel.try_clone()?, life.clone());
-        let taken: Vec<_> = taken.iter().map(|(_, listening)| Arc::downgrade(listening)).collect();
-        let (has_handed_over, is_first_release) =
-            (self.has_handed_over.clone(), self.is_first_release);
+    fn send_and_wait(&self, message: &str) -> io::Result<()> {
+        let mut channel = &self.channel;
+        writeln!(channel, "{message}")?;
+        channel.read_exact(&mut [0])
+    }
+
+    /// Starts the thread that makes the listeners this process's own, once the old process has
+    /// handed over or has died.
+    fn watch_for_handover(
+        &self,
+        life: Arc<Lifecycle>,
+        taken: Vec<Weak<Listening>>,
+    ) -> io::Result<()> {
+        let mut channel = self.channel.try_clone()?;
+        let has_handed_over = self.has_handed_over.clone();
+        let never_confirms = matches!(self.process, OldProcess::FirstRelease(_));
         spawn("igo-settle", move || {
-            // The channel reaches end of file when the old process hands over, and also if it dies.
             let is_confirmed = io::copy(&mut channel, &mut io::sink()).is_ok_and(|bytes| bytes > 0);
-            has_handed_over.store(is_confirmed || is_first_release, Ordering::Release);
-            for listening in taken.iter().filter_map(|weak| weak.upgrade()) {
+            has_handed_over.store(is_confirmed || never_confirms, Ordering::Release);
+            for listening in taken.iter().filter_map(Weak::upgrade) {
                 listening.shared.store(false, Ordering::Release);
             }
             life.settle();
@@ -69,18 +93,22 @@ impl Predecessor {
 
     /// Waits until the old process has drained and exited, if it has handed over to this one.
     pub(in crate::process) fn wait_for_exit(&self) {
-        let is_running = || match self.is_first_release {
-            true => parent_id() == self.pid,
-            // An empty write fails once the other end has been closed.
-            false => (&self.channel).write(&[]).is_ok(),
-        };
-        while self.has_handed_over.load(Ordering::Acquire) && is_running() {
+        while self.has_handed_over.load(Ordering::Acquire) && self.is_running() {
             thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn is_running(&self) -> bool {
+        match self.process {
+            // An empty write fails once the other end has been closed.
+            OldProcess::Named { .. } => (&self.channel).write(&[]).is_ok(),
+            OldProcess::FirstRelease(process) => process.is_running(),
         }
     }
 
     /// Tells the old process that this one has begun to stop, so that it does not hand over.
     pub(in crate::process) fn withdraw(&self) {
-        let _already_gone = self.channel.shutdown(Shutdown::Write);
+        // This fails only if the old process is gone.
+        let _ = self.channel.shutdown(Shutdown::Write);
     }
 }

@@ -3,21 +3,26 @@
 use std::{
     env,
     io::{self, ErrorKind, Read, Write},
+    mem,
     net::Shutdown,
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::net::UnixStream,
     },
+    path::Path,
     process::{self, Child, Command, ExitStatus},
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use command_fds::CommandFdExt;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{HANDOVER, location::Location};
-use crate::{Result, listeners::Listeners};
+use super::{
+    handover::{HANDOVER, HandedListener, Handover},
+    location::Location,
+};
+use crate::{Result, listener::Listeners};
 
 /// A shell script that runs its arguments as a child process, and writes that child's pid to the
 /// socket on its standard input.
@@ -48,30 +53,8 @@ pub(super) struct Successor {
 impl Successor {
     pub(super) fn start(at: &Location, listeners: &Listeners, for_systemd: bool) -> Result<Self> {
         let (channel, theirs) = UnixStream::pair()?;
-        let mut message = format!("{} from:{}", theirs.as_raw_fd(), process::id());
-        let indirect = for_systemd && std::path::Path::new(SHELL).exists();
-        let mut command = if indirect {
-            let mut shell = Command::new(SHELL);
-            shell.args(["-c", WRAPPER_SCRIPT, "sh"]).arg(&at.program);
-            shell.stdin(OwnedFd::from(theirs.try_clone()?));
-            shell
-        } else {
-            message.insert_str(0, &format!("{} ", process::id()));
-            Command::new(&at.program)
-        };
-
-        let mut descriptors = vec![theirs.into()];
-        for (name, listening) in listeners.live() {
-            let socket = listening.socket.try_clone()?;
-            let mark = if listening.activated { "!" } else { "" };
-            message += &format!(" {name}={}{mark}", socket.as_raw_fd());
-            descriptors.push(socket.into());
-        }
-        command.args(env::args_os().skip(1)).env(HANDOVER, message).preserved_fds(descriptors);
-        command.env_remove("LISTEN_PID").env_remove("LISTEN_FDS").env_remove("LISTEN_FDNAMES");
-        if let Some(folder) = &at.folder {
-            command.current_dir(folder).env("PWD", folder);
-        }
+        let uses_shell = for_systemd && Path::new(SHELL).exists();
+        let mut command = command(at, listeners, theirs, uses_shell)?;
         let child = command.spawn();
         let child = child.with_context(|| format!("cannot start {}", at.program.display()))?;
         // The command holds the other end of the channel, which must close with the new process.
@@ -79,14 +62,23 @@ impl Successor {
 
         let pid = Pid::from_child(&child);
         let mut new = Self { pid, child: Some(child), channel, line: Vec::new(), signalled: false };
-        if indirect {
-            new.channel.set_read_timeout(Some(PID_TIMEOUT))?;
-            let named = new.read_line().ok().flatten().and_then(|line| line.parse().ok());
-            let named = named.and_then(Pid::from_raw).context("the shell started no process");
-            new.pid = named.inspect_err(|_| new.signal(Signal::KILL))?;
+        if uses_shell {
+            new.pid = new.read_pid_from_shell()?;
         }
         new.channel.set_nonblocking(true)?;
         Ok(new)
+    }
+
+    fn read_pid_from_shell(&mut self) -> Result<Pid> {
+        self.channel.set_read_timeout(Some(PID_TIMEOUT))?;
+        if let Ok(Some(line)) = self.read_line()
+            && let Ok(number) = line.parse()
+            && let Some(pid) = Pid::from_raw(number)
+        {
+            return Ok(pid);
+        }
+        self.signal(Signal::KILL);
+        bail!("the shell started no process")
     }
 
     pub(super) fn pid(&self) -> u32 {
@@ -105,7 +97,8 @@ impl Successor {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Some(String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned()))
+        let line = mem::take(&mut self.line);
+        Ok(Some(String::from_utf8_lossy(&line).into_owned()))
     }
 
     /// Lets the new process start its workers and take requests.
@@ -115,19 +108,23 @@ impl Successor {
 
     /// Tells the new process that this one has handed over, and will not wait for it.
     pub(super) fn confirm(&mut self) {
-        let _already_gone = self.channel.write_all(b"\n");
+        // This fails only if the new process is gone.
+        let _ = self.channel.write_all(b"\n");
         self.release();
     }
 
     /// Tells the new process that the listeners are now its own to close.
     pub(super) fn release(&self) {
-        let _already_gone = self.channel.shutdown(Shutdown::Write);
+        // This fails only if the new process is gone.
+        let _ = self.channel.shutdown(Shutdown::Write);
     }
 
     /// Kills the wrapper shell, if there is one, which makes the new process a child of systemd.
     pub(super) fn orphan(&mut self) {
-        if let Some(mut shell) = self.child.take_if(|child| Pid::from_child(child) != self.pid) {
-            let _already_gone = shell.kill().and_then(|()| shell.wait());
+        let is_shell = |child: &mut Child| Pid::from_child(child) != self.pid;
+        if let Some(mut shell) = self.child.take_if(is_shell) {
+            // This fails only if the shell is gone.
+            let _ = shell.kill().and_then(|()| shell.wait());
         }
     }
 
@@ -138,7 +135,8 @@ impl Successor {
 
     /// Sends SIGTERM, once.
     pub(super) fn stop(&mut self) {
-        if !std::mem::replace(&mut self.signalled, true) {
+        if !self.signalled {
+            self.signalled = true;
             self.signal(Signal::TERM);
         }
     }
@@ -150,7 +148,48 @@ impl Successor {
             None => self.read_line().is_ok(),
         };
         if is_running {
-            let _already_gone = kill_process(self.pid, signal);
+            // It may have ended just now.
+            let _ = kill_process(self.pid, signal);
         }
     }
+}
+
+/// The command that starts the new process with `channel` and the listeners.
+fn command(
+    at: &Location,
+    listeners: &Listeners,
+    channel: UnixStream,
+    uses_shell: bool,
+) -> io::Result<Command> {
+    let mut handover = Handover {
+        channel: channel.as_raw_fd(),
+        old_process: Some(process::id()),
+        listeners: Vec::new(),
+    };
+    let mut descriptors = Vec::<OwnedFd>::new();
+    for (name, listening) in listeners.live() {
+        let socket = listening.socket.try_clone()?;
+        let fd = socket.as_raw_fd();
+        handover.listeners.push(HandedListener { name, fd, activated: listening.activated });
+        descriptors.push(socket.into());
+    }
+
+    let mut command;
+    if uses_shell {
+        // The shell is the parent, and puts its own pid before the message.
+        command = Command::new(SHELL);
+        command.args(["-c", WRAPPER_SCRIPT, "sh"]).arg(&at.program);
+        command.env(HANDOVER, handover.to_string());
+        command.stdin(OwnedFd::from(channel.try_clone()?));
+    } else {
+        command = Command::new(&at.program);
+        command.env(HANDOVER, format!("{} {handover}", process::id()));
+    }
+    descriptors.push(channel.into());
+    command.args(env::args_os().skip(1)).preserved_fds(descriptors);
+    command.env_remove("LISTEN_PID").env_remove("LISTEN_FDS").env_remove("LISTEN_FDNAMES");
+    if let Some(folder) = &at.folder {
+        command.current_dir(folder).env("PWD", folder);
+    }
+    Ok(command)
 }

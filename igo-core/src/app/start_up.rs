@@ -1,19 +1,18 @@
 //! Start-up: assembles the app and starts its plugins, or closes them again on a failure.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use anyhow::{Context as _, bail};
 use tokio::runtime;
 
 use crate::{
-    App, Cause, Config, Context, Failure, FailureKind, Handle, Mode, Report, Result, Stage,
-    failure::{Fault, catch_fault},
-    journal::{Journal, Logging, Style},
+    App, Cause, Config, Context, FailureKind, Handle, Mode, Report, Result, Stage,
+    isolation::{Fault, Steps, catch_fault},
+    journal::{Journal, Logging},
     lifecycle::{Lifecycle, Setup},
-    listeners::Listeners,
-    policy::Policy,
-    shutdown,
-    step::Steps,
+    listener::Listeners,
+    plugin::Deadline,
+    shutdown::{self, Policy},
 };
 
 /// The app did not get ready. Whatever it had opened has been closed again.
@@ -28,7 +27,10 @@ impl StartError {
     }
 
     fn reason(&self) -> String {
-        self.0.failures.first().map_or_else(|| self.0.cause.to_string(), Failure::to_string)
+        match self.0.failures.first() {
+            Some(failure) => failure.to_string(),
+            None => self.0.cause.to_string(),
+        }
     }
 }
 
@@ -43,8 +45,8 @@ impl App {
     ///
     /// # #[tokio::main] async fn main() -> igo_core::Result {
     /// let config = Config::default().set("shutdown.timeout", "2s");
-    /// let (app, jobs) = App::start(config, async |app| Ok(app.tracker("jobs"))).await?;
-    /// jobs.spawn("greet", async { Ok(()) })?;
+    /// let (app, tasks) = App::start(config, async |app| Ok(app.tracker("tasks"))).await?;
+    /// tasks.spawn("greet", async { Ok(()) })?;
     /// assert_eq!(app.shutdown().await.exit_code, 0);
     /// assert_eq!(app.stage(), Stage::Stopped);
     /// # Ok(()) }
@@ -75,13 +77,13 @@ impl App {
     ) -> Option<S> {
         let life = self.life.clone();
         let _guard = StartUpGuard(&life);
-        let _named = life.steps().name("app", "start-up");
+        let _ticket = life.steps().list_as_running("app", "start-up");
         #[cfg(feature = "tls")]
-        crate::crypto::keep_default_provider();
+        crate::tls::keep_default_provider();
         let start_up = catch_fault(async {
             // The box keeps the caller's future small, and its type within rustc's depth limit.
             let assembled = Box::pin(assemble(&mut self)).await;
-            warn(self.config.misspellings());
+            warn(self.config.misspellings(assembled.is_err()));
             let state = assembled?;
             self.start_plugins().await?;
             admitted.await?;
@@ -92,12 +94,20 @@ impl App {
             () = life.reached(Stage::Delaying) => return None,
             outcome = start_up => outcome,
         };
-        let state = outcome.map_err(|fault| fail_start(&life, fault)).ok()?;
+        let state = match outcome {
+            Ok(state) => state,
+            Err(fault) => {
+                fail_start(&life, fault);
+                return None;
+            }
+        };
         if !life.become_ready() {
             return None;
         }
         if life.mode().is_service() {
-            mem::take(&mut self.launches).into_iter().for_each(|launch| launch());
+            for launch in mem::take(&mut self.launches) {
+                launch();
+            }
         }
         Some(state)
     }
@@ -115,12 +125,9 @@ impl App {
         }
         warn(self.config.unread());
         for member in self.life.plugins().all() {
-            let cx = Context { app: self.handle(), plugin: member.name.clone(), deadline: None };
-            member
-                .plugin
-                .start(&cx)
-                .await
-                .with_context(|| format!("cannot start {}", cx.plugin))?;
+            let cx = Context::new(self.handle(), &member.name, Deadline::Never);
+            let started = member.plugin.start(&cx).await;
+            started.with_context(|| format!("cannot start {}", member.name))?;
         }
         Ok(())
     }
@@ -136,13 +143,16 @@ impl Drop for StartUpGuard<'_> {
 }
 
 fn warn(warnings: Vec<String>) {
-    warnings.iter().for_each(|warning| tracing::warn!(target: "igo", "{warning}"));
+    for warning in warnings {
+        tracing::warn!(target: "igo", "{warning}");
+    }
 }
 
 fn fail_start(life: &Lifecycle, fault: Fault) {
     life.abort("start-up", fault, Cause::StartFailed, FailureKind::Start);
 }
 
+/// Starts an app inside the current runtime.
 async fn embed<S>(
     mode: Mode,
     config: Config,
@@ -159,16 +169,16 @@ async fn embed<S>(
         steps: Steps::as_tasks(runtime.clone()),
         runtime,
         listeners: Listeners::default(),
-        journal: Journal::new(Logging { style: Style::Fields, is_quiet: false }),
+        journal: Journal::new(Logging::EMBEDDED),
         is_successor: false,
     });
     tokio::spawn(shutdown::drive(life.clone()));
 
     if let Some(error) = bad_settings {
-        fail_start(&life, Fault::Error(error));
+        fail_start(&life, Fault::Error(format!("{error:#}")));
     }
-    match App::new(Arc::clone(&life), config).boot(assemble, async { Ok(()) }).await {
-        Some(state) => Ok((Handle(life), state)),
+    match App::new(life.clone(), config).boot(assemble, async { Ok(()) }).await {
+        Some(state) => Ok((Handle { life }, state)),
         None => Err(StartError(Box::new(life.completed().await.clone()))),
     }
 }

@@ -7,9 +7,9 @@ use crate::{Context, Gauge, InFlight, Layer, Report, Result};
 /// A part of an app that holds a resource or takes in work.
 ///
 /// A plugin opens its resource in its constructor and [adds](crate::App::add) itself to the app.
-/// The app then calls `start`, and at the end `begin_drain`, `drain`, `close` and `report`, each
-/// once at most. `close` is always called, even if `start` was not, so no method may assume that
-/// `start` has run.
+/// The app then calls `start`, and at the end `begin_drain`, `drain`, `close`, `report` and
+/// `finish`, each once at most. `close` is always called, even if `start` was not, so no method may
+/// assume that `start` has run.
 ///
 /// A step that fails, panics or runs out of time is logged under the plugin's name, and the
 /// sequence goes on. Running out of time drops the step's future. Under `run` and `exec` each
@@ -101,4 +101,11 @@ pub trait Plugin: Send + Sync + 'static {
     /// Sends the shutdown's outcome to an external system. It has one second at most, and cannot
     /// change the exit code.
     async fn report(&self, report: &Report) {}
+
+    /// Releases what had to stay open for the whole shutdown, such as a port on which it can be
+    /// watched. It runs last, after every plugin's `report`.
+    ///
+    /// It has one second at most, and only a few milliseconds if the shutdown has used up its time.
+    /// It cannot change the exit code, so whatever can fail belongs in `close`.
+    async fn finish(&self) {}
 }

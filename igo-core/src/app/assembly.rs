@@ -21,7 +21,7 @@ use crate::{Config, Handle, Mode, Plugin, Result, lifecycle::Lifecycle};
 pub struct App {
     pub(crate) life: Arc<Lifecycle>,
     pub(crate) config: Config,
-    /// Closures that launch the workers and periodic jobs once start-up has ended.
+    /// Closures that launch the workers and periodic tasks once start-up has ended.
     pub(crate) launches: Vec<Box<dyn FnOnce() + Send + Sync>>,
     pub(crate) mistakes: Vec<String>,
     shared: Vec<Box<dyn Any + Send + Sync>>,
@@ -34,7 +34,9 @@ impl App {
 
     /// Adds a plugin. From now on the app will close it, even if start-up fails.
     pub fn add(&mut self, plugin: impl Plugin) {
-        self.mistakes.extend(self.life.plugins().add(plugin));
+        if let Err(mistake) = self.life.plugins().add(plugin) {
+            self.mistakes.push(mistake);
+        }
     }
 
     /// Whether a plugin of this name has been added.
@@ -42,17 +44,37 @@ impl App {
         self.life.plugins().has(name)
     }
 
-    /// Returns the app's single shared `T`, which the first call creates with `make`. This is for
-    /// igo's crates, and may change in any release.
-    #[doc(hidden)]
+    /// Returns a clone of the app's one `T`, which the first call creates with `make`.
+    ///
+    /// This is for a resource that several plugins need, whichever of them is opened first. Use a
+    /// type of your own for `T`, so that no other crate can mean something else by it.
+    ///
+    /// ```
+    /// #[derive(Clone)]
+    /// struct Region(String);
+    ///
+    /// # fn assemble(app: &mut igo_core::App) -> igo_core::Result {
+    /// let region = app.shared(|app| Ok(Region(app.settings("cloud.region")?)))?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Returns the error of `make`. The next call then tries again.
     pub fn shared<T>(&mut self, make: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>
     where
         T: Clone + Send + Sync + 'static,
     {
-        if let Some(made) = self.shared.iter().find_map(|it| it.downcast_ref::<T>()) {
-            return Ok(made.clone());
+        if let Some(existing) = self.find_shared::<T>() {
+            return Ok(existing.clone());
         }
-        make(self).inspect(|made| self.shared.push(Box::new(made.clone())))
+        let made = make(self)?;
+        self.shared.push(Box::new(made.clone()));
+        Ok(made)
+    }
+
+    pub(crate) fn find_shared<T: 'static>(&self) -> Option<&T> {
+        self.shared.iter().find_map(|value| value.downcast_ref())
     }
 
     /// Sets the one hook that runs after the drain, while databases and caches still work.
@@ -89,21 +111,20 @@ impl App {
         &self.config
     }
 
-    /// Overrides one setting for the rest of assembly. This is for the pools' stand-ins.
-    #[doc(hidden)]
-    pub fn override_setting(&mut self, key: &str, value: &str) {
-        self.config = mem::take(&mut self.config).set(key, value);
-    }
-
     /// Returns a cloneable handle for reading the app's stage and stopping the app.
     pub fn handle(&self) -> Handle {
-        Handle(self.life.clone())
+        Handle { life: self.life.clone() }
     }
 
     /// Returns which entry point is assembling this app.
     pub fn mode(&self) -> Mode {
         self.life.mode()
     }
+}
+
+/// Overrides one setting for the rest of assembly.
+pub fn override_setting(app: &mut App, key: &str, value: &str) {
+    app.config = mem::take(&mut app.config).set(key, value);
 }
 
 impl fmt::Debug for App {

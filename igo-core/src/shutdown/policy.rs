@@ -78,7 +78,10 @@ impl Policy {
 
     /// The part of the timeout that is kept for the hook and the closing.
     pub(crate) fn reserve(&self) -> Duration {
-        self.reserve.map_or(self.timeout / 5, |DurationSetting(reserve)| reserve)
+        match self.reserve {
+            Some(DurationSetting(reserve)) => reserve,
+            None => self.timeout / 5,
+        }
     }
 
     /// A short allowance for cut tasks to be dropped, or for the last log line to be written.
@@ -113,12 +116,7 @@ mod tests {
 
     #[test]
     fn the_declarations_match_the_code() {
-        declared::verify(
-            include_str!("settings.toml"),
-            "shutdown",
-            &Config::default(),
-            Policy::read,
-        )
-        .unwrap();
+        let declarations = include_str!("../settings.toml");
+        declared::verify(declarations, "shutdown", &Config::default(), Policy::read).unwrap();
     }
 }

@@ -38,7 +38,10 @@ impl InFlight {
 impl fmt::Display for InFlight {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}, for {:.1?}", self.owner, self.what, self.age)?;
-        self.location.iter().try_for_each(|location| write!(f, ", from {location}"))
+        if let Some(location) = &self.location {
+            write!(f, ", from {location}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,11 +1,8 @@
-//! The failures that an app can record, and the catching of errors and panics.
+//! The failures that an app can record.
 
-use std::{any::Any, fmt, panic::AssertUnwindSafe};
+use std::fmt;
 
-use futures_util::FutureExt;
 use serde::Serialize;
-
-use crate::Result;
 
 /// One thing that went wrong.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -44,26 +41,4 @@ pub enum FailureKind {
     SecondSignal,
     /// The script of [`App::exec`](crate::App::exec) returned an error.
     Script,
-}
-
-/// The error or panic that ended a future of the app or of a plugin.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    #[error("{0:#}")]
-    Error(crate::Error),
-    #[error("panicked: {0}")]
-    Panic(String),
-}
-
-/// Runs a future of the app or of a plugin, and returns its error or panic as a `Fault`.
-pub(crate) async fn catch_fault<T>(future: impl Future<Output = Result<T>>) -> Result<T, Fault> {
-    match AssertUnwindSafe(future).catch_unwind().await {
-        Ok(result) => result.map_err(Fault::Error),
-        Err(payload) => Err(Fault::Panic(panic_message(&*payload).to_owned())),
-    }
-}
-
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let formatted = || payload.downcast_ref::<String>().map(String::as_str);
-    payload.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("no message")
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use rustls::{
     RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -31,21 +31,23 @@ pub fn certificates(file: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static
 ///
 /// Fails if `file` cannot be read, or if no root certificate is found.
 pub fn roots(file: Option<&Path>) -> Result<RootCertStore> {
+    let (found, place) = match file {
+        Some(file) => (certificates(file)?, file.to_string_lossy()),
+        None => (rustls_native_certs::load_native_certs().certs, "the system's store".into()),
+    };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match file {
-        Some(file) => certificates(file)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    let place = file.map_or("the system's store".into(), Path::to_string_lossy);
+    roots.add_parsable_certificates(found);
     ensure!(!roots.is_empty(), "found no root certificate in {place}");
     Ok(roots)
 }
 
 /// Reads the first private key in a file: PKCS#1, PKCS#8 or SEC1.
 pub fn private_key(file: impl AsRef<Path>) -> Result<PrivateKeyDer<'static>> {
-    // The parser's error may quote a line of the key.
-    let refusal = |_| anyhow!("it holds no unencrypted private key in PEM format");
-    read(file.as_ref(), |pem| PrivateKeyDer::from_pem_slice(pem).map_err(refusal))
+    read(file.as_ref(), |pem| {
+        // The parser's error may quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(pem).ok();
+        key.context("it holds no unencrypted private key in PEM format")
+    })
 }
 
 fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
@@ -53,7 +55,7 @@ fn read<T>(file: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     // private key.
     let is_content = file.to_string_lossy().contains("-----BEGIN");
     ensure!(!is_content, "expected the path of a PEM file, and got its content");
-    let parsed = fs::read_to_string(file).map_err(Into::into);
-    let parsed = parsed.and_then(|text| parse(text.trim_start_matches('\u{feff}').as_bytes()));
-    parsed.with_context(|| format!("cannot read {}", file.display()))
+    let cannot_read = || format!("cannot read {}", file.display());
+    let text = fs::read_to_string(file).with_context(cannot_read)?;
+    parse(text.trim_start_matches('\u{feff}').as_bytes()).with_context(cannot_read)
 }

@@ -42,9 +42,8 @@ impl Ledger {
     ) -> Result<Ticket, Cow<'static, str>> {
         let entry =
             Entry { owner: owner.into(), what: what.into(), since: Instant::now(), location };
-        let key = self.update(|state| match state.sealed {
-            true => Err(entry.what),
-            false => Ok(state.entries.insert(entry)),
+        let key = self.update(|state| {
+            if state.sealed { Err(entry.what) } else { Ok(state.entries.insert(entry)) }
         })?;
         Ok(Ticket { ledger: self.clone(), key })
     }
@@ -54,14 +53,17 @@ impl Ledger {
     }
 
     pub(crate) async fn idle(&self) {
-        drop(self.0.subscribe().wait_for(|state| state.entries.is_empty()).await);
+        let mut states = self.0.subscribe();
+        states.wait_for(|state| state.entries.is_empty()).await.expect("`self` holds the sender");
     }
 
     /// Waits until the ledger is empty, and seals it. The check and the sealing happen under one
     /// lock, so no item can be added between them.
     pub(crate) async fn seal_when_idle(&self) {
         let seal_if_empty = |state: &mut State| {
-            state.sealed |= state.entries.is_empty();
+            if state.entries.is_empty() {
+                state.sealed = true;
+            }
             state.sealed
         };
         while !self.update(seal_if_empty) {
@@ -72,17 +74,27 @@ impl Ledger {
     /// Changes the state without waking the waiting tasks.
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut outcome = None;
-        self.0.send_if_modified(|state| outcome.replace(change(state)).is_some());
+        self.0.send_if_modified(|state| {
+            outcome = Some(change(state));
+            // The waiting tasks care only about an empty ledger, which a dropped ticket announces.
+            false
+        });
         outcome.expect("the closure has been called")
     }
 
     pub(crate) fn list(&self) -> Vec<InFlight> {
-        let describe = |(_, entry): (usize, &Entry)| {
-            let mut item = InFlight::new(entry.what.clone(), entry.since.elapsed());
-            item.owner = entry.owner.to_string();
-            entry.location.into_iter().fold(item, InFlight::at)
-        };
-        self.0.borrow().entries.iter().map(describe).collect()
+        self.0.borrow().entries.iter().map(|(_, entry)| entry.describe()).collect()
+    }
+}
+
+impl Entry {
+    fn describe(&self) -> InFlight {
+        let mut item = InFlight::new(self.what.clone(), self.since.elapsed());
+        item.owner = self.owner.to_string();
+        match self.location {
+            Some(location) => item.at(location),
+            None => item,
+        }
     }
 }
 

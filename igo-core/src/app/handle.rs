@@ -4,48 +4,51 @@ use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use futures_util::future::join_all;
+use tokio::time::timeout;
 
 use crate::{
-    Cause, Events, Gauge, InFlight, Report, Result, Stage, failure::catch_fault,
+    Cause, Events, Gauge, InFlight, Report, Result, Stage, isolation::catch_fault,
     lifecycle::Lifecycle,
 };
 
 /// A cheap, cloneable way to watch an app and to stop it. Dropping it does nothing.
 #[derive(Clone)]
-pub struct Handle(pub(crate) Arc<Lifecycle>);
+pub struct Handle {
+    pub(crate) life: Arc<Lifecycle>,
+}
 
 impl Handle {
     /// Returns the app's current stage.
     #[inline]
     pub fn stage(&self) -> Stage {
-        self.0.stage()
+        self.life.stage()
     }
 
     /// Resolves once the app is at `stage` or past it.
     pub async fn reached(&self, stage: Stage) {
-        self.0.reached(stage).await;
+        self.life.reached(stage).await;
     }
 
     /// Whether traffic should come here: from the end of start-up until the shutdown begins.
     /// It stays true through a reload, since the new process answers on the same port.
     pub fn is_ready(&self) -> bool {
-        self.0.is_ready()
+        self.life.is_ready()
     }
 
     /// Whether this process is stopping while the other process of a reload serves in its place. A
     /// stop signal makes it false again, since the signal stops both processes.
     pub fn is_reloading(&self) -> bool {
-        self.0.is_reloading()
+        self.life.is_reloading()
     }
 
     /// Begins a shutdown, without the delay, and returns at once. `reason` goes to the log.
     pub fn request_shutdown(&self, reason: impl Into<String>) {
-        self.0.trigger(Cause::Requested(reason.into()));
+        self.life.trigger(Cause::Requested(reason.into()));
     }
 
     /// Begins a shutdown, unless one is under way, and resolves to its report.
     ///
-    /// Inside a request or a job, use [`request_shutdown`](Self::request_shutdown) instead. The
+    /// Inside a request or a task, use [`request_shutdown`](Self::request_shutdown) instead. The
     /// drain would wait for the caller while the caller waits for the shutdown.
     ///
     /// # Cancel safety
@@ -53,36 +56,32 @@ impl Handle {
     /// The shutdown runs once and to its end, even if this future is dropped.
     pub fn shutdown(&self) -> impl Future<Output = Report> + Send + use<> {
         self.request_shutdown("shutdown() was called");
-        let life = self.0.clone();
+        let life = self.life.clone();
         async move { life.completed().await.clone() }
     }
 
     /// Returns a reader of the shutdown's events. It starts at the first event, however late this
     /// is called.
     pub fn events(&self) -> Events {
-        self.0.journal().subscribe()
+        self.life.journal().subscribe()
     }
 
     /// Returns the report so far, or `None` if no shutdown has begun.
     pub fn progress(&self) -> Option<Report> {
-        (self.stage() >= Stage::Delaying).then(|| self.0.progress())
+        if self.stage() >= Stage::Delaying { Some(self.life.progress()) } else { None }
     }
 
     /// The address on which the named plugin listens, such as `http` or `admin`.
     pub fn local_addr(&self, plugin: &str) -> Option<SocketAddr> {
-        self.0.listeners().address(plugin)
+        self.life.listeners().address(plugin)
     }
 
     /// Runs every plugin's `check` concurrently, with `limit` as the timeout. Returns each plugin's
     /// name and result.
     pub async fn check(&self, limit: Duration) -> Vec<(String, Result)> {
-        let checks = self.0.plugins().all().into_iter().map(|member| async move {
-            let outcome = match tokio::time::timeout(
-                limit,
-                catch_fault(async { member.plugin.check().await }),
-            )
-            .await
-            {
+        let checks = self.life.plugins().all().into_iter().map(|member| async move {
+            let check = catch_fault(async { member.plugin.check().await });
+            let outcome = match timeout(limit, check).await {
                 Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
                 Err(_) => Err(anyhow!("no answer within {limit:?}")),
             };
@@ -93,14 +92,17 @@ impl Handle {
 
     /// Everything unfinished: each plugin's items, tracked work and workers.
     pub fn in_flight(&self) -> Vec<InFlight> {
-        let mut items = self.0.work_in_flight();
-        items.extend(self.0.plugins().all().iter().flat_map(|member| member.in_flight()));
+        let mut items = self.life.work_in_flight();
+        for member in self.life.plugins().all() {
+            items.extend(member.in_flight());
+        }
         items
     }
 
     /// Returns each plugin's name and gauges, in the order in which the plugins were added.
     pub fn gauges(&self) -> Vec<(String, Vec<Gauge>)> {
-        self.0.plugins().all().iter().map(|member| (member.name.clone(), member.gauges())).collect()
+        let plugins = self.life.plugins().all();
+        plugins.iter().map(|member| (member.name.clone(), member.gauges())).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    io, mem,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
     sync::{Arc, Weak, atomic::AtomicBool},
 };
@@ -26,25 +26,47 @@ pub(crate) struct Listening {
     pub(crate) shared: AtomicBool,
 }
 
+/// The sockets that this process inherited, by name. One that is no TCP listener is an error only
+/// for a plugin that asks for it.
+pub(crate) type Inherited = BTreeMap<String, io::Result<Listening>>;
+
 #[derive(Debug, Default)]
 pub(crate) struct Listeners {
-    /// Sockets that this process inherited, and that no plugin has claimed yet.
-    inherited: Mutex<BTreeMap<String, Listening>>,
-    open: Mutex<BTreeMap<String, (SocketAddr, Weak<Listening>)>>,
+    /// The inherited sockets that no plugin has claimed yet.
+    inherited: Mutex<Inherited>,
+    open: Mutex<BTreeMap<String, Open>>,
+}
+
+#[derive(Debug)]
+struct Open {
+    address: SocketAddr,
+    /// The plugin's `Listener` owns the socket.
+    listening: Weak<Listening>,
+}
+
+impl Listening {
+    /// Whether this inherited socket is the one that the settings ask for.
+    fn serves(&self, wanted: SocketAddr) -> bool {
+        if self.activated {
+            return true;
+        }
+        let Ok(actual) = self.socket.local_addr() else { return false };
+        actual.ip() == wanted.ip() && (wanted.port() == 0 || actual.port() == wanted.port())
+    }
 }
 
 impl Listeners {
-    pub(crate) fn inheriting(inherited: BTreeMap<String, Listening>) -> Self {
+    pub(crate) fn inheriting(inherited: Inherited) -> Self {
         Self { inherited: Mutex::new(inherited), open: Mutex::default() }
     }
 
     pub(crate) fn open(&self, name: &str, host: &str, port: u16) -> Result<Arc<Listening>> {
         let wanted = resolve(host, port).with_context(|| format!("cannot resolve {host:?}"))?;
-        let fits = |old: &Listening| {
-            let same = |at: SocketAddr| at.ip() == wanted.ip() && (port == 0 || at.port() == port);
-            old.activated || old.socket.local_addr().is_ok_and(same)
-        };
-        let listening = match self.inherited.lock().remove(name).filter(fits) {
+        let inherited = self.inherited.lock().remove(name).transpose();
+        let inherited = inherited.context("cannot use the inherited socket")?;
+        // A socket on another address is closed before the new one is bound, since their ports may
+        // be the same.
+        let listening = match inherited.filter(|listening| listening.serves(wanted)) {
             Some(inherited) => inherited,
             None => Listening {
                 socket: bind(wanted).with_context(|| format!("cannot listen on {wanted}"))?,
@@ -53,25 +75,32 @@ impl Listeners {
             },
         };
         listening.socket.set_nonblocking(true)?;
-        let address = listening.socket.local_addr().context("not a TCP socket")?;
+        let address = listening.socket.local_addr()?;
         let listening = Arc::new(listening);
-        self.open.lock().insert(name.to_owned(), (address, Arc::downgrade(&listening)));
+        let open = Open { address, listening: Arc::downgrade(&listening) };
+        self.open.lock().insert(name.to_owned(), open);
         Ok(listening)
     }
 
     pub(crate) fn address(&self, name: &str) -> Option<SocketAddr> {
-        self.open.lock().get(name).map(|(address, _)| *address)
+        self.open.lock().get(name).map(|open| open.address)
     }
 
     /// The listeners that their plugins still hold.
     pub(crate) fn live(&self) -> Vec<(String, Arc<Listening>)> {
-        let open = self.open.lock();
-        open.iter().filter_map(|(name, (_, weak))| Some((name.clone(), weak.upgrade()?))).collect()
+        let mut live = Vec::new();
+        for (name, open) in &*self.open.lock() {
+            if let Some(listening) = open.listening.upgrade() {
+                live.push((name.clone(), listening));
+            }
+        }
+        live
     }
 
     /// Closes the inherited sockets that no plugin claimed, and returns their names.
     pub(crate) fn close_unclaimed(&self) -> Vec<String> {
-        std::mem::take(&mut *self.inherited.lock()).into_keys().collect()
+        let unclaimed = mem::take(&mut *self.inherited.lock());
+        unclaimed.into_keys().collect()
     }
 }
 

@@ -24,5 +24,8 @@ pub(crate) fn keep_default_provider() {
         #[allow(clippy::useless_conversion)]
         ring::default_provider().into()
     };
-    let _chosen_already = provider.map(CryptoProvider::install_default);
+    if let Some(provider) = provider {
+        // This fails if the program has chosen a default, which then stays.
+        let _ = provider.install_default();
+    }
 }

@@ -1,0 +1,69 @@
+//! The parts of a pool that only igo's own drivers use.
+
+use bb8::ManageConnection;
+use futures_util::Stream;
+
+use super::{Options, Pool, Sockets, Subscription, subscription};
+use crate::{App, Result};
+
+/// The methods of [`Pool`] that are not part of its public API.
+pub trait PoolInternals<M: ManageConnection>: Sized {
+    /// Makes an empty pool, and does not add it to the app. This is for a plugin that holds more
+    /// than the pool, and that calls the pool's [`Plugin`](crate::Plugin) methods from its own.
+    fn detached(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
+    where
+        M::Error: Into<crate::Error>;
+
+    /// Returns the manager. Use it to open a connection that the pool does not count or lend.
+    fn manager(&self) -> &M;
+
+    /// Replaces every connection, because the server is no longer the right one, and logs `reason`.
+    /// Idle connections close now, borrowed ones when they come back, and subscriptions reconnect.
+    ///
+    /// New connections may lead to the same server. To prevent a storm of reconnects, a call within
+    /// a second of the last successful one does nothing and returns `false`. That cooldown doubles
+    /// while the calls go on, up to 16 s.
+    fn retire_connections(&self, reason: &str) -> bool;
+
+    /// Makes a subscription out of streams that each own a connection, and end when it breaks.
+    ///
+    /// `first` is read first, if there is one. Each later stream comes from `reconnect`, which is
+    /// tried until it succeeds. The pool's close waits until the last stream has been dropped.
+    fn subscription<S, Fut>(
+        &self,
+        first: Option<S>,
+        reconnect: impl Fn(Self) -> Fut + Send + Sync + 'static,
+    ) -> Subscription<S::Item>
+    where
+        S: Stream<Item: Send> + Send + 'static,
+        Fut: Future<Output = Result<S>> + Send;
+}
+
+impl<M: ManageConnection> PoolInternals<M> for Pool<M> {
+    fn detached(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
+    where
+        M::Error: Into<crate::Error>,
+    {
+        Self::empty(app, options, manager)
+    }
+
+    fn manager(&self) -> &M {
+        &self.shared.manager
+    }
+
+    fn retire_connections(&self, reason: &str) -> bool {
+        self.retire(reason)
+    }
+
+    fn subscription<S, Fut>(
+        &self,
+        first: Option<S>,
+        reconnect: impl Fn(Self) -> Fut + Send + Sync + 'static,
+    ) -> Subscription<S::Item>
+    where
+        S: Stream<Item: Send> + Send + 'static,
+        Fut: Future<Output = Result<S>> + Send,
+    {
+        subscription::start(self.clone(), first, reconnect)
+    }
+}

@@ -1,0 +1,3 @@
+//! What igo's own crates share, and no plugin needs. It may change in any release.
+
+pub use crate::migrate_script::migrate_script_after;
