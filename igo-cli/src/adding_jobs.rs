@@ -2,12 +2,8 @@
 //!
 //! The owner may have changed such a project's source since then, so igo does not edit it.
 
+use igo_project::{Feature, Project, VENDOR_FOLDER};
 use toml_edit::{InlineTable, Item};
-
-use crate::{
-    layout::{Feature, VENDOR_FOLDER},
-    project::Project,
-};
 
 const MODULE: &str = include_str!("../bundle/template/src/jobs.rs");
 const SCRIPT: &str = include_str!("../bundle/template/src/bin/{{jobs_script}}.rs");

@@ -10,8 +10,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Message, MetadataCommand, Target};
 use clap::Args;
+use igo_project::{Feature, Project};
 
-use crate::{group::Group, layout::Feature, project::Project};
+use crate::group::Group;
 
 /// The options that are passed on to Cargo.
 #[derive(Args, Default, PartialEq)]

@@ -4,12 +4,11 @@ use std::{ffi::OsString, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use igo_project::{Feature, Project};
 use percent_encoding::percent_decode_str;
 
 use crate::{
-    layout::Feature,
     local::{self, Servers},
-    project::Project,
     variables::{Purpose, Variables},
 };
 

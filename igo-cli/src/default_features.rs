@@ -1,9 +1,8 @@
 //! Editing the default features in a project's manifest.
 
 use anyhow::{Context, Result, ensure};
+use igo_project::{Feature, Project, TextFile};
 use toml_edit::{Array, DocumentMut, Item, Value};
-
-use crate::{layout::Feature, project::Project, text_file::TextFile};
 
 /// Changes the default features, and keeps the list's comments and layout.
 pub(crate) fn set(project: &mut Project, feature: Feature, on: bool) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
+use igo_project::{Feature, Project};
 
-use crate::{adding_jobs, default_features, doctor, layout::Feature, new, project::Project, say};
+use crate::{adding_jobs, default_features, doctor, new, say};
 
 #[derive(Args)]
 pub(crate) struct Features {

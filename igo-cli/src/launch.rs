@@ -12,13 +12,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::Target;
 use clap::Args;
+use igo_project::{Project, plain};
 
 use crate::{
     build::{Binaries, Build},
     group::Group,
     local::{self, Servers},
-    project::Project,
-    say,
     variables::{Purpose, Variables},
     watch,
 };
@@ -106,7 +105,7 @@ fn list(scripts: &[Target]) -> String {
     scripts.iter().fold("Scripts:".into(), |list, script| {
         let source = fs::read_to_string(&script.src_path).unwrap_or_default();
         let about = source.lines().find_map(|line| Some(line.split_once("//!")?.1.trim()));
-        format!("{list}\n  {:width$}  {}", script.name, say::plain(about.unwrap_or_default()))
+        format!("{list}\n  {:width$}  {}", script.name, plain(about.unwrap_or_default()))
     })
 }
 

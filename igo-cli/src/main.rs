@@ -10,16 +10,11 @@ mod drill;
 mod features;
 mod group;
 mod launch;
-mod layout;
 mod local;
 mod migration;
 mod new;
-mod project;
 mod say;
-mod secrets;
-mod settings;
 mod show_config;
-mod text_file;
 mod variables;
 mod vendor;
 mod watch;
@@ -28,8 +23,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use igo_project::Project;
 
-use crate::{cli::Igo, project::Project};
+use crate::cli::Igo;
 
 fn main() -> ExitCode {
     dispatch(Igo::parse()).unwrap_or_else(|error| {

@@ -4,8 +4,9 @@ use std::{fs, io::Write};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use igo_project::Project;
 
-use crate::{project::Project, say};
+use crate::say;
 
 /// The content of a new migration. It has no statement, so it stays pending until one is added.
 const OPENING: &str = "-- Write the SQL here. It runs in a transaction, and must not change once it has been applied.\n";

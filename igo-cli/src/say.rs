@@ -23,12 +23,6 @@ pub(crate) fn error(message: impl Display) {
     line(format_args!("{BAD}error{BAD:#}: {message}"));
 }
 
-/// Escapes the control characters in untrusted text, so that it cannot control the terminal.
-pub(crate) fn plain(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(escape).collect()
-}
-
 /// Writes to standard error. Standard output is reserved for results and for the app.
 fn line(text: impl Display) {
     let _nowhere_to_say_so = writeln!(anstream::stderr(), "{text}");

@@ -6,14 +6,14 @@ use anstream::println;
 use anyhow::{Result, ensure};
 use clap::Args;
 use igo_core::{__private::declared::Setting, config::Origin};
+use igo_project::{
+    DOTENV, Feature, Project, Secrets, plain,
+    settings::{DECLARED, Settings, is_off},
+};
 
 use crate::{
-    layout::Feature,
-    project::Project,
     say::{self, FAINT},
-    secrets::Secrets,
-    settings::{DECLARED, Settings, is_off},
-    variables::{DOTENV, Purpose, Variables},
+    variables::{Purpose, Variables},
 };
 
 #[derive(Args)]
@@ -47,24 +47,28 @@ impl ShowConfig {
             let is_from_file =
                 matches!(&entry.origin, Origin::Variable(it) if it.ends_with("_FILE"));
             let value = if is_from_file { "***".into() } else { secrets.masked(key, &entry.value) };
-            rows.insert(say::plain(key), (say::plain(&value), Some(origin)));
+            rows.insert(plain(key), (plain(&value), Some(origin)));
         }
 
-        let environment = settings.config.environment().map(say::plain);
+        let environment = settings.config.environment().map(plain);
         println!("IGO_ENV is {}.\n", environment.as_deref().unwrap_or("not set"));
         let keys = rows.keys().map(|key| key.chars().count()).max().unwrap_or_default();
         let values = rows.values().map(|(value, _)| value.chars().count().min(40)).max();
         let values = values.unwrap_or_default();
         for (key, (value, origin)) in rows {
             match origin {
-                Some(origin) => println!("{key:keys$}  {value:values$}  {}", say::plain(&origin)),
+                Some(origin) => println!("{key:keys$}  {value:values$}  {}", plain(&origin)),
                 None => println!("{FAINT}{key:keys$}  {value:values$}  default{FAINT:#}"),
             }
         }
         println!("\nThe kill time is {:?}: delay + timeout + 5 s.", settings.kill_time());
-        settings.features_wanted(project).iter().for_each(|it| say::warning(say::plain(it)));
+        for wanted in settings.features_wanted(|feature| project.has(feature)) {
+            say::warning(plain(&wanted.to_string()));
+        }
         let refusals = settings.refusals(project);
-        refusals.iter().for_each(|refusal| say::error(say::plain(&refusal.to_string())));
+        for refusal in &refusals {
+            say::error(plain(&refusal.error.to_string()));
+        }
         ensure!(refusals.is_empty(), "the app would not start with these settings");
         Ok(())
     }
@@ -93,7 +97,7 @@ fn defaults(project: &Project, settings: &Settings) -> BTreeMap<String, (String,
             "shutdown.reserve" => format!("{:?}", settings.timeout / 5),
             _ => default.as_deref().unwrap_or("(not set)").to_owned(),
         };
-        rows.extend(keys.iter().map(|key| (say::plain(key), (default.clone(), None))));
+        rows.extend(keys.iter().map(|key| (plain(key), (default.clone(), None))));
     }
     rows
 }

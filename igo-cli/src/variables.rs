@@ -9,15 +9,13 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-
-use crate::{
-    layout::unignored_files,
-    say,
+use igo_project::{
+    DOTENV, TextFile,
     settings::{Settings, key_of_variable},
-    text_file::TextFile,
+    unignored_files,
 };
 
-pub(crate) const DOTENV: &str = ".env";
+use crate::say;
 
 /// Why an app is started.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,12 +12,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
 use clap::Args;
+use igo_project::{Project, TextFile, VENDOR_FOLDER as FOLDER, plain};
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 use toml_edit::DocumentMut;
 use walkdir::WalkDir;
 
-use crate::{layout::VENDOR_FOLDER as FOLDER, project::Project, say, text_file::TextFile};
+use crate::say;
 
 pub(crate) const CRATES: [&str; 7] =
     ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
@@ -100,7 +101,7 @@ fn check_replaceable(folder: &Path, found: &Sums) -> Result<()> {
         .collect();
     let edited: BTreeSet<_> = (recorded.keys().chain(found.keys()))
         .filter(|path| recorded.get(*path) != found.get(*path))
-        .map(|path| format!("  {FOLDER}/{}\n", say::plain(path)))
+        .map(|path| format!("  {FOLDER}/{}\n", plain(path)))
         .collect();
     if !edited.is_empty() {
         bail!("{FOLDER} has been edited:\n{}{OVERRIDE}", String::from_iter(edited));

@@ -8,27 +8,24 @@ use crate::workshop::Workshop;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The crates that the command is built from.
+const COMMAND: [&str; 4] = ["igo-core", "igo-project", "igo-doctor", "igo-cli"];
+const OTHERS: [&str; 6] =
+    ["igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
+
 #[test]
 #[ignore = "compiles igo again: use tests/run --deploy"]
 fn the_packaged_command_generates_the_same_project() {
     let workshop = Workshop::enter();
-    let (sources, unpacked) = (workshop.snapshot("to-package"), workshop.root.join("unpacked"));
+    let sources = workshop.snapshot("to-package");
+    let unpacked = workshop.root.join("unpacked");
     let mut package = workshop.cargo("package --no-verify --allow-dirty");
-    for name in [
-        "igo-core",
-        "igo-telemetry",
-        "igo-http",
-        "igo-db",
-        "igo-cache",
-        "igo-jobs",
-        "igo-test",
-        "igo-cli",
-    ] {
+    for name in COMMAND.into_iter().chain(OTHERS) {
         package.args(["--package", name]);
     }
     succeed(package.current_dir(&sources));
     fs::create_dir(&unpacked).unwrap();
-    for name in ["igo-core", "igo-cli"] {
+    for name in COMMAND {
         let archive = sources.join(format!("target/package/{name}-{VERSION}.crate"));
         succeed(workshop.command("tar", "-xmzf").arg(archive).current_dir(&unpacked));
     }
@@ -36,7 +33,9 @@ fn the_packaged_command_generates_the_same_project() {
 
     let root = format!(
         "workspace = {{ resolver = '3', members = ['igo-cli-{VERSION}'] }}\n\
-         patch.crates-io.igo-core.path = 'igo-core-{VERSION}'\n"
+         patch.crates-io.igo-core.path = 'igo-core-{VERSION}'\n\
+         patch.crates-io.igo-project.path = 'igo-project-{VERSION}'\n\
+         patch.crates-io.igo-doctor.path = 'igo-doctor-{VERSION}'\n"
     );
     fs::write(unpacked.join("Cargo.toml"), root).unwrap();
     fs::copy(unpacked.join(format!("igo-cli-{VERSION}/Cargo.lock")), unpacked.join("Cargo.lock"))

@@ -15,7 +15,8 @@ use std::{
 use igo_tests::succeed;
 
 const SOURCES: &str = "Cargo.toml Cargo.lock LICENSE-APACHE LICENSE-MIT rustfmt.toml docs igo-cache \
-                       igo-cli igo-core igo-db igo-http igo-jobs igo-telemetry igo-test templates tests";
+                       igo-cli igo-core igo-db igo-doctor igo-http igo-jobs igo-project igo-telemetry \
+                       igo-test templates tests";
 const PROFILE: &str =
     "[profile.dev]\ndebug = 'line-tables-only'\n[profile.dev.package.'*']\ndebug = false\n";
 /// Cargo names its own copies of a repository after it.
@@ -57,7 +58,9 @@ impl Workshop {
         }
         // Cargo never looks for changes in its own copy of a repository, so it would take an earlier
         // build for this one.
-        succeed(self.cargo_for_igo("clean -p igo-cli -p igo-core").current_dir(&repository));
+        let mut clean =
+            self.cargo_for_igo("clean -p igo-cli -p igo-doctor -p igo-project -p igo-core");
+        succeed(clean.current_dir(&repository));
         let mut install =
             self.cargo_for_igo("install --debug --locked igo-cli --root . --target-dir target");
         install.arg(format!("--git=file://{}", repository.display()));

@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use igo_project::plain;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::outcome::{Blocker, Phase};
-use crate::say;
 
 const KEPT_LINES: usize = 10;
 const MAX_LINE: u64 = 64 << 10;
@@ -131,7 +131,7 @@ impl Collected {
     fn record_line(&mut self, text: &str) {
         let line = serde_json::from_str::<Line>(text).ok();
         let said = line.as_ref().map_or(text, |line| &line.message);
-        let said = say::plain(&said[..said.floor_char_boundary(500)]);
+        let said = plain(&said[..said.floor_char_boundary(500)]);
         if line.as_ref().is_some_and(|line| line.level == "ERROR" && line.shutdown_id.is_none()) {
             self.first_error.get_or_insert_with(|| said.clone());
         }

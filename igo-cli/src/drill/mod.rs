@@ -18,6 +18,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc, time::Dura
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use humantime::parse_duration;
+use igo_project::Project;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::{
@@ -25,7 +26,7 @@ use self::{
     request::{Kind, Request, Requests},
     subject::Subject,
 };
-use crate::{build::Build, local::Servers, project::Project};
+use crate::{build::Build, local::Servers};
 
 #[derive(Args)]
 pub(crate) struct Drill {

@@ -3,9 +3,10 @@
 use std::{fmt, time::Duration};
 
 use anstyle::Style;
+use igo_project::plain;
 
 use super::outcome::{ProcessOutcome, Report, Round, Tally};
-use crate::say::{BAD, CAUTION, FAINT, GOOD, STRONG, plain};
+use crate::say::{BAD, CAUTION, FAINT, GOOD, STRONG};
 
 const WIDTH: usize = 32;
 

@@ -11,15 +11,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use igo_project::{
+    Feature, Project,
+    settings::{Settings, variable},
+};
 
 use super::log::Log;
 use crate::{
     build::Build,
     group::Group,
-    layout::Feature,
     local::{self, Servers},
-    project::Project,
-    settings::{Settings, variable},
     variables::{Purpose, Variables},
 };
 

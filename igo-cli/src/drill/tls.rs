@@ -4,6 +4,7 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
+use igo_project::TextFile;
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -11,8 +12,6 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
 };
 use tokio_rustls::TlsConnector;
-
-use crate::text_file::TextFile;
 
 /// `identity` is a PEM file with a client's certificate and key.
 pub(super) fn connector(identity: Option<&Path>) -> Result<TlsConnector> {

@@ -30,17 +30,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use command_fds::CommandFdExt;
+use igo_project::{Feature, Project, plain, settings::variable};
 
-pub(crate) use self::keeper::Keeper;
 use self::needs::Needs;
-pub(crate) use self::{postgres::psql, reset::reset, server::Server};
 use crate::{
-    layout::Feature,
-    project::Project,
     say,
-    settings::variable,
     variables::{Purpose, Variables},
 };
+
+pub(crate) use self::keeper::Keeper;
+pub(crate) use self::{postgres::psql, reset::reset, server::Server};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Long enough for PostgreSQL to recover from a power cut.
@@ -215,6 +214,6 @@ fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
 }
 
 fn last_lines(log: &Path) -> Result<String> {
-    let lines: Vec<_> = String::from_utf8_lossy(&fs::read(log)?).lines().map(say::plain).collect();
+    let lines: Vec<_> = String::from_utf8_lossy(&fs::read(log)?).lines().map(plain).collect();
     Ok(lines[lines.len().saturating_sub(10)..].join("\n  "))
 }

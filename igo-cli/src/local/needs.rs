@@ -1,11 +1,9 @@
 //! Deciding whether a command needs a local server.
 
+use igo_project::{Project, settings::Settings};
+
 use super::Server;
-use crate::{
-    project::Project,
-    settings::Settings,
-    variables::{Purpose, Variables},
-};
+use crate::variables::{Purpose, Variables};
 
 /// Which pools of one kind a local server has to serve.
 pub(super) struct Needs {

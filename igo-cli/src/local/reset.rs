@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use igo_project::Project;
 
 use super::{POLL, STOPPING, Server};
 use crate::{
-    project::Project,
     say,
     variables::{Variables, is_pool_url},
 };

@@ -13,11 +13,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use igo_project::{Feature, Project};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::{install::Install, postgres, redis};
-use crate::{layout::Feature, project::Project};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Server {

@@ -11,15 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use igo_project::{Feature, Project, VENDOR_FOLDER};
 
 use self::template::Template;
-use crate::{
-    build::cargo,
-    default_features,
-    layout::{Feature, VENDOR_FOLDER},
-    project::Project,
-    say, vendor,
-};
+use crate::{build::cargo, default_features, say, vendor};
 
 /// The versions that igo was tested with.
 const LOCK: &str = include_str!("../../bundle/Cargo.lock.in");

@@ -8,13 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
-use include_dir::{Dir, include_dir};
-use walkdir::WalkDir;
-
-use crate::{
-    project::kube_name,
+use igo_project::{
+    kube_name,
     settings::{Settings, seconds_up},
 };
+use include_dir::{Dir, include_dir};
+use walkdir::WalkDir;
 
 static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/template");
 

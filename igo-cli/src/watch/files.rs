@@ -10,10 +10,9 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{
-    layout::{VENDOR_FOLDER, unignored_files},
-    variables::{DOTENV, Variables},
-};
+use igo_project::{DOTENV, VENDOR_FOLDER, unignored_files};
+
+use crate::variables::Variables;
 
 /// The modification time and the size of some files.
 #[derive(Clone, PartialEq)]

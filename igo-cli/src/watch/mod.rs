@@ -12,13 +12,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use igo_project::Project;
 
 use self::{files::Snapshot, service::Service};
 use crate::{
     build::{Binaries, Build, Built},
     group,
     local::{self, Servers},
-    project::Project,
     say,
     variables::{Purpose, Variables},
 };

@@ -2,8 +2,6 @@
 
 mod config;
 mod doctor;
-mod doctor_cases;
-mod doctor_property;
 mod dotenv;
 mod features;
 mod folder;

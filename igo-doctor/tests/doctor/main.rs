@@ -1,0 +1,5 @@
+//! The doctor on files as people write them. igo-cli's tests run it on the generated files.
+
+mod cases;
+mod project;
+mod property;
