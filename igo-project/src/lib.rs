@@ -7,6 +7,7 @@
 mod feature;
 mod files;
 mod project;
+pub mod rust;
 mod secrets;
 pub mod settings;
 mod text;
