@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use igo_project::{DOTENV, Secrets, settings::key_of_variable};
+use igo_project::{DOTENV, Secrets, is_settings_file, settings::key_of_variable};
 use toml_edit::{Document, Item, TableLike};
 
 use crate::{
-    finding::{Finding, Verdict},
+    finding::Finding,
     model::{Deployment, Value},
-    source::{Place, Sources, file_name},
+    source::{Place, Sources},
 };
 
 const ADVICE: &str = "Anybody who can read the repository can read it. In development, put it in a \
@@ -21,47 +21,49 @@ pub(crate) fn secrets(
     deployments: &[Deployment],
 ) -> Vec<Finding> {
     let secrets = Secrets::of(&sources.root);
-    let mut found = Vec::new();
-    let is_settings = |name: &str| name.starts_with("igo.") && name.ends_with(".toml");
-    for file in files.iter().filter(|file| is_settings(file_name(file))) {
+    let mut findings = Vec::new();
+    if files.iter().any(|file| file.as_os_str() == DOTENV) {
+        findings
+            .push(note(&Place::of_file(DOTENV.as_ref()), "git does not ignore this file".into()));
+    }
+    for file in files.iter().filter(|file| is_settings_file(file)) {
         let Ok(source) = sources.open(file) else { continue };
         let Ok(document) = Document::parse(source.text.as_str()) else { continue };
         for (key, item) in leaves("", document.as_table()) {
             if item.as_str().is_some_and(|value| secrets.is_certain(&key, value)) {
-                found.push((
-                    key,
-                    Place { source: source.clone(), range: item.span().unwrap_or_default() },
-                ));
+                findings.push(committed(&key, &source.at(item.span().unwrap_or_default())));
             }
         }
     }
-    for (name, value) in deployments.iter().flat_map(|it| &it.process.variables.set) {
+    for (name, value) in deployments.iter().flat_map(|deployment| &deployment.process.variables.set)
+    {
         if let Value::Known(value, origin) = value
             && files.contains(&origin.place.source.name)
             && origin.place.source.text.contains(value.as_str())
             && secrets.is_certain(&key_of_variable(name).unwrap_or(name.to_lowercase()), value)
         {
-            found.push((name.clone(), origin.place.clone()));
+            findings.push(committed(name, &origin.place));
         }
     }
+    findings
+}
 
-    let note = |place: &Place, what: String| {
-        Finding::new(Verdict::Note, "secret", place, what).because(ADVICE)
-    };
-    let dotenv = files.iter().filter(|file| file.as_os_str() == DOTENV);
-    let dotenv =
-        dotenv.map(|file| note(&Place::of_file(file), "git does not ignore this file".into()));
-    let found = found
-        .iter()
-        .map(|(key, place)| note(place, format!("{key} is a secret in a committed file")));
-    dotenv.chain(found).collect()
+fn committed(key: &str, place: &Place) -> Finding {
+    note(place, format!("{key} is a secret in a committed file"))
+}
+
+fn note(place: &Place, what: String) -> Finding {
+    Finding::note("secret", place, what).because(ADVICE)
 }
 
 /// Every value that is not a table, with its dotted key.
 fn leaves<'a>(prefix: &str, table: &'a dyn TableLike) -> Vec<(String, &'a Item)> {
-    let below = |(name, item): (&str, &'a Item)| match item.as_table_like() {
-        Some(inner) => leaves(&format!("{prefix}{name}."), inner),
-        None => vec![(format!("{prefix}{name}"), item)],
-    };
-    table.iter().flat_map(below).collect()
+    let mut found = Vec::new();
+    for (name, item) in table.iter() {
+        match item.as_table_like() {
+            Some(inner) => found.extend(leaves(&format!("{prefix}{name}."), inner)),
+            None => found.push((format!("{prefix}{name}"), item)),
+        }
+    }
+    found
 }

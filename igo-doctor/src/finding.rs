@@ -56,6 +56,14 @@ impl Finding {
         }
     }
 
+    pub(crate) fn wrong(rule: &'static str, place: &Place, what: impl Into<String>) -> Self {
+        Self::new(Verdict::Wrong, rule, place, what)
+    }
+
+    pub(crate) fn note(rule: &'static str, place: &Place, what: impl Into<String>) -> Self {
+        Self::new(Verdict::Note, rule, place, what)
+    }
+
     pub(crate) fn not_checked(rule: &'static str, what: &str, doubt: &Doubt) -> Self {
         Self::new(Verdict::NotChecked, rule, &doubt.place, what).because(&doubt.reason)
     }

@@ -13,25 +13,23 @@ pub(crate) fn drop_conflicting(findings: &mut [Finding]) {
     let all = findings.to_vec();
     for finding in findings {
         let Some(fix) = &finding.fix else { continue };
-        let disagrees = |other: &Finding| match (&other.fix, other.verdict) {
-            (Some(other), _) if other.place.key() == fix.place.key() && other.minimum.is_some() => {
-                other.minimum > fix.minimum
-            }
-            (Some(other), _) => {
-                other.place.key() == fix.place.key()
-                    && !fix.place.range.is_empty()
-                    && other.text != fix.text
-            }
-            (None, Verdict::Note) => false,
-            (None, _) => {
-                fix.minimum.is_none()
-                    && other.rule == finding.rule
-                    && other.place.key() == fix.place.key()
-            }
-        };
-        if !fix.place.source.is_file() || all.iter().any(disagrees) {
+        let is_vetoed = all.iter().any(|other| vetoes(other, finding.rule, fix));
+        if is_vetoed || !fix.place.source.is_file() {
             finding.fix = None;
         }
+    }
+}
+
+/// Whether `other` shows that `fix`, which mends a finding of `rule`, does not suit everybody.
+fn vetoes(other: &Finding, rule: &str, fix: &Edit) -> bool {
+    match &other.fix {
+        Some(rival) if rival.place.key() != fix.place.key() => false,
+        Some(rival) if rival.minimum.is_some() => rival.minimum > fix.minimum,
+        // Several keys can be inserted at one place.
+        Some(rival) => !fix.place.range.is_empty() && rival.text != fix.text,
+        None if other.verdict == Verdict::Note => false,
+        // Another deployment relies on the value as it is. Only raising a lower bound is safe.
+        None => fix.minimum.is_none() && other.rule == rule && other.place.key() == fix.place.key(),
     }
 }
 
@@ -48,7 +46,9 @@ pub(crate) fn apply(root: &Path, findings: &[Finding]) -> Result<Vec<Finding>> {
         // Apply the edits from the end of the file, so that none shifts the range of another.
         edits.sort_by_key(|edit| (Reverse(edit.place.range.start), &edit.text));
         edits.dedup_by(|one, other| one.place.range == other.place.range && one.text == other.text);
-        edits.iter().for_each(|edit| file.text.replace_range(edit.place.range.clone(), &edit.text));
+        for edit in edits {
+            file.text.replace_range(edit.place.range.clone(), &edit.text);
+        }
         file.save()?;
     }
     Ok(fixed)

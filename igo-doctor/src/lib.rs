@@ -8,6 +8,7 @@
 //! the rules in `judge` report each part of that model as sound, wrong or not checked.
 
 mod committed;
+mod compat;
 mod finding;
 mod fix;
 mod format;
@@ -58,7 +59,7 @@ pub fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
     if let Ok(settings) = &production {
         let manifest = Place::of_file(Path::new("Cargo.toml"));
         for wanted in settings.features_wanted(|feature| project.has(feature)) {
-            findings.push(Finding::new(Verdict::Note, "feature", &manifest, wanted.to_string()));
+            findings.push(Finding::note("feature", &manifest, wanted.to_string()));
         }
     }
     if paths.is_empty() {
@@ -109,7 +110,7 @@ fn refusals(project: &Project, production: &Result<Settings>) -> Vec<Finding> {
     let refusal = |file: &str, error: &anyhow::Error| {
         let what = format!("{error:#}").replace(&format!("{}/", project.root.display()), "");
         let place = Place::of_file(Path::new(file));
-        Finding::new(Verdict::Wrong, "settings", &place, what).because("The app will not start.")
+        Finding::wrong("settings", &place, what).because("The app will not start.")
     };
     match production {
         Ok(settings) => {

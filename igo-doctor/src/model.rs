@@ -10,6 +10,9 @@ use std::{
 
 use crate::source::Place;
 
+/// What a port's name resolves to if no container declares it. Nothing can listen there.
+pub(crate) const UNDECLARED_PORT: u16 = 0;
+
 /// A value that was read from a file. An unknown value is never treated as the default.
 #[derive(Debug, Clone, Default)]
 pub(crate) enum Value<T> {
@@ -230,8 +233,15 @@ impl Manager {
 
 impl Deployment {
     pub(crate) fn new(manager: Manager, place: Place, process: Process) -> Self {
-        let (routes, probes) = Default::default();
-        Self { manager, place, is_one_shot: false, process, grace: None, routes, probes }
+        Self {
+            manager,
+            place,
+            is_one_shot: false,
+            process,
+            grace: None,
+            routes: Vec::new(),
+            probes: Vec::new(),
+        }
     }
 }
 
@@ -253,6 +263,13 @@ impl<T> Value<T> {
     pub(crate) fn known(&self) -> Option<&T> {
         match self {
             Self::Known(value, _) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn doubt(&self) -> Option<&Doubt> {
+        match self {
+            Self::Unknown(doubt) => Some(doubt),
             _ => None,
         }
     }
@@ -331,10 +348,12 @@ impl Files {
 
     /// `Ok(None)` means that there is no such file.
     pub(crate) fn get(&self, path: &Path) -> Result<Option<&Content>, Doubt> {
-        let covering = || self.opaque.iter().rfind(|(folder, _)| path.starts_with(folder));
-        match self.known.get(path) {
-            None => covering().map_or(Ok(None), |(_, doubt)| Err(doubt.clone())),
-            found => Ok(found),
+        if let Some(content) = self.known.get(path) {
+            return Ok(Some(content));
+        }
+        match self.opaque.iter().rfind(|(folder, _)| path.starts_with(folder)) {
+            Some((_, doubt)) => Err(doubt.clone()),
+            None => Ok(None),
         }
     }
 }

@@ -141,3 +141,9 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
     }
     normal
 }
+
+/// Resolves `path` against `folder`. Returns `None` if `path` is relative and `folder` is unknown.
+pub(crate) fn within(folder: Option<&Path>, path: &str) -> Option<PathBuf> {
+    let folder = if path.starts_with('/') { Path::new("/") } else { folder? };
+    Some(normalize(&folder.join(path)))
+}

@@ -8,13 +8,13 @@ use std::{
     sync::LazyLock,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use igo_project::unignored_files;
 use regex::Regex;
 
 use crate::{
     finding::{Finding, Verdict},
-    source::{Place, Source, Sources, file_name},
+    source::{Place, STANDARD_INPUT, Source, Sources, file_name},
 };
 
 /// How much of the start of a file is read to detect its kind.
@@ -33,19 +33,40 @@ pub(crate) enum Kind {
     Ecosystem,
 }
 
-/// For each kind of file, a pattern for its content and a pattern for its usual names.
-static KIND_PATTERNS: LazyLock<Vec<(Kind, Regex, Regex)>> = LazyLock::new(|| {
-    let key = |key| format!(r#"(?m)^(?:{key}|[\s{{]*"{key}")\s*:"#);
+/// How one kind of file is recognized.
+struct Pattern {
+    kind: Kind,
+    content: Regex,
+    usual_name: Regex,
+}
+
+static PATTERNS: LazyLock<[Pattern; 6]> = LazyLock::new(|| {
+    let pattern = |kind, content: &str, usual_name: &str| Pattern {
+        kind,
+        content: Regex::new(content).unwrap(),
+        usual_name: Regex::new(usual_name).unwrap(),
+    };
+    let top_key = |key| format!(r#"(?m)^(?:{key}|[\s{{]*"{key}")\s*:"#);
     [
-        (Kind::Kustomization, r"(?m)^kind: *(Kustomization|Component)\b".into(), r"(^|/)(kustomization\.ya?ml|Kustomization)$"),
-        (Kind::Kubernetes, key("apiVersion"), r"^(deploy|k8s|kubernetes)/.*\.ya?ml$"),
-        (Kind::Compose, key("services"), r"compose[^/]*\.ya?ml$"),
-        (Kind::Unit, r"(?m)^\[(Service|Socket)\]".into(), r"\.service$"),
-        (Kind::Dockerfile, r"\A(\s*(#|(?i:ARG) ).*\n)*\s*(?i:FROM) +\S+( +\S+){0,3}\s*\n".into(), r"(^|[/.])(Docker|Container)file$"),
-        (Kind::Ecosystem, r#"(?ms)(exports|export default|^[\s{]*"?apps).*\bapps\b.*\bscript\b|^[\s{]*"?apps"?\s*:.*\bscript\b"#.into(), r"(^|/)(ecosystem|pm2)[^/]*\.([cm]?js|json|ya?ml)$"),
+        pattern(
+            Kind::Kustomization,
+            r"(?m)^kind: *(Kustomization|Component)\b",
+            r"(^|/)(kustomization\.ya?ml|Kustomization)$",
+        ),
+        pattern(Kind::Kubernetes, &top_key("apiVersion"), r"^(deploy|k8s|kubernetes)/.*\.ya?ml$"),
+        pattern(Kind::Compose, &top_key("services"), r"compose[^/]*\.ya?ml$"),
+        pattern(Kind::Unit, r"(?m)^\[(Service|Socket)\]", r"\.service$"),
+        pattern(
+            Kind::Dockerfile,
+            r"\A(\s*(#|(?i:ARG) ).*\n)*\s*(?i:FROM) +\S+( +\S+){0,3}\s*\n",
+            r"(^|[/.])(Docker|Container)file$",
+        ),
+        pattern(
+            Kind::Ecosystem,
+            r#"(?ms)(exports|export default|^[\s{]*"?apps).*\bapps\b.*\bscript\b|^[\s{]*"?apps"?\s*:.*\bscript\b"#,
+            r"(^|/)(ecosystem|pm2)[^/]*\.([cm]?js|json|ya?ml)$",
+        ),
     ]
-    .map(|(kind, content, name): (_, String, _)| (kind, Regex::new(&content).unwrap(), Regex::new(name).unwrap()))
-    .into()
 });
 
 /// The files of platforms that the doctor has no reader for.
@@ -58,122 +79,163 @@ static UNSUPPORTED_FILES: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct Survey {
     /// Every file of the project that git does not ignore.
     pub(crate) files: Vec<PathBuf>,
-    /// The deployment files, and whether each is to be checked. Those that are not checked are
-    /// Dockerfiles, which are read only to learn about the image.
-    pub(crate) found: Vec<(Kind, Rc<Source>, bool)>,
+    pub(crate) found: Vec<DeploymentFile>,
     pub(crate) findings: Vec<Finding>,
+}
+
+pub(crate) struct DeploymentFile {
+    pub(crate) kind: Kind,
+    pub(crate) source: Rc<Source>,
+    /// False for a Dockerfile that is read only to learn about the image.
+    pub(crate) is_judged: bool,
+}
+
+/// How the survey came upon a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Via {
+    CommandLine,
+    Search,
 }
 
 impl Survey {
     /// Searches `paths`, or the whole project if `paths` is empty.
     pub(crate) fn of(sources: &Sources, paths: &[PathBuf]) -> Result<Self> {
         let mut survey = Self { files: walk(sources, &sources.root), ..Self::default() };
-        let mut asked = if paths.is_empty() { survey.files.clone() } else { Vec::new() };
+        if paths.is_empty() {
+            let files = survey.files.clone();
+            survey.search(sources, &files);
+            return Ok(survey);
+        }
+        let mut in_folders = Vec::new();
         for path in paths {
-            if path == Path::new("-") {
-                let source = sources
-                    .standard_input()
-                    .map_err(|it| it.context("cannot read standard input"))?;
-                let kind = by_content(&source.text);
-                ensure!(kind.is_some(), "standard input holds no deployment that the doctor knows");
-                survey.found.extend(kind.map(|kind| (kind, source, true)));
+            if path == Path::new(STANDARD_INPUT) {
+                survey.add_standard_input(sources)?;
             } else if path.is_dir() {
-                asked.extend(walk(sources, &path.canonicalize()?));
+                in_folders.extend(walk(sources, &path.canonicalize()?));
             } else {
-                let whole = path
-                    .canonicalize()
-                    .map_err(|it| anyhow::anyhow!("{}: {it}", path.display()))?;
-                if !survey.look_at(sources, &sources.name_of(&whole), true) {
-                    let what = "this is no deployment file that the doctor knows";
-                    survey.findings.push(Finding::new(
-                        Verdict::NotChecked,
-                        "file",
-                        &Place::of_file(path),
-                        what,
-                    ));
-                }
+                survey.add_named_file(sources, path)?;
             }
         }
+        survey.search(sources, &in_folders);
+        survey.add_other_dockerfiles(sources);
+        Ok(survey)
+    }
 
-        let charts = asked
-            .iter()
-            .filter(|name| file_name(name) == "Chart.yaml")
-            .filter_map(|it| it.parent());
-        let charts: Vec<_> = charts.collect();
-        for chart in charts
-            .iter()
-            .filter(|it| !charts.iter().any(|outer| outer != *it && it.starts_with(outer)))
-        {
-            let place = Place::of_file(&chart.join("Chart.yaml"));
-            let why = format!("Run `helm template ./{} | igo doctor -`.", chart.display());
-            let what = "a Helm chart has to be rendered";
-            survey
-                .findings
-                .push(Finding::new(Verdict::NotChecked, "file", &place, what).because(why));
+    fn add_standard_input(&mut self, sources: &Sources) -> Result<()> {
+        let source = sources.standard_input().context("cannot read standard input")?;
+        let kind = by_content(&source.text)
+            .context("standard input holds no deployment that the doctor knows")?;
+        self.found.push(DeploymentFile { kind, source, is_judged: true });
+        Ok(())
+    }
+
+    fn add_named_file(&mut self, sources: &Sources, path: &Path) -> Result<()> {
+        let absolute = path.canonicalize().with_context(|| path.display().to_string())?;
+        if !self.look_at(sources, &sources.name_of(&absolute), Via::CommandLine) {
+            self.not_checked(path, "this is no deployment file that the doctor knows", "");
+        }
+        Ok(())
+    }
+
+    /// Looks at each of `files`, except the parts of a Helm chart.
+    fn search(&mut self, sources: &Sources, files: &[PathBuf]) {
+        let chart_files = files.iter().filter(|name| file_name(name) == "Chart.yaml");
+        let charts: Vec<_> = chart_files.filter_map(|name| name.parent()).collect();
+        for chart in &charts {
+            let is_nested = charts.iter().any(|outer| outer != chart && chart.starts_with(outer));
+            if !is_nested {
+                let why = format!("Run `helm template ./{} | igo doctor -`.", chart.display());
+                self.not_checked(
+                    &chart.join("Chart.yaml"),
+                    "a Helm chart has to be rendered",
+                    &why,
+                );
+            }
         }
         let is_in_chart = |name: &Path| {
             let parts = ["templates", "charts", "crds", "Chart.yaml", "values.yaml"];
             charts.iter().any(|chart| parts.iter().any(|part| name.starts_with(chart.join(part))))
         };
-        for name in asked.iter().filter(|name| !is_in_chart(name)) {
-            survey.look_at(sources, name, false);
+        for name in files.iter().filter(|name| !is_in_chart(name)) {
+            self.look_at(sources, name, Via::Search);
         }
-        if !paths.is_empty() {
-            let images = survey.files.iter().filter(|name| by_name(name) == Some(Kind::Dockerfile));
-            let is_new = |name: &&PathBuf| survey.found.iter().all(|(_, it, _)| it.name != **name);
-            let images: Vec<_> =
-                images.filter(is_new).filter_map(|name| sources.open(name).ok()).collect();
-            survey.found.extend(images.into_iter().map(|source| (Kind::Dockerfile, source, false)));
+    }
+
+    /// Adds the project's Dockerfiles, since the files that were asked for may run their images.
+    fn add_other_dockerfiles(&mut self, sources: &Sources) {
+        for name in &self.files {
+            if by_name(name) == Some(Kind::Dockerfile)
+                && self.found.iter().all(|file| file.source.name != *name)
+                && let Ok(source) = sources.open(name)
+            {
+                self.found.push(DeploymentFile {
+                    kind: Kind::Dockerfile,
+                    source,
+                    is_judged: false,
+                });
+            }
         }
-        Ok(survey)
     }
 
     /// Records the file if it is a deployment file, and returns whether it is one.
-    fn look_at(&mut self, sources: &Sources, name: &Path, is_asked_for: bool) -> bool {
-        let extension = name.extension().and_then(|it| it.to_str()).unwrap_or_default();
+    fn look_at(&mut self, sources: &Sources, name: &Path, via: Via) -> bool {
         if UNSUPPORTED_FILES.is_match(&name.to_string_lossy()) {
             let what = "the doctor has no reader for this kind of file";
             let why = "Make sure that it waits for the kill time before it kills the app.";
-            self.findings.push(
-                Finding::new(Verdict::NotChecked, "file", &Place::of_file(name), what).because(why),
-            );
+            self.not_checked(name, what, why);
             return true;
-        } else if SKIPPED_EXTENSIONS.split(' ').any(|never| never == extension) && !is_asked_for {
+        }
+        let extension = name.extension().unwrap_or_default();
+        if via == Via::Search && SKIPPED_EXTENSIONS.split(' ').any(|skipped| extension == skipped) {
             return false;
         }
-        let mut sample = Vec::new();
-        let _told_by_its_name = File::open(sources.root.join(name))
-            .map(|it| it.take(SAMPLE_BYTES).read_to_end(&mut sample));
         let promised = by_name(name);
-        let shown = by_content(String::from_utf8_lossy(&sample).trim_start_matches('\u{feff}'));
-        let kind = promised.filter(|kind| *kind == Kind::Kustomization).or(shown).or(promised);
-        match (kind, (kind.is_some() || is_asked_for).then(|| sources.open(name))) {
-            (Some(kind), Some(Ok(source))) => self.found.push((kind, source, true)),
-            (_, Some(Err(error))) => {
-                let verdict = if promised.is_some() || is_asked_for {
-                    Verdict::Wrong
-                } else {
-                    Verdict::NotChecked
-                };
+        let kind = match promised {
+            Some(Kind::Kustomization) => promised,
+            _ => by_content(&sample(&sources.root.join(name))).or(promised),
+        };
+        if kind.is_none() && via == Via::Search {
+            return false;
+        }
+        match (kind, sources.open(name)) {
+            (Some(kind), Ok(source)) => {
+                self.found.push(DeploymentFile { kind, source, is_judged: true })
+            }
+            (None, Ok(_)) => return false,
+            (_, Err(error)) => {
+                let is_expected = promised.is_some() || via == Via::CommandLine;
+                let verdict = if is_expected { Verdict::Wrong } else { Verdict::NotChecked };
                 let what = format!("it cannot be read: {}", error.root_cause());
                 self.findings.push(Finding::new(verdict, "file", &Place::of_file(name), what));
             }
-            _ => return false,
         }
         true
     }
+
+    fn not_checked(&mut self, file: &Path, what: &str, why: &str) {
+        let finding = Finding::new(Verdict::NotChecked, "file", &Place::of_file(file), what);
+        self.findings.push(finding.because(why));
+    }
+}
+
+/// Returns the start of a file, or as much of that as can be read.
+fn sample(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    // A file that cannot be read is recognized by its name alone.
+    let _ = File::open(path).and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
 }
 
 fn by_content(text: &str) -> Option<Kind> {
-    KIND_PATTERNS.iter().find(|(_, content, _)| content.is_match(text)).map(|(kind, ..)| *kind)
+    PATTERNS.iter().find(|pattern| pattern.content.is_match(text)).map(|pattern| pattern.kind)
 }
 
 /// Detects the kind from the path. The Kubernetes pattern goes by the folder, which says less than
 /// the file's own name, so it has the lowest priority.
 fn by_name(name: &Path) -> Option<Kind> {
-    let matching =
-        KIND_PATTERNS.iter().filter(|(.., pattern)| pattern.is_match(&name.to_string_lossy()));
-    matching.map(|(kind, ..)| *kind).min_by_key(|kind| *kind == Kind::Kubernetes)
+    let name = name.to_string_lossy();
+    let matching = PATTERNS.iter().filter(|pattern| pattern.usual_name.is_match(&name));
+    matching.map(|pattern| pattern.kind).min_by_key(|kind| *kind == Kind::Kubernetes)
 }
 
 fn walk(sources: &Sources, folder: &Path) -> Vec<PathBuf> {

@@ -26,29 +26,18 @@ pub(crate) fn exports(source: &Rc<Source>, folder: &Path) -> Result<Node> {
     let mut module = Module { source, folder, constants: HashMap::new() };
     let mut exported = None;
     for statement in children(tree.root_node()) {
-        let assignment = statement.named_child(0).filter(|it| it.kind() == "assignment_expression");
-        let assigned =
-            assignment.and_then(|it| Some((module.text(it.child_by_field_name("left")?), it)));
-        match (statement.kind(), assigned) {
-            ("lexical_declaration" | "variable_declaration", _) => module.declare(statement),
-            ("export_statement", _) => exported = Some(module.field(statement, "value", 0)),
-            (_, Some(("module.exports", it))) => exported = Some(module.field(it, "right", 0)),
-            ("import_statement" | "function_declaration" | "hash_bang_line", _) => {}
-            // Any other statement may change what it mentions.
+        match statement.kind() {
+            "lexical_declaration" | "variable_declaration" => module.declare(statement),
+            "export_statement" => exported = Some(module.field(statement, "value", 0)),
+            _ if let Some(assignment) = module.assignment_to_exports(statement) => {
+                exported = Some(module.field(assignment, "right", 0));
+            }
+            "import_statement" | "function_declaration" | "hash_bang_line" => {}
             _ => {
-                let (text, unknown) = (module.text(statement), module.unknown(statement));
-                let mentioned =
-                    module.constants.iter_mut().filter(|(name, _)| text.contains(**name));
-                let mut changed = text.contains("exports");
-                for (_, value) in mentioned
-                    .filter(|(_, it)| text.contains('=') || !matches!(it.data, Data::Text(_)))
-                {
-                    changed |= !matches!(
-                        std::mem::replace(value, unknown.clone()).data,
-                        Data::Unknown(_) | Data::Text(_)
-                    );
+                let may_change_exports = module.forget_mentioned(statement);
+                if may_change_exports {
+                    exported = Some(module.unknown(statement));
                 }
-                exported = if changed { Some(unknown) } else { exported };
             }
         }
     }
@@ -75,10 +64,37 @@ impl<'a> Module<'a> {
     }
 
     fn derived(&self, syntax: Syntax<'_>, text: Option<String>) -> Node {
-        let text = text.filter(|text| text.len() < MAX_SIZE);
-        text.map_or(self.unknown(syntax), |it| {
-            self.node(syntax, Data::Text(it.into())).at_most(Form::Derived)
-        })
+        match text {
+            Some(text) if text.len() < MAX_SIZE => {
+                self.node(syntax, Data::Text(text.into())).at_most(Form::Derived)
+            }
+            _ => self.unknown(syntax),
+        }
+    }
+
+    fn assignment_to_exports<'tree>(&self, statement: Syntax<'tree>) -> Option<Syntax<'tree>> {
+        let assignment =
+            statement.named_child(0).filter(|child| child.kind() == "assignment_expression")?;
+        let target = assignment.child_by_field_name("left")?;
+        (self.text(target) == "module.exports").then_some(assignment)
+    }
+
+    /// Makes each constant unknown that `statement` mentions and so may change. Returns whether the
+    /// exports may change too, as they do if they hold an object or an array that has changed.
+    fn forget_mentioned(&mut self, statement: Syntax<'_>) -> bool {
+        let text = self.text(statement);
+        let unknown = self.unknown(statement);
+        let mut may_change_exports = text.contains("exports");
+        for (name, value) in &mut self.constants {
+            let is_text = matches!(value.data, Data::Text(_));
+            // Only an assignment can change a string or a number.
+            if !text.contains(name) || (is_text && !text.contains('=')) {
+                continue;
+            }
+            may_change_exports |= !is_text && !matches!(value.data, Data::Unknown(_));
+            *value = unknown.clone();
+        }
+        may_change_exports
     }
 
     fn declare(&mut self, declaration: Syntax<'_>) {
@@ -91,28 +107,22 @@ impl<'a> Module<'a> {
     }
 
     fn field(&self, syntax: Syntax<'_>, name: &str, depth: usize) -> Node {
-        syntax
-            .child_by_field_name(name)
-            .map_or(self.unknown(syntax), |it| self.evaluate(it, depth + 1))
+        match syntax.child_by_field_name(name) {
+            Some(field) => self.evaluate(field, depth + 1),
+            None => self.unknown(syntax),
+        }
     }
 
     fn evaluate(&self, syntax: Syntax<'_>, depth: usize) -> Node {
-        let (text, parts) = (self.text(syntax), children(syntax));
-        let known = |part: &Syntax<'_>| self.evaluate(*part, depth + 1).scalar().known().cloned();
+        let text = self.text(syntax);
+        let parts = children(syntax);
         match syntax.kind() {
             _ if depth > MAX_DEPTH => self.unknown(syntax),
             "null" | "undefined" => self.node(syntax, Data::Null),
             "true" | "false" | "number" => {
                 self.node(syntax, Data::Text(text.replace('_', "").into()))
             }
-            "string" | "template_string" => {
-                let piece = |part: &Syntax<'_>| match part.kind() {
-                    "string_fragment" => Some(self.text(*part).to_owned()),
-                    "template_substitution" => known(&part.named_child(0)?),
-                    _ => None,
-                };
-                self.derived(syntax, parts.iter().map(piece).collect())
-            }
+            "string" | "template_string" => self.derived(syntax, self.string(&parts, depth)),
             "identifier" if text == "__dirname" => {
                 self.derived(syntax, self.folder.to_str().map(Into::into))
             }
@@ -121,45 +131,68 @@ impl<'a> Module<'a> {
             }
             "parenthesized_expression" if parts.len() == 1 => self.evaluate(parts[0], depth + 1),
             "member_expression" if parts.len() == 2 => {
-                let member = self.evaluate(parts[0], depth + 1).child(self.text(parts[1]));
-                member
-                    .filter(|it| !matches!(it.data, Data::Unknown(_)))
-                    .unwrap_or_else(|| self.unknown(syntax))
+                match self.evaluate(parts[0], depth + 1).child(self.text(parts[1])) {
+                    Some(member) if !matches!(member.data, Data::Unknown(_)) => member,
+                    _ => self.unknown(syntax),
+                }
             }
             "binary_expression" => self.arithmetic(syntax, depth),
-            "call_expression"
-                if text.starts_with("path.join(") || text.starts_with("path.resolve(") =>
-            {
-                let pieces: Option<Vec<_>> =
-                    parts.last().and_then(|it| children(*it).iter().map(known).collect());
-                self.derived(
-                    syntax,
-                    pieces.map(|it| normalize(it.join("/").as_ref()).display().to_string()),
-                )
-            }
-            "array" => {
-                let items = |part: &Syntax<'_>| match self.spread(*part, depth) {
-                    Some(spread) => spread.items(),
-                    None => vec![self.evaluate(*part, depth + 1)],
-                };
-                let items: Vec<_> = parts.iter().flat_map(items).take(MAX_SIZE).collect();
-                if items.len() < MAX_SIZE {
-                    self.node(syntax, Data::List(items.into()))
-                } else {
-                    self.unknown(syntax)
-                }
-            }
-            "object" => {
-                let entries: Vec<_> =
-                    parts.iter().flat_map(|it| self.entries(*it, depth)).take(MAX_SIZE).collect();
-                if entries.len() < MAX_SIZE {
-                    self.node(syntax, Data::Map(entries.into()))
-                } else {
-                    self.unknown(syntax)
-                }
-            }
+            "call_expression" => self.derived(syntax, self.joined_path(syntax, depth)),
+            "array" => self.array(syntax, depth),
+            "object" => self.object(syntax, depth),
             _ => self.unknown(syntax),
         }
+    }
+
+    /// Evaluates an operand that has to be a string or a number.
+    fn known_text(&self, operand: Syntax<'_>, depth: usize) -> Option<String> {
+        self.evaluate(operand, depth + 1).scalar().known().cloned()
+    }
+
+    fn string(&self, parts: &[Syntax<'_>], depth: usize) -> Option<String> {
+        let piece = |part: &Syntax<'_>| match part.kind() {
+            "string_fragment" => Some(self.text(*part).to_owned()),
+            "template_substitution" => self.known_text(part.named_child(0)?, depth),
+            _ => None,
+        };
+        parts.iter().map(piece).collect()
+    }
+
+    /// Evaluates a call of `path.join` or `path.resolve`. Any other call is unknown.
+    fn joined_path(&self, call: Syntax<'_>, depth: usize) -> Option<String> {
+        let function = self.text(call.child_by_field_name("function")?);
+        if !matches!(function, "path.join" | "path.resolve") {
+            return None;
+        }
+        let arguments = children(call.child_by_field_name("arguments")?);
+        let pieces: Option<Vec<_>> =
+            arguments.into_iter().map(|argument| self.known_text(argument, depth)).collect();
+        Some(normalize(pieces?.join("/").as_ref()).display().to_string())
+    }
+
+    fn array(&self, syntax: Syntax<'_>, depth: usize) -> Node {
+        let mut items = Vec::new();
+        for part in children(syntax) {
+            match self.spread(part, depth) {
+                Some(spread) => items.extend(spread.items()),
+                None => items.push(self.evaluate(part, depth + 1)),
+            }
+            if items.len() >= MAX_SIZE {
+                return self.unknown(syntax);
+            }
+        }
+        self.node(syntax, Data::List(items.into()))
+    }
+
+    fn object(&self, syntax: Syntax<'_>, depth: usize) -> Node {
+        let mut entries = Vec::new();
+        for part in children(syntax) {
+            entries.extend(self.entries(part, depth));
+            if entries.len() >= MAX_SIZE {
+                return self.unknown(syntax);
+            }
+        }
+        self.node(syntax, Data::Map(entries.into()))
     }
 
     fn spread(&self, part: Syntax<'_>, depth: usize) -> Option<Node> {
@@ -190,7 +223,7 @@ impl<'a> Module<'a> {
             return self.unknown(syntax);
         };
         let is_text = |side: &Node| side.place.text().starts_with(['"', '\'', '`']);
-        let operator = syntax.child_by_field_name("operator").map(|it| it.kind());
+        let operator = syntax.child_by_field_name("operator").map(|operator| operator.kind());
         let number = match (operator, left.parse::<f64>(), right.parse::<f64>()) {
             (Some("+"), ..) if sides.iter().any(is_text) => {
                 return self.derived(syntax, Some(format!("{left}{right}")));

@@ -1,6 +1,6 @@
 //! Files of `NAME=value` lines: environment files and systemd units.
 
-use std::rc::Rc;
+use std::{mem, rc::Rc};
 
 use crate::source::{Place, Source};
 
@@ -16,15 +16,47 @@ pub(crate) struct Assignment {
 impl Assignment {
     /// Returns the value as an environment file defines it, without quotes or a trailing comment.
     pub(crate) fn unquoted(&self) -> &str {
-        let quote = self.value.chars().next().filter(|first| matches!(first, '"' | '\''));
-        let quoted = quote.and_then(|quote| Some(self.value[1..].split_once(quote)?.0));
-        quoted.unwrap_or_else(|| self.value.split(" #").next().unwrap_or_default().trim_end())
+        if let Some(quote @ ('"' | '\'')) = self.value.chars().next()
+            && let Some((quoted, _)) = self.value[1..].split_once(quote)
+        {
+            return quoted;
+        }
+        self.value.split(" #").next().unwrap_or_default().trim_end()
     }
 }
 
+/// A line together with its continuation lines.
+struct Line {
+    /// The text, without the backslashes and the comment lines.
+    joined: String,
+    place: Place,
+}
+
 pub(crate) fn assignments(source: &Rc<Source>) -> Vec<Assignment> {
-    let (mut found, mut section) = (Vec::new(), None);
-    let (mut start, mut end, mut joined) = (0, 0, String::new());
+    let mut found = Vec::new();
+    let mut section = None;
+    for Line { joined, place } in lines(source) {
+        if joined.trim_start().starts_with('[') {
+            section = Some(place);
+        } else if let Some((name, value)) = joined.split_once('=')
+            && let Some((_, written)) = place.text().split_once('=')
+        {
+            let length = place.text().len();
+            found.push(Assignment {
+                section: section.clone(),
+                name: name.trim().trim_start_matches("export ").into(),
+                value: value.trim().into(),
+                place: place.part(length - written.trim_start().len()..length),
+            });
+        }
+    }
+    found
+}
+
+fn lines(source: &Rc<Source>) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut joined = String::new();
+    let (mut start, mut end) = (0, 0);
     for line in source.text.split_inclusive('\n') {
         end += line.len();
         let is_comment = line.trim_start().starts_with(['#', ';']);
@@ -37,21 +69,9 @@ pub(crate) fn assignments(source: &Rc<Source>) -> Vec<Assignment> {
         if goes_on && end < source.text.len() {
             continue;
         }
-        let whole = source.at(start..start + source.text[start..end].trim_end().len());
-        if joined.trim_start().starts_with('[') {
-            section = Some(whole);
-        } else if let (Some((name, value)), Some((_, written))) =
-            (joined.split_once('='), whole.text().split_once('='))
-        {
-            let length = whole.text().len();
-            found.push(Assignment {
-                section: section.clone(),
-                name: name.trim().trim_start_matches("export ").into(),
-                value: value.trim().into(),
-                place: whole.part(length - written.trim_start().len()..length),
-            });
-        }
-        (start, joined) = (end, String::new());
+        let place = source.at(start..start + source.text[start..end].trim_end().len());
+        lines.push(Line { joined: mem::take(&mut joined), place });
+        start = end;
     }
-    found
+    lines
 }

@@ -1,7 +1,7 @@
 //! The tree that YAML, JSON and JavaScript are all parsed into. Each value records its position in
 //! the source.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
     model::{Field, Form, Gap, Value},
@@ -87,7 +87,7 @@ impl Node {
         match &self.data {
             Data::Map(entries) => entries
                 .iter()
-                .map(|(key, it)| (key.clone(), it.clone().at_most(self.form)))
+                .map(|(key, value)| (key.clone(), value.clone().at_most(self.form)))
                 .collect(),
             Data::Unknown(_) => vec![(None, self.clone())],
             _ => Vec::new(),
@@ -96,9 +96,10 @@ impl Node {
 
     /// The entries at `path` whose keys are known, each key once.
     pub(crate) fn named(&self, path: &str) -> Vec<(String, Self)> {
-        let entries = self.get(path).iter().flat_map(Self::entries).collect::<Vec<_>>();
-        let named = entries.into_iter().filter_map(|(key, value)| Some((key?, value)));
-        named.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+        let entries = self.get(path).map(|node| node.entries()).unwrap_or_default();
+        let named: BTreeMap<_, _> =
+            entries.into_iter().filter_map(|(key, value)| Some((key?, value))).collect();
+        named.into_iter().collect()
     }
 
     pub(crate) fn scalar(&self) -> Value<String> {
@@ -135,15 +136,18 @@ impl Node {
         {
             return None;
         }
-        let (text, start) = (&self.place.source.text, self.place.range.start);
+        let text = &self.place.source.text;
+        let start = self.place.range.start;
         let is_braced = text[start..].starts_with('{');
         let first = text.len() - text[start + usize::from(is_braced)..].trim_start().len();
         let lead = text[..first].rsplit('\n').next()?;
         let quote = if is_braced && text[first..].starts_with('"') { "\"" } else { "" };
-        let after = match (is_braced, lead.trim().is_empty()) {
-            (true, true) => format!(",\n{lead}"),
-            (true, false) => ", ".to_owned(),
-            (false, _) => format!("\n{:1$}", "", lead.chars().count()),
+        let after = if !is_braced {
+            format!("\n{}", " ".repeat(lead.chars().count()))
+        } else if lead.trim().is_empty() {
+            format!(",\n{lead}")
+        } else {
+            ", ".to_owned()
         };
         Some(Gap {
             place: self.place.source.at(first..first),

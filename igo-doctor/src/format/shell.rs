@@ -13,9 +13,16 @@ pub(crate) struct Step {
 
 pub(crate) enum Action {
     /// `export NAME=value`, or `NAME=value` before a command. `None` is a value with an expansion.
-    Export(String, Option<String>),
-    /// A command's words without their quotes, and whether it runs in a subshell.
-    Run(Vec<String>, bool),
+    Export { name: String, value: Option<String> },
+    /// A command's words without their quotes. A forked command runs in a subshell.
+    Run { words: Vec<String>, is_forked: bool },
+}
+
+/// A node that is yet to be visited, with what it inherits from those around it.
+struct Pending<'tree> {
+    syntax: Syntax<'tree>,
+    is_certain: bool,
+    is_forked: bool,
 }
 
 /// The steps in the order in which they are written, or `None` if the script is not valid.
@@ -24,41 +31,46 @@ pub(crate) fn steps(script: &str) -> Option<Vec<Step>> {
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let tree = parser.parse(script, None).filter(|tree| !tree.root_node().has_error())?;
     let text = |syntax: Syntax<'_>| &script[syntax.byte_range()];
-    let word =
-        |syntax| shlex::split(text(syntax)).map_or(text(syntax).to_owned(), |it| it.join(" "));
+    let word = |syntax| match shlex::split(text(syntax)) {
+        Some(pieces) => pieces.join(" "),
+        None => text(syntax).to_owned(),
+    };
 
-    let (mut steps, mut pending) = (Vec::new(), vec![(tree.root_node(), true, false)]);
-    while let Some((syntax, is_certain, is_forked)) = pending.pop() {
+    let mut steps = Vec::new();
+    let mut pending =
+        vec![Pending { syntax: tree.root_node(), is_certain: true, is_forked: false }];
+    while let Some(Pending { syntax, is_certain, is_forked }) = pending.pop() {
         let is_forked = is_forked
             || matches!(syntax.kind(), "pipeline" | "subshell" | "command_substitution")
             || syntax.next_sibling().is_some_and(|next| next.kind() == "&");
         let children: Vec<_> = syntax.named_children(&mut syntax.walk()).collect();
-        let mut add = |at: Syntax<'_>, action| {
-            steps.push(Step { range: at.byte_range(), is_certain, action })
-        };
-        if syntax.kind() == "command"
-            || text(syntax).starts_with("export ") && syntax.kind() == "declaration_command"
-        {
+        let is_command = syntax.kind() == "command";
+        let is_export =
+            syntax.kind() == "declaration_command" && text(syntax).starts_with("export ");
+        if is_command || is_export {
             let (assignments, words): (Vec<Syntax<'_>>, Vec<_>) =
                 children.iter().partition(|child| child.kind() == "variable_assignment");
             for assignment in assignments {
                 let written = word(assignment);
                 let (name, value) = written.split_once('=')?;
-                add(
-                    assignment,
-                    Action::Export(
-                        name.into(),
-                        (!value.contains(['$', '`'])).then(|| value.into()),
-                    ),
-                );
+                let is_expanded = value.contains(['$', '`']);
+                let value = if is_expanded { None } else { Some(value.to_owned()) };
+                let action = Action::Export { name: name.into(), value };
+                steps.push(Step { range: assignment.byte_range(), is_certain, action });
             }
-            if syntax.kind() == "command" {
-                add(syntax, Action::Run(words.into_iter().map(word).collect(), is_forked));
+            if is_command {
+                let action =
+                    Action::Run { words: words.into_iter().map(word).collect(), is_forked };
+                steps.push(Step { range: syntax.byte_range(), is_certain, action });
             }
         }
         let is_certain =
             is_certain && matches!(syntax.kind(), "program" | "list" | "redirected_statement");
-        pending.extend(children.into_iter().rev().map(|child| (child, is_certain, is_forked)));
+        pending.extend(children.into_iter().rev().map(|syntax| Pending {
+            syntax,
+            is_certain,
+            is_forked,
+        }));
     }
     Some(steps)
 }

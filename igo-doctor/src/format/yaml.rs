@@ -3,7 +3,7 @@
 use std::{collections::HashMap, rc::Rc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use saphyr_parser::{Event, Parser, ScalarStyle, Span};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use super::{Data, MAX_DEPTH, Node};
 use crate::{
@@ -20,8 +20,8 @@ pub(crate) fn parse(source: &Rc<Source>, scalar: &dyn Fn(&str) -> Data) -> Resul
     let mut events = Vec::new();
     for event in Parser::new_from_str(&source.text) {
         // The parser's message is safe to print, because it never quotes the file.
-        let invalid = |it: saphyr_parser::ScanError| {
-            anyhow!("it is not valid YAML: line {}: {}", it.marker().line(), it.info())
+        let invalid = |error: ScanError| {
+            anyhow!("it is not valid YAML: line {}: {}", error.marker().line(), error.info())
         };
         events.push(event.map_err(invalid)?);
     }
@@ -30,7 +30,7 @@ pub(crate) fn parse(source: &Rc<Source>, scalar: &dyn Fn(&str) -> Data) -> Resul
     let mut reader = Reader { source, starts, events, scalar, anchors: HashMap::new(), nodes: 0 };
     let mut documents = Vec::new();
     while reader.events.len() > 0 {
-        documents.extend(reader.node(0)?.map(|(node, _)| node));
+        documents.extend(reader.node(0)?.map(|tree| tree.node));
     }
     Ok(documents)
 }
@@ -46,76 +46,104 @@ struct Reader<'a> {
     starts: Vec<usize>,
     events: std::vec::IntoIter<(Event<'a>, Span)>,
     scalar: &'a dyn Fn(&str) -> Data,
-    /// Each anchor's node, with its size and its height.
-    anchors: HashMap<usize, (Node, usize, usize)>,
+    anchors: HashMap<usize, Anchor>,
     nodes: usize,
 }
 
+#[derive(Clone)]
+struct Tree {
+    node: Node,
+    /// How many levels there are below the node.
+    height: usize,
+}
+
+struct Anchor {
+    tree: Tree,
+    /// How many nodes an alias of it stands for.
+    size: usize,
+}
+
 impl Reader<'_> {
-    /// Returns the next node and its height, or `None` if the next event is not a node, such as the
-    /// end of a list.
-    fn node(&mut self, depth: usize) -> Result<Option<(Node, usize)>> {
+    /// Returns the next node, or `None` if the next event is not a node, such as the end of a list.
+    fn node(&mut self, depth: usize) -> Result<Option<Tree>> {
         let (event, span) = self.events.next().context("it ends too early")?;
-        let (mut place, before) = (self.place(span), self.nodes);
+        let place = self.place(span);
+        let nodes_before = self.nodes;
         self.nodes += 1;
         ensure!(depth < MAX_DEPTH && self.nodes < MAX_NODES, "it is too deep or too large");
-        let (mut form, mut height) = (Form::Literal, 0);
-        let (data, anchor, tag) = match event {
-            Event::Alias(id) => {
-                let (node, size, height) =
-                    self.anchors.get(&id).context("an alias is inside its anchor")?;
-                self.nodes += size;
-                ensure!(depth + height < MAX_DEPTH, "it is too deep or too large");
-                return Ok(Some((node.clone(), *height)));
-            }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
-                if matches!(&*text, "" | "~" | "null") =>
-            {
-                (Data::Null, anchor, tag)
-            }
+        let (mut tree, anchor, tag) = match event {
+            Event::Alias(id) => return self.alias(id, depth).map(Some),
             Event::Scalar(text, style, anchor, tag) => {
-                // The parser's span for a quoted scalar includes a comment that follows it.
-                let quotes = if style == ScalarStyle::Plain { 0 } else { 1 };
-                let rest = self.source.text.get(place.range.start + quotes..).unwrap_or_default();
-                let data = (self.scalar)(&text);
-                let is_as_written = matches!(&data, Data::Text(read) if rest.starts_with(&**read) && **read == *text);
-                match is_as_written && !matches!(style, ScalarStyle::Literal | ScalarStyle::Folded)
-                {
-                    true => place = place.part(quotes..quotes + text.len()),
-                    false => form = Form::Derived,
-                }
-                (data, anchor, tag)
+                (Tree { node: self.leaf(&text, style, place), height: 0 }, anchor, tag)
             }
-            Event::SequenceStart(anchor, tag) => {
-                (Data::List(self.children(depth, &mut height)?.into()), anchor, tag)
-            }
-            Event::MappingStart(anchor, tag) => {
-                let children = self.children(depth, &mut height)?;
-                if let (Some(first), false) = (children.first(), place.text().starts_with('{')) {
-                    let start = first.place.range.start;
-                    let quoted = self.source.text[..start].ends_with(['"', '\'']);
-                    place = self.source.at(start - usize::from(quoted)..start);
-                    form = if first.form == Form::Literal { form } else { Form::Shared };
-                }
-                (mapping(&children), anchor, tag)
-            }
+            Event::SequenceStart(anchor, tag) => (self.list(place, depth)?, anchor, tag),
+            Event::MappingStart(anchor, tag) => (self.map(place, depth)?, anchor, tag),
             _ => return Ok(None),
         };
-        let mut node = Node { data, place, form, tag: tag.map(|tag| tag.suffix.as_str().into()) };
+        tree.node.tag = tag.map(|tag| tag.suffix.as_str().into());
         if anchor != 0 {
-            node = node.at_most(Form::Shared);
-            self.anchors.insert(anchor, (node.clone(), self.nodes - before, height));
+            tree.node = tree.node.at_most(Form::Shared);
+            self.anchors
+                .insert(anchor, Anchor { tree: tree.clone(), size: self.nodes - nodes_before });
         }
-        Ok(Some((node, height)))
+        Ok(Some(tree))
     }
 
-    fn children(&mut self, depth: usize, height: &mut usize) -> Result<Vec<Node>> {
-        let mut children = Vec::new();
-        while let Some((child, below)) = self.node(depth + 1)? {
-            *height = (below + 1).max(*height);
-            children.push(child);
+    fn alias(&mut self, id: usize, depth: usize) -> Result<Tree> {
+        let anchor = self.anchors.get(&id).context("an alias is inside its anchor")?;
+        self.nodes += anchor.size;
+        ensure!(depth + anchor.tree.height < MAX_DEPTH, "it is too deep or too large");
+        Ok(anchor.tree.clone())
+    }
+
+    fn leaf(&self, text: &str, style: ScalarStyle, place: Place) -> Node {
+        if style == ScalarStyle::Plain && matches!(text, "" | "~" | "null") {
+            return Node::new(Data::Null, place);
         }
-        Ok(children)
+        // The parser's span for a quoted scalar includes a comment that follows it.
+        let quotes = if style == ScalarStyle::Plain { 0 } else { 1 };
+        let rest = self.source.text.get(place.range.start + quotes..).unwrap_or_default();
+        let data = (self.scalar)(text);
+        let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
+        let is_unchanged = matches!(&data, Data::Text(read) if **read == *text);
+        if is_unchanged && !is_block && rest.starts_with(text) {
+            Node::new(data, place.part(quotes..quotes + text.len()))
+        } else {
+            Node::new(data, place).at_most(Form::Derived)
+        }
+    }
+
+    fn list(&mut self, place: Place, depth: usize) -> Result<Tree> {
+        let (items, height) = self.children(depth)?;
+        Ok(Tree { node: Node::new(Data::List(items.into()), place), height })
+    }
+
+    fn map(&mut self, place: Place, depth: usize) -> Result<Tree> {
+        let (children, height) = self.children(depth)?;
+        let mut node = Node::new(mapping(&children), place);
+        // A map without braces begins at its first key.
+        if let Some(first) = children.first()
+            && !node.place.text().starts_with('{')
+        {
+            let start = first.place.range.start;
+            let quoted = self.source.text[..start].ends_with(['"', '\'']);
+            node.place = self.source.at(start - usize::from(quoted)..start);
+            if first.form != Form::Literal {
+                node.form = Form::Shared;
+            }
+        }
+        Ok(Tree { node, height })
+    }
+
+    /// Reads the nodes up to the end of a list or a map, and returns them with its height.
+    fn children(&mut self, depth: usize) -> Result<(Vec<Node>, usize)> {
+        let mut children = Vec::new();
+        let mut height = 0;
+        while let Some(child) = self.node(depth + 1)? {
+            height = height.max(child.height + 1);
+            children.push(child.node);
+        }
+        Ok((children, height))
     }
 
     fn place(&self, span: Span) -> Place {
@@ -127,7 +155,8 @@ impl Reader<'_> {
 
 /// Builds a map. Its own keys override merged ones, and an earlier merge overrides a later one.
 fn mapping(children: &[Node]) -> Data {
-    let (mut merged, mut own) = (Vec::new(), Vec::new());
+    let mut merged = Vec::new();
+    let mut own = Vec::new();
     for [key, value] in children.as_chunks().0 {
         match (&key.data, &value.data) {
             (Data::Text(key), Data::List(_)) if &**key == "<<" => {

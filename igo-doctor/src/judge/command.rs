@@ -1,15 +1,19 @@
 //! Whether the stop signal reaches the app, or stays with a shell that started it.
 
-use std::path::Path;
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use igo_project::{Feature, kube_name};
 
 use super::Judge;
 use crate::{
-    finding::{Finding, Verdict},
+    finding::Finding,
     format::shell::{self, Action},
-    model::{Content, Doubt, Form, Process, Value},
-    source::{Place, file_name, normalize},
+    model::{Command, Content, Doubt, Form, Origin, Process, Value},
+    source::{Place, Source, file_name, normalize},
 };
 
 const RULE: &str = "command";
@@ -30,38 +34,43 @@ pub(super) enum Launch {
     Unknown(Doubt),
 }
 
-impl PartialEq for Launch {
-    fn eq(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other)
+/// A shell script that may start the app.
+struct Script<'a> {
+    text: &'a str,
+    arguments: &'a [String],
+    /// Maps a range of the text to its place in a file.
+    place_of: &'a dyn Fn(Range<usize>) -> Place,
+}
+
+impl Launch {
+    fn unknown(place: &Place, reason: &str) -> Self {
+        Self::Unknown(Doubt::new(place, reason))
     }
 }
 
 impl Judge<'_> {
     /// Judges the command, and adds to `process` what its scripts and wrappers set on the way.
     pub(super) fn command(&mut self, process: &mut Process) -> Launch {
-        let (command, origin) = match process.command.clone() {
-            Value::Known(command, origin) => (command, origin),
-            unknown => {
-                let absent = Doubt::new(&self.deployment.place, "there is no command");
-                let doubt = if let Value::Unknown(doubt) = unknown { doubt } else { absent };
-                self.not_checked(RULE, "whether the app gets the stop signal", &doubt);
-                return Launch::Unknown(doubt);
+        let doubt = match process.command.clone() {
+            Value::Known(command, origin) => {
+                let launch = self.follow(&command.words, &origin.place, process, 0);
+                self.judge_launch(&launch, &command, &origin);
+                return launch;
             }
+            Value::Unknown(doubt) => doubt,
+            Value::Absent => Doubt::new(&self.deployment.place, "there is no command"),
         };
-        let launch = self.follow(&command.words, &origin.place, process, 0);
-        match &launch {
-            Launch::Script
-                if command.words.iter().any(|it| it == "migrate")
-                    && !self.project.has(Feature::Db) =>
-            {
+        self.not_checked(RULE, "whether the app gets the stop signal", &doubt);
+        Launch::Unknown(doubt)
+    }
+
+    fn judge_launch(&mut self, launch: &Launch, command: &Command, origin: &Origin) {
+        let migrates = command.words.iter().any(|word| word == "migrate");
+        match launch {
+            Launch::Script if migrates && !self.project.has(Feature::Db) => {
+                let what = "this runs migrate, and db is off";
                 let why = "The image has no such program. Delete this, or run `igo enable db`.";
-                self.say(
-                    Verdict::Wrong,
-                    RULE,
-                    &origin.place,
-                    "this runs migrate, and db is off",
-                    why,
-                );
+                self.report(Finding::wrong(RULE, &origin.place, what).because(why));
             }
             _ if self.deployment.is_one_shot => {}
             Launch::Script => self.sound(RULE, &origin.place, "this runs a script"),
@@ -70,18 +79,16 @@ impl Judge<'_> {
                 self.not_checked(RULE, "whether the app gets the stop signal", doubt)
             }
             Launch::BehindShell(place) => {
-                let why = "The shell keeps the stop signal to itself, so the app is killed without warning. \
-                           Start the app directly, or put `exec` before it.";
-                let plain = exec_form(&command.words).filter(|_| command.has_exec_form);
-                let finding =
-                    Finding::new(Verdict::Wrong, RULE, place, "a shell starts the app, and stays");
-                self.findings
-                    .push(finding.because(why).fixed_by(plain.and_then(|it| origin.replace(it))));
+                let what = "a shell starts the app, and stays";
+                let why = "The shell keeps the stop signal to itself, so the app is killed without \
+                           warning. Start the app directly, or put `exec` before it.";
+                let fix = exec_form(command).and_then(|list| origin.replace(list));
+                self.report(Finding::wrong(RULE, place, what).because(why).fixed_by(fix));
             }
         }
-        launch
     }
 
+    /// Follows a command through wrappers and shells to the program that it starts.
     fn follow(
         &self,
         words: &[String],
@@ -89,146 +96,146 @@ impl Judge<'_> {
         process: &mut Process,
         depth: usize,
     ) -> Launch {
-        let unknown = |reason: &str| Launch::Unknown(Doubt::new(place, reason));
         let Some((program, arguments)) = words.split_first().filter(|_| depth < MAX_SCRIPTS) else {
-            return unknown("the app was not found in this command");
+            return Launch::unknown(place, "the app was not found in this command");
         };
         let name = file_name(program);
         if let Some(launch) = self.own_program(program, process) {
             launch
-        } else if matches!(name, "igo" | "cargo") && arguments.first().is_some_and(|it| it == "run")
+        } else if matches!(name, "igo" | "cargo")
+            && arguments.first().is_some_and(|verb| verb == "run")
         {
             Launch::App
-        } else if WRAPPERS.split_whitespace().any(|wrapper| wrapper == name) {
-            let is_program = |word: &String| {
-                self.own_program(word, process).is_some()
-                    || SHELLS
-                        .into_iter()
-                        .chain(WRAPPERS.split_whitespace())
-                        .any(|it| it == file_name(word))
-                    || word.contains('/') && !word.contains('=')
-                    || word.ends_with(".sh")
-            };
-            // `gosu myapp myapp` names a user first.
-            let takes_a_user = usize::from(matches!(name, "gosu" | "su-exec"));
-            let start = arguments
-                .iter()
-                .skip(takes_a_user)
-                .position(is_program)
-                .map_or(arguments.len(), |it| it + takes_a_user);
-            for (name, value) in arguments[..start].iter().filter_map(|word| word.split_once('=')) {
+        } else if is_wrapper(name) {
+            let (options, wrapped) =
+                arguments.split_at(self.start_of_wrapped(name, arguments, process));
+            for (name, value) in options.iter().filter_map(|word| word.split_once('=')) {
                 process.variables.insert(name, Value::at(value.into(), place, Form::Derived));
             }
-            self.follow(&arguments[start..], place, process, depth + 1)
+            self.follow(wrapped, place, process, depth + 1)
         } else if SHELLS.contains(&name) {
-            let options = arguments.iter().take_while(|word| word.starts_with('-')).count();
-            let is_inline =
-                arguments[..options].iter().any(|it| !it.starts_with("--") && it.contains('c'));
-            match &arguments[options..] {
-                [script, rest @ ..] if is_inline => self.script(
-                    script,
-                    rest.get(1..).unwrap_or_default(),
-                    &|_| place.clone(),
-                    process,
-                    depth,
-                ),
-                [file, rest @ ..] => self
-                    .script_file(file, rest, true, process, depth)
-                    .unwrap_or_else(|| unknown("this script was not found")),
-                [] => unknown("this shell has no script"),
-            }
+            self.follow_shell(arguments, place, process, depth)
+        } else if let Some(file) = self.open_program(program, process)
+            && is_shell_script(program, &file.text)
+        {
+            self.follow_file(&file, arguments, process, depth)
         } else {
-            let launch = self.script_file(program, arguments, false, process, depth);
-            launch.unwrap_or_else(|| {
-                unknown("it is not known whether this program passes the signal on to the app")
-            })
+            let reason = "it is not known whether this program passes the signal on to the app";
+            Launch::unknown(place, reason)
         }
     }
 
-    /// Follows the script at `path`. Returns `None` if it is not found or is not run by a shell.
-    fn script_file(
-        &self,
-        path: &str,
-        arguments: &[String],
-        is_for_shell: bool,
-        process: &mut Process,
-        depth: usize,
-    ) -> Option<Launch> {
-        let file = self.open(&self.find_program(path, process)?)?;
-        (is_for_shell || is_shell_script(path, &file.text))
-            .then(|| self.script(&file.text, arguments, &|range| file.at(range), process, depth))
+    /// Returns the index of the program that `wrapper` starts, among its `arguments`.
+    fn start_of_wrapped(&self, wrapper: &str, arguments: &[String], process: &Process) -> usize {
+        let is_program = |word: &str| {
+            self.own_program(word, process).is_some()
+                || SHELLS.contains(&file_name(word))
+                || is_wrapper(file_name(word))
+                || (word.contains('/') && !word.contains('='))
+                || word.ends_with(".sh")
+        };
+        // `gosu myapp myapp` names a user first.
+        let first = if matches!(wrapper, "gosu" | "su-exec") { 1 } else { 0 };
+        (first..arguments.len())
+            .find(|index| is_program(&arguments[*index]))
+            .unwrap_or(arguments.len())
     }
 
-    /// Follows a script to the step that starts the app.
-    fn script(
+    /// Follows a shell that is started with `arguments`.
+    fn follow_shell(
         &self,
-        script: &str,
         arguments: &[String],
-        place_of: &dyn Fn(std::ops::Range<usize>) -> Place,
+        place: &Place,
         process: &mut Process,
         depth: usize,
     ) -> Launch {
-        let unknown = |range, reason: &str| Launch::Unknown(Doubt::new(&place_of(range), reason));
-        let Some(steps) = shell::steps(script) else {
-            return unknown(0..0, "this script cannot be parsed");
+        let count = arguments.iter().take_while(|word| word.starts_with('-')).count();
+        let (options, operands) = arguments.split_at(count);
+        let is_inline =
+            options.iter().any(|option| !option.starts_with("--") && option.contains('c'));
+        match operands {
+            [text, rest @ ..] if is_inline => {
+                // The word after the script becomes `$0`.
+                let arguments = rest.get(1..).unwrap_or_default();
+                let script = Script { text, arguments, place_of: &|_| place.clone() };
+                self.follow_script(&script, process, depth)
+            }
+            [path, arguments @ ..] => match self.open_program(path, process) {
+                Some(file) => self.follow_file(&file, arguments, process, depth),
+                None => Launch::unknown(place, "this script was not found"),
+            },
+            [] => Launch::unknown(place, "this shell has no script"),
+        }
+    }
+
+    fn follow_file(
+        &self,
+        file: &Rc<Source>,
+        arguments: &[String],
+        process: &mut Process,
+        depth: usize,
+    ) -> Launch {
+        let script = Script { text: &file.text, arguments, place_of: &|range| file.at(range) };
+        self.follow_script(&script, process, depth)
+    }
+
+    /// Follows a script to the step that starts the app.
+    fn follow_script(&self, script: &Script<'_>, process: &mut Process, depth: usize) -> Launch {
+        let top = (script.place_of)(0..0);
+        let Some(steps) = shell::steps(script.text) else {
+            return Launch::unknown(&top, "this script cannot be parsed");
         };
-        let (mut traps, mut outcome) =
-            (false, unknown(0..0, "the app was not found in this script"));
+        let mut outcome = Launch::unknown(&top, "the app was not found in this script");
+        let mut has_trap = false;
         for step in steps {
-            let place = place_of(step.range.clone());
+            let place = (script.place_of)(step.range.clone());
             let (words, is_forked) = match step.action {
-                Action::Run(words, is_forked) => (words, is_forked),
-                Action::Export(name, value) => {
-                    let value = value
-                        .filter(|_| step.is_certain)
-                        .map(|it| Value::at(it, &place, Form::Derived));
-                    process.variables.insert(
-                        name,
-                        value.unwrap_or(Value::unknown(&place, "the script works this out")),
-                    );
+                Action::Run { words, is_forked } => (script.with_arguments(words), is_forked),
+                Action::Export { name, value } => {
+                    let value = match value {
+                        Some(value) if step.is_certain => Value::at(value, &place, Form::Derived),
+                        _ => Value::unknown(&place, "the script works this out"),
+                    };
+                    process.variables.insert(name, value);
                     continue;
                 }
             };
-            let spread = |word: String| {
-                if matches!(&*word, "$@" | "${@}" | "$*") { arguments.to_vec() } else { vec![word] }
-            };
-            let words: Vec<_> = words.into_iter().flat_map(spread).collect();
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["trap", ..] => traps = true,
+                ["trap", ..] => has_trap = true,
                 ["." | "source", ..] => {
                     process.variables.secrets =
                         Some(Doubt::new(&place, "this file may set variables"))
                 }
                 ["cd", to] => {
-                    let from = process
-                        .folder
-                        .take()
-                        .filter(|_| step.is_certain && !to.contains(['$', '`', '~']));
-                    process.folder = from.map(|from| normalize(&from.join(to)));
+                    let is_known = step.is_certain && !to.contains(['$', '`', '~']);
+                    process.folder = match &process.folder {
+                        Some(from) if is_known => Some(normalize(&from.join(to))),
+                        _ => None,
+                    };
                 }
                 [first, ..] => {
-                    let replaces = first == "exec" && !is_forked;
+                    let replaces_shell = first == "exec" && !is_forked;
+                    let has_found_app = matches!(outcome, Launch::App);
                     let mut inner = process.clone();
                     match self.follow(&words, &place, &mut inner, depth + 1) {
-                        Launch::Script if !matches!(outcome, Launch::App) => {
-                            outcome = Launch::Script
+                        Launch::App if replaces_shell => {
+                            *process = inner;
+                            outcome = Launch::App;
                         }
-                        Launch::Script => {}
-                        Launch::Unknown(doubt)
-                            if replaces && words.len() > 1 && outcome != Launch::App =>
+                        Launch::App
+                            if has_trap || script.text[step.range.end..].contains("trap ") =>
                         {
-                            outcome = Launch::Unknown(doubt);
-                        }
-                        Launch::Unknown(_) => {}
-                        Launch::App if replaces => (*process, outcome) = (inner, Launch::App),
-                        Launch::App if traps || script[step.range.end..].contains("trap ") => {
-                            return unknown(
-                                step.range,
-                                "the script may pass the signal on by itself",
-                            );
+                            let reason = "the script may pass the signal on by itself";
+                            return Launch::unknown(&place, reason);
                         }
                         Launch::App => return Launch::BehindShell(place),
-                        behind_shell => return behind_shell,
+                        launch @ Launch::BehindShell(_) => return launch,
+                        _ if has_found_app => {}
+                        Launch::Script => outcome = Launch::Script,
+                        launch @ Launch::Unknown(_) if replaces_shell && words.len() > 1 => {
+                            outcome = launch
+                        }
+                        Launch::Unknown(_) => {}
                     }
                 }
                 [] => {}
@@ -240,12 +247,9 @@ impl Judge<'_> {
     /// The app or one of its scripts, if `program` is one of those.
     fn own_program(&self, program: &str, process: &Process) -> Option<Launch> {
         let name = file_name(program);
-        let is_script = |file: &std::path::PathBuf| {
-            file.starts_with("src/bin")
-                && file
-                    .iter()
-                    .nth(2)
-                    .is_some_and(|it| Path::new(it).file_stem().is_some_and(|it| it == name))
+        let is_script = |file: &PathBuf| {
+            let entry = file.strip_prefix("src/bin").ok().and_then(|below| below.iter().next());
+            entry.and_then(|entry| Path::new(entry).file_stem()).is_some_and(|stem| stem == name)
         };
         if kube_name(name) == kube_name(&self.project.name)
             || matches!(self.find_program(program, process), Some(Content::App))
@@ -257,14 +261,33 @@ impl Judge<'_> {
     }
 
     fn find_program(&self, program: &str, process: &Process) -> Option<Content> {
-        let folders = process
-            .folder
-            .iter()
-            .map(AsRef::as_ref)
-            .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new));
+        let on_path = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
+        let folders = process.folder.as_deref().into_iter().chain(on_path);
         let mut paths = folders.map(|folder| normalize(&folder.join(program)));
         paths.find_map(|path| self.content(&process.files, &path).ok()?)
     }
+
+    fn open_program(&self, program: &str, process: &Process) -> Option<Rc<Source>> {
+        self.open(&self.find_program(program, process)?)
+    }
+}
+
+impl Script<'_> {
+    /// Replaces each `$@` in `words` by the script's arguments.
+    fn with_arguments(&self, words: Vec<String>) -> Vec<String> {
+        let mut expanded = Vec::new();
+        for word in words {
+            match word.as_str() {
+                "$@" | "${@}" | "$*" => expanded.extend_from_slice(self.arguments),
+                _ => expanded.push(word),
+            }
+        }
+        expanded
+    }
+}
+
+fn is_wrapper(name: &str) -> bool {
+    WRAPPERS.split_whitespace().any(|wrapper| wrapper == name)
 }
 
 fn is_shell_script(name: &str, text: &str) -> bool {
@@ -275,12 +298,13 @@ fn is_shell_script(name: &str, text: &str) -> bool {
 }
 
 /// Converts `sh -c LINE` to exec form (a JSON list), if the line uses no shell features.
-fn exec_form(words: &[String]) -> Option<String> {
-    let [_, flag, line] = words else { return None };
+fn exec_form(command: &Command) -> Option<String> {
+    let [_, flag, line] = &command.words[..] else { return None };
     let needs_shell = flag != "-c" || line.contains(|c| "$&|;<>`*?()[]~#=\n".contains(c));
-    let words = shlex::split(line).filter(|_| !needs_shell)?;
-    Some(format!(
-        "[{}]",
-        Vec::from_iter(words.iter().map(|it| serde_json::json!(it).to_string())).join(", ")
-    ))
+    if needs_shell || !command.has_exec_form {
+        return None;
+    }
+    let words = shlex::split(line)?;
+    let quoted: Vec<_> = words.iter().map(|word| serde_json::json!(word).to_string()).collect();
+    Some(format!("[{}]", quoted.join(", ")))
 }

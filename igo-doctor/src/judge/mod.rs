@@ -7,7 +7,10 @@ mod probes;
 mod settings;
 mod stop;
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use igo_project::{Feature, Project};
 
@@ -38,8 +41,9 @@ pub(super) fn judge(
     let mut judge = Judge { project, sources, files, deployment, findings: Vec::new() };
     let mut process = deployment.process.clone();
     let launch = judge.command(&mut process);
-    let is_service = !deployment.is_one_shot && launch != Launch::Script;
-    let Some(settings) = judge.settings(&process, is_service).filter(|_| is_service) else {
+    let is_service = !deployment.is_one_shot && !matches!(launch, Launch::Script);
+    let settings = judge.settings(&process, is_service);
+    let Some(settings) = settings.filter(|_| is_service) else {
         return (judge.findings, None);
     };
     judge.stop_signal();
@@ -51,23 +55,16 @@ pub(super) fn judge(
 }
 
 impl Judge<'_> {
-    fn say(
-        &mut self,
-        verdict: Verdict,
-        rule: &'static str,
-        place: &Place,
-        what: impl Into<String>,
-        why: &str,
-    ) {
-        self.findings.push(Finding::new(verdict, rule, place, what).because(why));
+    fn report(&mut self, finding: Finding) {
+        self.findings.push(finding);
     }
 
     fn sound(&mut self, rule: &'static str, place: &Place, what: impl Into<String>) {
-        self.say(Verdict::Sound, rule, place, what, "");
+        self.report(Finding::new(Verdict::Sound, rule, place, what));
     }
 
     fn not_checked(&mut self, rule: &'static str, what: &str, doubt: &Doubt) {
-        self.findings.push(Finding::not_checked(rule, what, doubt));
+        self.report(Finding::not_checked(rule, what, doubt));
     }
 
     fn serves_http(&self) -> bool {
@@ -76,32 +73,34 @@ impl Judge<'_> {
 
     /// Finds the project's file with the same file name as `path`. A file at the project's root is
     /// preferred. Otherwise there must be exactly one match.
-    fn find_by_file_name(&self, path: &std::path::Path) -> Option<Content> {
+    fn find_by_file_name(&self, path: &Path) -> Option<Content> {
         let found: Vec<_> =
             self.files.iter().filter(|file| file_name(file) == file_name(path)).collect();
-        let at_root = found.iter().find(|file| file.components().count() == 1);
-        at_root
-            .or(found.first().filter(|_| found.len() == 1))
-            .map(|file| Content::Project((*file).clone()))
+        let file = match found[..] {
+            [only] => only,
+            _ => found.into_iter().find(|file| file.components().count() == 1)?,
+        };
+        Some(Content::Project(file.clone()))
     }
 
     /// Returns the file that the process finds at `path`. On a host, the project's file with the
     /// same name is assumed to be there, unless `path` is directly in `/`, where nobody puts a
     /// service's files.
-    fn content(&self, files: &Files, path: &std::path::Path) -> Result<Option<Content>, Doubt> {
-        let by_hand = || {
-            self.find_by_file_name(path).filter(|_| files.is_host && path.components().count() > 2)
-        };
-        Ok(files.get(path)?.cloned().or_else(by_hand))
+    fn content(&self, files: &Files, path: &Path) -> Result<Option<Content>, Doubt> {
+        Ok(match files.get(path)? {
+            Some(content) => Some(content.clone()),
+            None if files.is_host && path.components().count() > 2 => self.find_by_file_name(path),
+            None => None,
+        })
     }
 
-    fn open(&self, content: &Content) -> Option<std::rc::Rc<Source>> {
+    fn open(&self, content: &Content) -> Option<Rc<Source>> {
         match content {
             Content::Project(name) => self.sources.open(name).ok(),
-            Content::Text(text) => Some(
-                Source { name: self.deployment.place.source.name.clone(), text: text.clone() }
-                    .into(),
-            ),
+            Content::Text(text) => {
+                let name = self.deployment.place.source.name.clone();
+                Some(Rc::new(Source { name, text: text.clone() }))
+            }
             Content::App => None,
         }
     }

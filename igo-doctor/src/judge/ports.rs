@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use super::{Effective, Judge};
 use crate::{
-    finding::{Finding, Verdict},
-    model::{Doubt, Manager, Route, Value},
-    source::Place,
+    finding::Finding,
+    model::{Doubt, Manager, Route, UNDECLARED_PORT, Value},
 };
 
 const RULE: &str = "port";
@@ -17,13 +16,10 @@ impl Judge<'_> {
             if route.section == "http" && !self.serves_http() {
                 continue;
             }
-            let is_reached = self.route(route, settings)
-                || route.targets.is_empty() && route.other_listener.is_none();
-            if is_reached
-                && route.section == "http"
-                && !matches!(self.deployment.manager, Manager::Image { .. })
-            {
-                self.reachable(&self.deployment.place, "http", settings);
+            let names_no_port = route.targets.is_empty() && route.other_listener.is_none();
+            let is_for_app = self.route(route, settings) || names_no_port;
+            if is_for_app && route.section == "http" {
+                self.reachable_by_route("http", settings);
             }
         }
     }
@@ -32,11 +28,12 @@ impl Judge<'_> {
     fn route(&mut self, route: &Route, settings: &Effective) -> bool {
         let Route { verb, section, other_listener, .. } = route;
         let what = format!("whether {verb} {section}.port");
-        let admin = settings.port("admin").ok().flatten().filter(|_| *section == "http");
-        let is_admin = |target: &&Value<u16>| admin.is_some() && target.known() == admin.as_ref();
         let mut targets: Vec<_> =
-            route.targets.iter().filter(|it| !it.is_absent() && !is_admin(it)).collect();
+            route.targets.iter().filter(|target| !target.is_absent()).collect();
         if *section == "http" {
+            if let Ok(Some(admin)) = settings.port("admin") {
+                targets.retain(|target| target.known() != Some(&admin));
+            }
             targets.retain(|target| !self.leads_to_a_named_server(route, target, settings));
         }
         let Some(first) = targets.first() else { return false };
@@ -49,37 +46,37 @@ impl Judge<'_> {
             }
         };
         if let Some(Value::Known(_, origin)) =
-            targets.iter().find(|it| it.known() == Some(&listening))
+            targets.iter().find(|target| target.known() == Some(&listening))
         {
             self.sound(RULE, &origin.place, format!("{verb} {section}.port"));
             return true;
         }
-        let unknown = targets
-            .iter()
-            .find_map(|it| if let Value::Unknown(doubt) = it { Some(doubt) } else { None });
+        let unknown = targets.iter().find_map(|target| target.doubt());
         let Value::Known(port, origin) = first else {
-            unknown.into_iter().for_each(|doubt| self.not_checked(RULE, &what, doubt));
+            if let Some(doubt) = unknown {
+                self.not_checked(RULE, &what, doubt);
+            }
             return false;
         };
+        let is_declared = *port != UNDECLARED_PORT;
         let other_listener =
-            other_listener.filter(|_| *port != 0).map(|reason| Doubt::new(&origin.place, reason));
+            other_listener.filter(|_| is_declared).map(|reason| Doubt::new(&origin.place, reason));
         if let Some(doubt) = unknown.or(other_listener.as_ref()).or(settings.secrets()) {
             self.not_checked(RULE, &what, doubt);
             return false;
         }
-        let (what, fix) = match port {
-            0 => (format!("{verb} a port that no container declares"), None),
-            _ => (
-                format!("{verb} {port}, and {section}.port is {listening}"),
-                origin.replace(listening),
-            ),
+        let what = if is_declared {
+            format!("{verb} {port}, and {section}.port is {listening}")
+        } else {
+            format!("{verb} a port that no container declares")
         };
-        let finding = Finding::new(Verdict::Wrong, RULE, &origin.place, what)
-            .because("Every request to it would be refused.");
-        self.findings.push(finding.fixed_by(fix.filter(|_| targets.len() == 1)));
+        let why = "Every request to it would be refused.";
+        let fix = if is_declared && targets.len() == 1 { origin.replace(listening) } else { None };
+        self.report(Finding::wrong(RULE, &origin.place, what).because(why).fixed_by(fix));
         true
     }
 
+    /// Whether `target` is the port of a named server, which is then checked.
     fn leads_to_a_named_server(
         &mut self,
         route: &Route,
@@ -88,33 +85,40 @@ impl Judge<'_> {
     ) -> bool {
         let Value::Known(port, origin) = target else { return false };
         let mut named = settings.named_servers().into_iter();
-        let Some(section) = named.find(|it| settings.port(it).ok() == Some(Some(*port))) else {
+        let Some(section) = named.find(|section| settings.port(section).ok() == Some(Some(*port)))
+        else {
             return false;
         };
         self.sound(RULE, &origin.place, format!("{} {section}.port", route.verb));
-        if !matches!(self.deployment.manager, Manager::Image { .. }) {
-            self.reachable(&self.deployment.place, &section, settings);
-        }
+        self.reachable_by_route(&section, settings);
         true
     }
 
+    fn reachable_by_route(&mut self, section: &str, settings: &Effective) {
+        // `EXPOSE` only documents a port, and sends no traffic.
+        if !matches!(self.deployment.manager, Manager::Image { .. }) {
+            self.reachable(section, settings);
+        }
+    }
+
     /// In a container, a loopback address cannot be reached from outside.
-    pub(super) fn reachable(&mut self, place: &Place, section: &str, settings: &Effective) {
+    pub(super) fn reachable(&mut self, section: &str, settings: &Effective) {
+        let place = &self.deployment.place;
         match settings.of_server(section, "host") {
             Err(doubt) => {
                 self.not_checked("host", &format!("whether {section}.host can be reached"), &doubt)
             }
-            Ok(host)
-                if host == "localhost"
-                    || host
-                        .trim_matches(['[', ']'])
-                        .parse()
-                        .is_ok_and(|ip: IpAddr| ip.is_loopback()) =>
-            {
+            Ok(host) if is_loopback(host) => {
+                let what = format!("{section}.host is {host}");
                 let why = "Nothing outside the container can reach it. Set it to 0.0.0.0.";
-                self.say(Verdict::Wrong, "host", place, format!("{section}.host is {host}"), why);
+                self.report(Finding::wrong("host", place, what).because(why));
             }
             Ok(_) => self.sound("host", place, format!("{section}.host can be reached")),
         }
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }

@@ -3,11 +3,13 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
+use igo_core::config::Origin;
 use igo_project::settings::{Settings, declaration, key_of_variable, names_value_file, variable};
+use tempfile::TempDir;
 
 use super::Judge;
 use crate::{
-    finding::Verdict,
+    finding::Finding,
     model::{Content, Doubt, Manager, Process, Value, Variables},
     source::{file_name, normalize},
 };
@@ -25,17 +27,17 @@ impl Effective {
     /// Returns the value of one of igo's keys, or the reason why it is unknown. It is unknown if
     /// any source that could override it is unknown.
     pub(super) fn get(&self, key: &str) -> Result<&str, Doubt> {
-        let conventional = declaration(key)
-            .filter(|it| it.matches(key))
-            .and_then(|setting| setting.variable.clone());
+        let setting = declaration(key).filter(|setting| setting.matches(key));
+        let conventional = setting.and_then(|setting| setting.variable.clone());
         for name in [variable(key)].into_iter().chain(conventional) {
-            let from_file = self.variables.set.get(&format!("{name}_FILE"));
-            if let Some(place) = from_file
-                .filter(|it| it.known().is_none_or(|path| !path.is_empty()))
-                .and_then(Value::place)
-                && is_value_file(&format!("{name}_FILE"))
+            let file_variable = format!("{name}_FILE");
+            if is_value_file(&file_variable)
+                && let Some(path) = self.variables.set.get(&file_variable)
+                && !path.is("")
+                && let Some(place) = path.place()
             {
-                let reason = format!("{name}_FILE names a file, and the doctor never opens those");
+                let reason =
+                    format!("{file_variable} names a file, and the doctor never opens those");
                 return Err(Doubt::new(place, reason));
             }
             match self.variables.set.get(&name) {
@@ -46,19 +48,24 @@ impl Effective {
                 _ => {}
             }
         }
-        let doubt = self.variables.unread.as_ref().or(self.unread_files.as_ref());
-        doubt.map_or(Ok(self.settings.get(key)), |doubt| Err(doubt.clone()))
+        match self.variables.unread.as_ref().or(self.unread_files.as_ref()) {
+            Some(doubt) => Err(doubt.clone()),
+            None => Ok(self.settings.get(key)),
+        }
     }
 
     /// Returns one key of a server's section. A named server inherits the keys that it does not set
     /// from `http`, except the TLS keys.
     pub(super) fn of_server(&self, section: &str, key: &str) -> Result<&str, Doubt> {
         let own = format!("{section}.{key}");
-        let is_inherited = match section {
-            "admin" => key != "host",
-            _ => self.get(&own).map(|_| !self.settings.is_set(&own))? && !key.starts_with("tls."),
+        let is_inherited = if section == "admin" {
+            key != "host"
+        } else {
+            // What is inherited is unknown too if something unknown may set the server's own key.
+            self.get(&own)?;
+            !self.settings.is_set(&own) && !key.starts_with("tls.")
         };
-        self.get(&if is_inherited { format!("http.{key}") } else { own })
+        if is_inherited { self.get(&format!("http.{key}")) } else { self.get(&own) }
     }
 
     pub(super) fn has_tls(&self, section: &str, key: &str) -> Result<bool, Doubt> {
@@ -76,15 +83,19 @@ impl Effective {
 
     /// Reads a boolean as the app does, which also accepts `yes`, `on` and `1`.
     pub(super) fn is_on(&self, key: &str) -> Result<bool, Doubt> {
-        self.get(key).map(|_| self.settings.config.section(key).unwrap_or(false))
+        self.get(key)?;
+        Ok(self.settings.config.section(key).unwrap_or(false))
     }
 
     pub(super) fn delay(&self) -> Result<Duration, Doubt> {
-        self.get("shutdown.delay").map(|_| self.settings.delay)
+        self.get("shutdown.delay")?;
+        Ok(self.settings.delay)
     }
 
     pub(super) fn kill_time(&self) -> Result<Duration, Doubt> {
-        self.delay().and(self.get("shutdown.timeout")).map(|_| self.settings.kill_time())
+        self.delay()?;
+        self.get("shutdown.timeout")?;
+        Ok(self.settings.kill_time())
     }
 
     /// Returns an unread source of secrets that could override the port in the files, if any.
@@ -100,6 +111,24 @@ fn is_value_file(variable: &str) -> bool {
     key_of_variable(variable).is_some_and(|key| names_value_file(&key))
 }
 
+/// The base settings file and the environment's file, as far as a process finds them.
+type SettingsFiles = [Option<Content>; 2];
+
+/// Returns the variables of `process` whose values are known, without those that name files.
+fn known_variables(process: &Process, environment: &str) -> Vec<(String, String)> {
+    let mut known = Vec::new();
+    for (name, value) in &process.variables.set {
+        if let Some(value) = value.known()
+            && name != "IGO_CONFIG"
+            && !is_value_file(name)
+        {
+            known.push((name.clone(), value.clone()));
+        }
+    }
+    known.push(("IGO_ENV".into(), environment.into()));
+    known
+}
+
 impl Judge<'_> {
     /// Checks and returns the settings of `process`. Returns `None` if they cannot be loaded, in
     /// which case the app would not start.
@@ -111,33 +140,22 @@ impl Judge<'_> {
         let environment = self.environment(&process.variables, is_judged);
         let files = environment.clone().and_then(|name| self.settings_files(process, &name));
         let environment = environment.unwrap_or("production".into());
-
-        let known = process
-            .variables
-            .set
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), value.known()?.clone())));
-        let mut variables: Vec<_> =
-            known.filter(|(name, _)| name != "IGO_CONFIG" && !is_value_file(name)).collect();
-        variables.push(("IGO_ENV".into(), environment.clone()));
-        let place = &self.deployment.place;
-        let loaded = self.load(files.as_ref().ok(), &environment, &variables);
-        let refusals =
-            loaded.as_ref().map_or_else(|error| vec![format!("{error:#}")], |it| it.1.clone());
-        for refusal in &refusals {
-            self.say(Verdict::Wrong, RULE, place, refusal, "The app will not start.");
-        }
-        let (settings, _) = loaded.ok()?;
+        let variables = known_variables(process, &environment);
+        let mut settings = self.load(files.as_ref().ok(), &environment, &variables)?;
 
         match &files {
-            _ if !is_judged => {}
-            Ok(files) => self.check_missing_files(files, &environment, &settings, &variables),
-            Err(doubt) => self.not_checked(RULE, "which settings files the app reads", doubt),
+            Ok(files) if is_judged => {
+                self.check_missing_files(files, &environment, &settings, &variables)
+            }
+            Err(doubt) if is_judged => {
+                self.not_checked(RULE, "which settings files the app reads", doubt)
+            }
+            // Assume that whoever runs the image supplies the project's own files.
+            Ok(files) if files.iter().any(Option::is_none) => {
+                settings = Settings::with(&self.project.root, variables).ok()?;
+            }
+            _ => {}
         }
-        let is_partial =
-            !is_judged && files.as_ref().is_ok_and(|files| files.iter().any(Option::is_none));
-        let settings =
-            if is_partial { Settings::with(&self.project.root, variables).ok()? } else { settings };
         Some(Effective {
             settings,
             variables: process.variables.clone(),
@@ -166,77 +184,93 @@ impl Judge<'_> {
                 name => format!("IGO_ENV is {name}, and the project has no igo.{name}.toml"),
             };
             let why = "The app would start without igo.production.toml, and so without its delay.";
-            self.say(Verdict::Wrong, "environment", &place, what, why);
+            self.report(Finding::wrong("environment", &place, what).because(why));
         } else if is_judged {
             self.sound("environment", &place, "IGO_ENV names the settings to use");
         }
         Ok(if is_wrong { "production".into() } else { name })
     }
 
-    /// Returns the base settings file and the environment's file, as the process finds them.
-    fn settings_files(
-        &self,
-        process: &Process,
-        environment: &str,
-    ) -> Result<[Option<Content>; 2], Doubt> {
-        let named = match process.variables.set.get("IGO_CONFIG") {
-            Some(Value::Unknown(doubt)) => return Err(doubt.clone()),
-            named => named.and_then(Value::known).filter(|path| !path.is_empty()),
-        };
+    fn settings_files(&self, process: &Process, environment: &str) -> Result<SettingsFiles, Doubt> {
+        let igo_config = process.variables.set.get("IGO_CONFIG").cloned().unwrap_or_default();
+        if let Some(doubt) = igo_config.doubt() {
+            return Err(doubt.clone());
+        }
+        let named = igo_config.known().filter(|path| !path.is_empty());
         let path = Path::new(named.map_or("igo.toml", String::as_str));
-        let folder = process.folder.as_deref().or(path.is_absolute().then_some(Path::new("/")));
-        let folder = folder
-            .ok_or_else(|| Doubt::new(&self.deployment.place, "the working folder is not known"))?;
+        let folder = match &process.folder {
+            Some(folder) => folder,
+            None if path.is_absolute() => Path::new("/"),
+            None => {
+                return Err(Doubt::new(&self.deployment.place, "the working folder is not known"));
+            }
+        };
         let base = normalize(&folder.join(path));
         let overlay = base.with_file_name(format!("igo.{environment}.toml"));
         let found = [self.content(&process.files, &base)?, self.content(&process.files, &overlay)?];
-        match (named, &found[0]) {
-            (Some(_), None) => {
-                let place =
-                    process.variables.set["IGO_CONFIG"].place().unwrap_or(&self.deployment.place);
-                Err(Doubt::new(
-                    place,
-                    format!("no {} was found where IGO_CONFIG points", file_name(path)),
-                ))
+        if named.is_some() && found[0].is_none() {
+            let place = igo_config.place().unwrap_or(&self.deployment.place);
+            let reason = format!("no {} was found where IGO_CONFIG points", file_name(path));
+            return Err(Doubt::new(place, reason));
+        }
+        Ok(found)
+    }
+
+    /// Loads `files`, or the project's own files if `files` is `None`, and reports whatever the app
+    /// would refuse.
+    fn load(
+        &mut self,
+        files: Option<&SettingsFiles>,
+        environment: &str,
+        variables: &[(String, String)],
+    ) -> Option<Settings> {
+        let scratch = match files.map(|files| self.lay_out(files, environment)).transpose() {
+            Ok(scratch) => scratch,
+            Err(error) => {
+                self.refuse(&error, &self.project.root);
+                return None;
             }
-            _ => Ok(found),
+        };
+        let folder = scratch.as_ref().map_or(self.project.root.as_path(), TempDir::path);
+        match Settings::with(folder, variables.iter().cloned()) {
+            Ok(settings) => {
+                for refusal in settings.refusals(self.project) {
+                    self.refuse(&refusal.error, folder);
+                }
+                Some(settings)
+            }
+            Err(error) => {
+                self.refuse(&error, folder);
+                None
+            }
         }
     }
 
-    /// Loads `files`, or the project's own files if `files` is `None`. Also returns an error
-    /// message for each setting that the app would reject.
-    fn load(
-        &self,
-        files: Option<&[Option<Content>; 2]>,
-        environment: &str,
-        variables: &[(String, String)],
-    ) -> Result<(Settings, Vec<String>)> {
+    /// Writes `files` to a temporary folder, under the names that the app looks for.
+    fn lay_out(&self, files: &SettingsFiles, environment: &str) -> Result<TempDir> {
         let scratch = tempfile::tempdir()?;
         let names = ["igo.toml".to_owned(), format!("igo.{}.toml", environment.replace('/', ""))];
-        for (content, name) in files.into_iter().flatten().zip(names) {
+        for (content, name) in files.iter().zip(names) {
             if let Some(source) = content.as_ref().and_then(|content| self.open(content)) {
                 fs::write(scratch.path().join(name), &source.text)?;
             }
         }
-        let folder = if files.is_some() { scratch.path() } else { &self.project.root };
-        let plain = |error: anyhow::Error| {
-            format!("{error:#}").replace(&format!("{}/", folder.display()), "")
-        };
-        let settings = Settings::with(folder, variables.iter().cloned())
-            .map_err(|it| anyhow::anyhow!(plain(it)))?;
-        let refusals = settings
-            .refusals(self.project)
-            .into_iter()
-            .map(|refusal| plain(refusal.error))
-            .collect();
-        Ok((settings, refusals))
+        Ok(scratch)
+    }
+
+    /// Reports an error in the settings, with its paths relative to `folder`.
+    fn refuse(&mut self, error: &anyhow::Error, folder: &Path) {
+        let what = format!("{error:#}").replace(&format!("{}/", folder.display()), "");
+        self.report(
+            Finding::wrong(RULE, &self.deployment.place, what).because("The app will not start."),
+        );
     }
 
     /// Reports each settings file that the deployment lacks, unless variables or the other file
     /// supply all of its values.
     fn check_missing_files(
         &mut self,
-        files: &[Option<Content>; 2],
+        files: &SettingsFiles,
         environment: &str,
         deployed: &Settings,
         variables: &[(String, String)],
@@ -245,36 +279,39 @@ impl Judge<'_> {
             return;
         };
         let names = ["igo.toml".to_owned(), format!("igo.{environment}.toml")];
-        let has_its_own = files.iter().flatten().any(|it| !matches!(it, Content::Project(name) if names.iter().any(|usual| name == Path::new(usual))));
-        let missing = files
-            .iter()
-            .zip(&names)
-            .filter(|(file, _)| file.is_none() && !has_its_own)
-            .map(|(_, name)| name);
-        let lost = |name: &String| {
-            let mut entries = meant.config.entries().iter();
-            let is_lost = |(key, entry): &(&String, &igo_core::config::Entry)| {
-                entry.origin.to_string().ends_with(name.as_str())
-                    && deployed.get(key) != entry.value
-            };
-            Some((name.clone(), entries.find(is_lost)?.0.clone()))
+        let is_usual = |content: &Content| match content {
+            Content::Project(path) => names.iter().any(|name| path == Path::new(name)),
+            Content::Text(_) | Content::App => false,
         };
-        let lost: Vec<_> = missing.filter_map(lost).collect();
+        // A deployment that brings settings of its own need not match the project's.
+        let has_its_own = !files.iter().flatten().all(is_usual);
         let place = &self.deployment.place;
-        for (name, key) in &lost {
-            let why = format!(
-                "It would start without {key}. Copy the file into the working folder, or set IGO_CONFIG to where it is."
-            );
-            self.say(
-                Verdict::Wrong,
-                RULE,
-                place,
-                format!("{name} does not reach the app's working folder"),
-                &why,
-            );
+        let mut is_sound = true;
+        for (file, name) in files.iter().zip(&names) {
+            if file.is_none()
+                && !has_its_own
+                && let Some(key) = first_lost_key(name, &meant, deployed)
+            {
+                let what = format!("{name} does not reach the app's working folder");
+                let why = format!(
+                    "It would start without {key}. Copy the file into the working folder, or set \
+                     IGO_CONFIG to where it is."
+                );
+                self.report(Finding::wrong(RULE, place, what).because(why));
+                is_sound = false;
+            }
         }
-        if lost.is_empty() {
+        if is_sound {
             self.sound(RULE, place, "the settings reach the app");
         }
     }
+}
+
+/// Returns a key that `file` sets in the settings that were meant, and that the deployed ones lack.
+fn first_lost_key<'a>(file: &str, meant: &'a Settings, deployed: &Settings) -> Option<&'a str> {
+    let (key, _) = meant.config.entries().iter().find(|(key, entry)| {
+        let is_from_file = matches!(&entry.origin, Origin::File(path) if path.ends_with(file));
+        is_from_file && deployed.get(key) != entry.value
+    })?;
+    Some(key)
 }

@@ -2,22 +2,25 @@
 
 use std::{collections::BTreeMap, path::Path, rc::Rc, time::Duration};
 
+use igo_project::DOTENV;
+
 use super::{
-    Reading, command_of,
-    dockerfile::{Build, Image, within},
+    Reading, command_of, dockerfile,
+    image::{Build, Image},
     likeliest,
 };
 use crate::{
-    finding::{Finding, Verdict},
+    finding::Finding,
     format::{
         Data, Node,
         interpolate::{Lookup, expand},
-        lines, yaml,
+        lines::{self, Assignment},
+        yaml,
     },
     model::{
         Deployment, Doubt, Form, Grace, Manager, Origin, Process, Route, TimeUnit, Value, Variables,
     },
-    source::{Place, Source, normalize},
+    source::{Source, normalize, within},
     survey::Kind,
 };
 
@@ -25,45 +28,125 @@ use crate::{
 const BASES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const GRACE: &str = "stop_grace_period";
+const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 const MAX_EXTENDS: usize = 10;
 
 pub(super) fn read(reading: &Reading<'_>, image: &Image) -> Vec<Deployment> {
     let files = reading.files(Kind::Compose);
     let files: Vec<_> = files.iter().filter_map(|source| parse(reading, source)).collect();
     let mut deployments = Vec::new();
-    for file in &files {
-        let source = &file.place.source;
-        let neighbours = || files.iter().filter(|it| it.place.source.folder() == source.folder());
-        let base = BASES
-            .iter()
-            .find_map(|name| neighbours().find(|it| it.place.source.file_name() == *name));
-        let is_extended = |other: &Node| {
-            other
-                .named("services")
-                .iter()
-                .any(|(_, it)| it.text("extends.file").ends_with(source.file_name()))
-        };
-        let (stack, beside) = match base {
-            Some(base) if Rc::ptr_eq(&base.place.source, source) => {
+    for stack in files.iter().filter_map(|file| Stack::of(file, &files)) {
+        deployments.extend(stack.read(reading, image));
+    }
+    deployments
+}
+
+/// Compose files that are applied in order.
+struct Stack<'a> {
+    files: Vec<&'a Node>,
+    /// A base file in the same folder, which may or may not be used with them.
+    beside: Option<&'a Node>,
+}
+
+impl<'a> Stack<'a> {
+    /// Returns the stack that `file` stands for, or `None` if it is only a part of another's.
+    fn of(file: &'a Node, all: &'a [Node]) -> Option<Self> {
+        let folder = file.place.source.folder();
+        let neighbours = || all.iter().filter(|other| other.place.source.folder() == folder);
+        let base = BASES.iter().find_map(|name| neighbours().find(|other| name_of(other) == *name));
+        match base {
+            Some(base) if Rc::ptr_eq(&base.place.source, &file.place.source) => {
                 // If a production file is layered on the base file, the base alone is for
                 // development, so skip it.
                 if neighbours()
-                    .any(|it| it.place.source.file_name().contains("prod") && is_partial(it, base))
+                    .any(|other| name_of(other).contains("prod") && is_partial(other, base))
                 {
-                    continue;
+                    return None;
                 }
-                let overrides = neighbours()
-                    .filter(|it| it.place.source.file_name().contains("compose.override."));
-                ([base].into_iter().chain(overrides.take(1)).collect(), None)
+                let mut files = vec![base];
+                files.extend(neighbours().find(|other| is_override(other)));
+                Some(Self { files, beside: None })
             }
-            _ if files.iter().any(is_extended) => continue,
-            Some(_) if source.file_name().contains("compose.override.") => continue,
-            Some(base) if is_partial(file, base) => (vec![base, file], None),
-            base => (vec![file], base),
-        };
-        deployments.extend(read_stack(reading, image, &stack, beside));
+            _ if all.iter().any(|other| extends(other, file)) => None,
+            Some(_) if is_override(file) => None,
+            Some(base) if is_partial(file, base) => {
+                Some(Self { files: vec![base, file], beside: None })
+            }
+            beside => Some(Self { files: vec![file], beside }),
+        }
     }
-    deployments
+
+    fn read(&self, reading: &Reading<'_>, image: &Image) -> Vec<Deployment> {
+        let mut services = BTreeMap::<_, Service>::new();
+        for file in &self.files {
+            for (name, node) in file.named("services") {
+                services.entry(name).or_default().add(reading, file, node, 0);
+            }
+        }
+        let folder = self.files[0].place.source.folder();
+        let mut candidates = Vec::new();
+        for (name, service) in &services {
+            let built = service.image(reading, folder);
+            let likeness = service.likeness(reading, folder, name, built.as_ref());
+            let image =
+                built.as_ref().unwrap_or(image).or_unknown(reading, &service.layers[0].place);
+            candidates.push((likeness, (name, service, image)));
+        }
+
+        let mut deployments = Vec::new();
+        for (name, service, image) in likeliest(candidates) {
+            let mut deployment = service.deployment(reading, folder, &image);
+            let environment = deployment.process.variables.get("IGO_ENV");
+            if self.is_for_development()
+                && (environment.is("development") || environment.is("test"))
+                && let Some(place) = environment.place()
+            {
+                let what = "this is for development, and is left alone";
+                reading.report(Finding::note("environment", place, what));
+                continue;
+            }
+            self.doubt_grace_from_beside(name, &mut deployment);
+            deployments.push(deployment);
+        }
+        deployments
+    }
+
+    fn is_for_development(&self) -> bool {
+        let hints = ["dev", "local", "test", "override"];
+        self.files.iter().any(|file| hints.iter().any(|hint| name_of(file).contains(hint)))
+    }
+
+    /// Makes the grace period of the service `name` unknown if only the file beside sets it.
+    fn doubt_grace_from_beside(&self, name: &str, deployment: &mut Deployment) {
+        let inherited =
+            self.beside.and_then(|base| base.get("services")?.child(name)?.child(GRACE));
+        if let Some(inherited) = inherited
+            && let Some(grace) = &mut deployment.grace
+            && grace.field.value.is_absent()
+        {
+            let why = format!(
+                "only {} sets it. If the two are used together, run \
+                 `docker compose -f … -f … config | igo doctor -`",
+                inherited.place
+            );
+            grace.field.value = Value::unknown(&deployment.place, why);
+        }
+    }
+}
+
+fn name_of(file: &Node) -> &str {
+    file.place.source.file_name()
+}
+
+fn is_override(file: &Node) -> bool {
+    name_of(file).contains("compose.override.")
+}
+
+/// Whether a service in `file` extends one in `base`.
+fn extends(file: &Node, base: &Node) -> bool {
+    file.named("services")
+        .iter()
+        .any(|(_, service)| service.text("extends.file").ends_with(name_of(base)))
 }
 
 /// Whether `file` only makes sense on top of `base`.
@@ -75,90 +158,38 @@ fn is_partial(file: &Node, base: &Node) -> bool {
 }
 
 fn parse(reading: &Reading<'_>, source: &Rc<Source>) -> Option<Node> {
-    let dotenv =
-        reading.sources.open(&source.folder().join(".env")).ok().filter(|_| source.is_file());
-    let dotenv: Vec<_> = dotenv.iter().flat_map(lines::assignments).collect();
-    let look_up =
-        |name: &str| match dotenv.iter().rfind(|it| it.name == name).map(|it| it.unquoted()) {
+    let dotenv = match reading.sources.open(&source.folder().join(DOTENV)) {
+        Ok(dotenv) if source.is_file() => lines::assignments(&dotenv),
+        _ => Vec::new(),
+    };
+    let look_up = |name: &str| {
+        let line = dotenv.iter().rfind(|line| line.name == name);
+        match line.map(Assignment::unquoted) {
             Some(value) if value.contains('$') => Lookup::Unknown,
             Some(value) => Lookup::Set(value.into()),
             None => Lookup::Unset,
-        };
+        }
+    };
     let scalar = |text: &str| match expand(text, &look_up) {
         Ok(text) => Data::Text(text.into()),
-        // In `NAME=${VALUE}` and `${PUBLISHED}:3000`, the half without a variable is still useful.
-        Err(_)
-            if text.contains(['=', ':']) && !text.ends_with('}')
-                || text.split('=').next().is_some_and(|it| it != text && !it.contains('$')) =>
-        {
-            Data::Text(text.into())
-        }
+        Err(_) if is_partly_known(text) => Data::Text(text.into()),
         Err(reason) => Data::Unknown(reason.into()),
     };
     reading.parsed(source, yaml::parse(source, &scalar))?.into_iter().next()
 }
 
-/// Reads Compose files that are applied in order. `beside` is a base file in the same folder, which
-/// may or may not be used with them.
-fn read_stack(
-    reading: &Reading<'_>,
-    image: &Image,
-    stack: &[&Node],
-    beside: Option<&Node>,
-) -> Vec<Deployment> {
-    let mut services = BTreeMap::<_, Service>::new();
-    for file in stack {
-        for (name, node) in file.named("services") {
-            services.entry(name).or_default().add(reading, file, node, 0);
-        }
-    }
-    let folder = stack[0].place.source.folder();
-    let candidates = services.iter().map(|(name, service)| {
-        let built = service.image(reading, folder);
-        let names_it = reading.names_the_app(name)
-            || service.value("image").known().is_some_and(|it| reading.names_the_app(it));
-        let is_named = built.as_ref().map_or(names_it, |built| {
-            built.is_the_app(reading) || names_it && built.place.is_none()
-        });
-        let place = &service.0[0].place;
-        let image = built.unwrap_or_else(|| image.clone()).or_unknown(reading, place);
-        let mut own = Variables::default();
-        service.add_variables(reading, folder, &mut own);
-        let score = if is_named { 2 } else { own.set.contains_key("IGO_ENV").into() };
-        (score, (name, service, image))
-    });
-
-    let is_for_development = stack.iter().any(|file| {
-        ["dev", "local", "test", "override"]
-            .iter()
-            .any(|it| file.place.source.file_name().contains(it))
-    });
-    let deployment = |(name, service, image): (&String, &Service, Image)| {
-        let mut deployment = service.deployment(reading, folder, &image);
-        let environment = deployment.process.variables.get("IGO_ENV");
-        if is_for_development && (environment.is("development") || environment.is("test")) {
-            let what = "this is for development, and is left alone";
-            reading.report(Finding::new(Verdict::Note, "environment", environment.place()?, what));
-            return None;
-        }
-        let inherited = beside.and_then(|base| base.get("services")?.child(name)?.child(GRACE));
-        if let (Some(grace), Some(inherited)) =
-            (deployment.grace.as_mut().filter(|it| it.field.value.is_absent()), inherited)
-        {
-            let why = format!(
-                "only {} sets it. If the two are used together, run `docker compose -f … -f … config | igo doctor -`",
-                inherited.place
-            );
-            grace.field.value = Value::unknown(&deployment.place, why);
-        }
-        Some(deployment)
-    };
-    likeliest(candidates.collect()).into_iter().filter_map(deployment).collect()
+/// In `NAME=${VALUE}` and `${PUBLISHED}:3000`, the half without a variable is still useful.
+fn is_partly_known(text: &str) -> bool {
+    let has_known_end = text.contains(['=', ':']) && !text.ends_with('}');
+    let has_known_name = text.split_once('=').is_some_and(|(name, _)| !name.contains('$'));
+    has_known_end || has_known_name
 }
 
 /// The definitions of one service. A later definition overrides or extends an earlier one.
 #[derive(Default)]
-struct Service(Vec<Node>);
+struct Service {
+    layers: Vec<Node>,
+}
 
 impl Service {
     fn add(&mut self, reading: &Reading<'_>, file: &Node, node: Node, depth: usize) {
@@ -166,38 +197,54 @@ impl Service {
             let name = extends.scalar().known().cloned().unwrap_or_else(|| extends.text("service"));
             let other = match extends.text("file").as_str() {
                 "" => Some(file.clone()),
-                path => reading
-                    .sources
-                    .open(&file.place.source.folder().join(path))
-                    .ok()
-                    .and_then(|it| parse(reading, &it)),
-            };
-            let base = other
-                .as_ref()
-                .and_then(|it| it.get("services")?.child(&name))
-                .filter(|_| depth < MAX_EXTENDS);
-            match other.zip(base) {
-                Some((other, base)) => {
-                    self.add(reading, &other, base.at_most(Form::Shared), depth + 1)
+                path => {
+                    let source = reading.sources.open(&file.place.source.folder().join(path));
+                    source.ok().and_then(|source| parse(reading, &source))
                 }
-                None => self.0.push(
-                    extends
-                        .with(Data::Unknown("the service that this extends was not found".into())),
-                ),
+            };
+            if depth < MAX_EXTENDS
+                && let Some(other) = other
+                && let Some(base) = other.get("services").and_then(|services| services.child(&name))
+            {
+                self.add(reading, &other, base.at_most(Form::Shared), depth + 1);
+            } else {
+                let reason = "the service that this extends was not found";
+                self.layers.push(extends.with(Data::Unknown(reason.into())));
             }
         }
-        self.0.push(node);
+        self.layers.push(node);
+    }
+
+    /// How much the service `name` looks like the app. `built` is the image that it builds.
+    fn likeness(
+        &self,
+        reading: &Reading<'_>,
+        folder: &Path,
+        name: &str,
+        built: Option<&Image>,
+    ) -> u8 {
+        let names_app = reading.names_the_app(name)
+            || self.value("image").known().is_some_and(|image| reading.names_the_app(image));
+        let is_app = match built {
+            Some(image) => image.is_the_app(reading) || (names_app && image.place.is_none()),
+            None => names_app,
+        };
+        let mut variables = Variables::default();
+        self.add_variables(reading, folder, &mut variables);
+        if is_app { 2 } else { u8::from(variables.set.contains_key("IGO_ENV")) }
     }
 
     /// The definitions' nodes for `key`, since the last `!reset` or `!override`.
     fn all(&self, key: &str) -> Vec<Node> {
-        self.0.iter().filter_map(|layer| layer.get(key)).fold(Vec::new(), |mut kept, node| {
-            if matches!(node.tag.as_deref(), Some("reset" | "override")) {
-                kept.clear();
+        let mut kept = Vec::new();
+        for node in self.layers.iter().filter_map(|layer| layer.get(key)) {
+            match node.tag.as_deref() {
+                Some("reset") => kept.clear(),
+                Some("override") => kept = vec![node],
+                _ => kept.push(node),
             }
-            kept.extend((node.tag.as_deref() != Some("reset")).then_some(node));
-            kept
-        })
+        }
+        kept
     }
 
     fn value(&self, key: &str) -> Value<String> {
@@ -216,30 +263,31 @@ impl Service {
         const FROM_SHELL: &str = "this comes from the shell";
         for node in self.all(key) {
             for (name, value) in node.entries() {
-                match (name, value.scalar()) {
-                    (Some(name), _) if value.tag.as_deref() == Some("reset") => {
-                        _ = variables.set.remove(&name)
+                let Some(name) = name else {
+                    variables.add_unread(Doubt::new(&value.place, "these variables are not known"));
+                    continue;
+                };
+                if value.tag.as_deref() == Some("reset") {
+                    variables.set.remove(&name);
+                    continue;
+                }
+                let from_shell = Value::unknown(&value.place, FROM_SHELL);
+                match value.scalar() {
+                    Value::Known(text, _) if text.contains("${") => {
+                        variables.insert(name, from_shell)
                     }
-                    (Some(name), Value::Known(text, origin)) if text.contains("${") => {
-                        variables.insert(name, Value::unknown(&origin.place, FROM_SHELL));
-                    }
-                    (Some(name), set) => {
-                        variables.insert(name, set.or(Value::unknown(&value.place, FROM_SHELL)))
-                    }
-                    (None, _) => variables
-                        .add_unread(Doubt::new(&value.place, "these variables are not known")),
+                    written => variables.insert(name, written.or(from_shell)),
                 }
             }
             for item in node.items() {
                 let Data::Text(text) = &item.data else { continue };
+                let from_shell = Value::unknown(&item.place, FROM_SHELL);
                 match text.split_once('=') {
                     Some((name, value)) if !value.contains('$') => {
                         variables.insert(name, Value::at(value.into(), &item.place, Form::Derived));
                     }
-                    pair => variables.insert(
-                        pair.map_or(&**text, |it| it.0),
-                        Value::unknown(&item.place, FROM_SHELL),
-                    ),
+                    Some((name, _)) => variables.insert(name, from_shell),
+                    None => variables.insert(&**text, from_shell),
                 }
             }
         }
@@ -252,9 +300,10 @@ impl Service {
                 path.known().and_then(|path| reading.sources.open(&folder.join(path)).ok())
             else {
                 let doubt = Doubt::new(&file.place, "this file of variables is not in the project");
-                match file.value("required").is("false") {
-                    true => variables.secrets = Some(doubt),
-                    false => variables.add_unread(doubt),
+                if file.value("required").is("false") {
+                    variables.secrets = Some(doubt);
+                } else {
+                    variables.add_unread(doubt);
                 }
                 continue;
             };
@@ -282,40 +331,28 @@ impl Service {
         let dockerfile =
             reading.sources.open(&context.join(text("build.dockerfile", "Dockerfile"))).ok();
         let build = Build { context, target: text("build.target", ""), arguments: arguments.set };
-        Some(dockerfile.and_then(|it| Image::build(reading, &it, &build).ok()).unwrap_or_default())
+        let image = dockerfile.and_then(|source| dockerfile::build(reading, &source, &build).ok());
+        Some(image.unwrap_or_default())
     }
 
     fn deployment(&self, reading: &Reading<'_>, folder: &Path, image: &Image) -> Deployment {
-        let last = self.0.last().expect("a service has a definition");
-        let [entrypoint, command] =
-            ["entrypoint", "command"].map(|key| command_of(self.all(key).pop()));
+        let last = self.layers.last().expect("a service has a definition");
+        let entrypoint = command_of(self.all("entrypoint").pop());
+        let command = command_of(self.all("command").pop());
         let mut process = image.run(entrypoint, command);
         self.add_variables(reading, folder, &mut process.variables);
         process.stop_signal = self.value("stop_signal").or(process.stop_signal);
         match self.value("working_dir") {
             Value::Absent => {}
-            folder => process.folder = folder.known().and_then(|it| within(None, it)),
+            folder => process.folder = folder.known().and_then(|folder| within(None, folder)),
         }
         self.mount(reading, folder, &mut process);
 
         let mut deployment = Deployment::new(Manager::Compose, last.place.clone(), process);
-        let mut field = last.field(GRACE, |_| {
-            self.value(GRACE).read("a duration", |it| humantime::parse_duration(&it).ok())
-        });
-        field.gap = field.gap.filter(|_| self.all(GRACE).is_empty());
-        let hooks = self
-            .all("pre_stop")
-            .pop()
-            .map(|it| Value::unknown(&it.place, "a pre_stop hook takes an unknown time"));
-        let (default, unit) = (Duration::from_secs(10), TimeUnit::SecondsWithSuffix);
-        deployment.grace = Some(Grace { field, default, unit, spent: hooks.unwrap_or_default() });
+        deployment.grace = Some(self.grace(last));
         if !self.value("network_mode").is("host") {
-            let targets = self
-                .items("ports")
-                .iter()
-                .chain(&self.items("expose"))
-                .filter_map(target)
-                .collect();
+            let ports = [self.items("ports"), self.items("expose")].concat();
+            let targets = ports.iter().filter_map(target).collect();
             deployment.routes.push(Route {
                 verb: "this publishes".into(),
                 targets,
@@ -326,6 +363,21 @@ impl Service {
         deployment
     }
 
+    /// `last` is the definition to which a fix adds the key.
+    fn grace(&self, last: &Node) -> Grace {
+        let period =
+            self.value(GRACE).read("a duration", |text| humantime::parse_duration(&text).ok());
+        let mut field = last.field(GRACE, |_| period);
+        if !self.all(GRACE).is_empty() {
+            field.gap = None;
+        }
+        let spent = match self.all("pre_stop").pop() {
+            Some(hook) => Value::unknown(&hook.place, "a pre_stop hook takes an unknown time"),
+            None => Value::Absent,
+        };
+        Grace { field, default: DEFAULT_GRACE, unit: TimeUnit::SecondsWithSuffix, spent }
+    }
+
     fn mount(&self, reading: &Reading<'_>, folder: &Path, process: &mut Process) {
         for volume in [self.items("volumes"), self.items("configs")].concat() {
             let short = volume.scalar().known().cloned().unwrap_or_default();
@@ -334,13 +386,13 @@ impl Service {
                 _ => (volume.text("source"), volume.text("target")),
             };
             let Some(to) = within(None, &to) else { continue };
-            process
-                .files
-                .cover(&to, Doubt::new(&volume.place, "it is not known what this mount holds"));
-            let copies = match from.starts_with(['.', '/']) {
-                true => reading.copies(&reading.sources.name_of(&folder.join(&from)), &to),
-                false => Vec::new(),
-            };
+            let doubt = Doubt::new(&volume.place, "it is not known what this mount holds");
+            process.files.cover(&to, doubt);
+            let is_bind_mount = from.starts_with(['.', '/']);
+            if !is_bind_mount {
+                continue;
+            }
+            let copies = reading.copies(&reading.sources.name_of(&folder.join(&from)), &to);
             if !copies.is_empty() {
                 process.files.opaque.pop();
                 process.files.known.extend(copies);
@@ -350,20 +402,23 @@ impl Service {
 }
 
 /// The container's side of `[HOST:]PUBLISHED:TARGET[/tcp]`, or of its long form.
+/// Returns `None` for a UDP port.
 fn target(port: &Node) -> Option<Value<u16>> {
     if let Data::Map(_) = port.data {
-        return (!port.value("protocol").is("udp")).then(|| port.value("target").port());
+        if port.value("protocol").is("udp") {
+            return None;
+        }
+        return Some(port.value("target").port());
     }
     let last_part = |text: String, Origin { place, form }: Origin| {
         let text = text.trim_end_matches("/tcp");
         let start = text.rfind(':').map_or(0, |colon| colon + 1);
-        let place: Place =
-            if form == Form::Derived { place } else { place.part(start..text.len()) };
+        let place = if form == Form::Derived { place } else { place.part(start..text.len()) };
         Value::at(text[start..].to_owned(), &place, form)
     };
     let written = port.scalar();
-    written
-        .known()
-        .is_none_or(|it| !it.ends_with("/udp"))
-        .then(|| written.and_then(last_part).port())
+    if written.known().is_some_and(|text| text.ends_with("/udp")) {
+        return None;
+    }
+    Some(written.and_then(last_part).port())
 }

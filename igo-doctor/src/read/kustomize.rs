@@ -35,22 +35,29 @@ const MAX_BUILDS: usize = 200;
 
 /// Builds each kustomization that no other one uses. Also returns every file that any of them uses.
 pub(super) fn build_all(reading: &Reading<'_>) -> (Vec<Manifests>, BTreeSet<PathBuf>) {
-    let (mut built, mut used) = (Vec::new(), BTreeSet::new());
+    let mut built = Vec::new();
+    let mut used = BTreeSet::new();
     for source in reading.files(Kind::Kustomization) {
         let manifests = Manifests { is_one_set: true, ..Manifests::default() };
         let mut build = Build { reading, used: &mut used, manifests, obstacle: None, count: 0 };
         build.apply(&source);
         built.push((source, build.manifests, build.obstacle));
     }
-    built.retain(|(source, ..)| !used.contains(&source.name));
-    let whole = |(source, manifests, obstacle): (Rc<Source>, _, Option<Place>)| {
-        let Some(place) = obstacle else { return Some(manifests) };
-        let why =
-            format!("Run `kubectl kustomize ./{} | igo doctor -`.", source.folder().display());
-        reading.give_up(&place, "only Kustomize can work this out", why);
-        None
-    };
-    (built.into_iter().filter_map(whole).collect(), used)
+    let mut sets = Vec::new();
+    for (source, manifests, obstacle) in built {
+        if used.contains(&source.name) {
+            continue;
+        }
+        match obstacle {
+            None => sets.push(manifests),
+            Some(place) => {
+                let folder = source.folder().display();
+                let why = format!("Run `kubectl kustomize ./{folder} | igo doctor -`.");
+                reading.give_up(&place, "only Kustomize can work this out", why);
+            }
+        }
+    }
+    (sets, used)
 }
 
 struct Build<'a> {
@@ -67,10 +74,10 @@ impl Build<'_> {
     fn apply(&mut self, source: &Rc<Source>) {
         self.count += 1;
         let parsed = self.reading.parsed(source, yaml::parse(source, &yaml::verbatim));
-        let Some(file) =
-            parsed.and_then(|it| it.into_iter().next()).filter(|_| self.count < MAX_BUILDS)
-        else {
-            return self.stop_at(&source.top());
+        let file = parsed.and_then(|documents| documents.into_iter().next());
+        let Some(file) = file.filter(|_| self.count < MAX_BUILDS) else {
+            self.stop_at(&source.top());
+            return;
         };
         let folder = source.folder();
         for resource in [file.list("resources"), file.list("bases")].concat() {
@@ -86,20 +93,23 @@ impl Build<'_> {
                 None => {}
             }
         }
-        file.list("configMapGenerator")
-            .iter()
-            .for_each(|generator| self.generate(folder, generator));
+        for generator in file.list("configMapGenerator") {
+            self.generate(folder, &generator);
+        }
         for component in file.list("components") {
-            self.open(folder, &component).iter().for_each(|found| self.apply(found));
+            if let Some(found) = self.open(folder, &component) {
+                self.apply(&found);
+            }
         }
         for key in ["patchesStrategicMerge", "patches", "patchesJson6902"] {
-            file.list(key).iter().for_each(|patch| self.patch(folder, patch));
+            for patch in file.list(key) {
+                self.patch(folder, &patch);
+            }
         }
         self.manifests.has_common_labels |= file.has("commonLabels") || file.has("labels");
-        NEEDS_THE_TOOL
-            .iter()
-            .filter_map(|key| file.child(key))
-            .for_each(|it| self.stop_at(&it.place));
+        for construct in NEEDS_THE_TOOL.iter().filter_map(|key| file.child(key)) {
+            self.stop_at(&construct.place);
+        }
     }
 
     fn stop_at(&mut self, place: &Place) {
@@ -108,62 +118,61 @@ impl Build<'_> {
 
     /// Opens the file that `path` names, or the kustomization in that folder.
     fn open(&mut self, folder: &Path, path: &Node) -> Option<Rc<Source>> {
-        let named =
-            folder.join(path.scalar().known().map_or("", |it| it.rsplit('=').next().unwrap_or(it)));
-        let choices = NAMES.iter().map(|name| named.join(name)).chain([named.clone()]);
-        let found = choices.filter_map(|name| self.reading.sources.open(&name).ok()).next();
-        match &found {
-            Some(found) => _ = self.used.insert(found.name.clone()),
-            None => self.stop_at(&path.place),
-        }
-        found
+        let written = path.scalar().known().cloned().unwrap_or_default();
+        // A generator's file may be written as `KEY=PATH`.
+        let named = folder.join(written.rsplit('=').next().unwrap_or_default());
+        let mut choices = NAMES.iter().map(|name| named.join(name)).chain([named.clone()]);
+        let Some(found) = choices.find_map(|name| self.reading.sources.open(&name).ok()) else {
+            self.stop_at(&path.place);
+            return None;
+        };
+        self.used.insert(found.name.clone());
+        Some(found)
     }
 
+    /// Adds the ConfigMap that `generator` describes.
     fn generate(&mut self, folder: &Path, generator: &Node) {
-        let text = |text: &str, place: &Place| Node::new(Data::Text(text.into()), place.clone());
-        let mut data = Vec::new();
-        for file in generator.list("envs").iter().filter_map(|path| self.open(folder, path)) {
-            data.extend(
-                lines::assignments(&file)
-                    .iter()
-                    .map(|it| (Some(it.name.clone()), text(&it.value, &it.place))),
-            );
-        }
-        for path in generator.list("files") {
-            let key = path.scalar().known().and_then(|it| Some(it.split_once('=')?.0.to_owned()));
-            let file = self.open(folder, &path);
-            data.extend(
-                file.map(|it| {
-                    (Some(key.unwrap_or(it.file_name().into())), text(&it.text, &it.top()))
-                }),
-            );
-        }
-        for literal in generator.list("literals") {
-            let written = literal.scalar();
-            let pair = written.known().and_then(|it| it.split_once('='));
-            data.extend(pair.map(|(name, value)| {
-                (Some(name.into()), text(value.trim_matches('"'), &literal.place))
-            }));
-        }
-
         let map = |entries: Vec<(&str, Node)>| {
-            generator.with(Data::Map(
-                entries.into_iter().map(|(key, it)| (Some(key.into()), it)).collect(),
-            ))
+            let entries = entries.into_iter().map(|(key, value)| (Some(key.into()), value));
+            generator.with(Data::Map(entries.collect()))
         };
         let metadata = map(vec![("name", text(&generator.text("name"), &generator.place))]);
-        let data = generator.with(Data::Map(data.into()));
+        let data = generator.with(Data::Map(self.generated_data(folder, generator).into()));
         let made = map(vec![
             ("kind", text("ConfigMap", &generator.place)),
             ("metadata", metadata),
             ("data", data),
         ]);
         let objects = &mut self.manifests.objects;
-        match objects.iter_mut().find(|it| is_same_object(it, &made)) {
+        match objects.iter_mut().find(|object| is_same_object(object, &made)) {
             Some(old) if generator.value("behavior").is("merge") => *old = merge(old, &made, ""),
             Some(old) => *old = made,
             None => objects.push(made),
         }
+    }
+
+    fn generated_data(&mut self, folder: &Path, generator: &Node) -> Vec<(Option<String>, Node)> {
+        let mut data = Vec::new();
+        for file in generator.list("envs").iter().filter_map(|path| self.open(folder, path)) {
+            for line in lines::assignments(&file) {
+                data.push((Some(line.name), text(&line.value, &line.place)));
+            }
+        }
+        for path in generator.list("files") {
+            let Some(file) = self.open(folder, &path) else { continue };
+            let written = path.scalar();
+            let pair = written.known().and_then(|written| written.split_once('='));
+            let key = pair.map_or(file.file_name(), |(key, _)| key);
+            data.push((Some(key.into()), text(&file.text, &file.top())));
+        }
+        for literal in generator.list("literals") {
+            let written = literal.scalar();
+            if let Some((name, value)) = written.known().and_then(|written| written.split_once('='))
+            {
+                data.push((Some(name.into()), text(value.trim_matches('"'), &literal.place)));
+            }
+        }
+        data
     }
 
     fn patch(&mut self, folder: &Path, entry: &Node) {
@@ -174,51 +183,59 @@ impl Build<'_> {
                     name: written.place.source.name.clone(),
                     text: "\n".repeat(written.place.line() - 1) + &**text,
                 });
-                objects(self.reading, &inline)
-                    .into_iter()
-                    .map(|it| it.at_most(Form::Derived))
-                    .collect()
+                let patches = objects(self.reading, &inline);
+                patches.into_iter().map(|patch| patch.at_most(Form::Derived)).collect()
             }
-            _ => self
-                .open(folder, &written)
-                .map(|file| objects(self.reading, &file))
-                .unwrap_or_default(),
+            _ => match self.open(folder, &written) {
+                Some(file) => objects(self.reading, &file),
+                None => Vec::new(),
+            },
         };
         let target = entry.child("target");
-        let is_plain = |target: &Node| {
-            !target.has("labelSelector")
-                && !target.has("annotationSelector")
-                && !target.text("name").contains(['*', '|', '('])
-        };
         for patch in patches {
-            let matters = |operation: &Node| {
-                let path = operation.text("path");
-                !["/metadata", "/spec/replicas", "/spec/rules", "/spec/tls"]
-                    .iter()
-                    .any(|it| path.starts_with(it))
-                    && !path.contains("/resources")
-            };
-            if patch.items().iter().any(matters) || target.as_ref().is_some_and(|it| !is_plain(it))
+            if patch.items().iter().any(operation_matters)
+                || target.as_ref().is_some_and(is_selector)
             {
                 self.stop_at(&written.place);
             } else if let Data::Map(_) = patch.data {
-                let is_meant = |object: &Node| match &target {
-                    Some(target) => {
-                        [("kind", "kind"), ("name", "metadata.name")].iter().all(|(asked, own)| {
-                            !target.has(asked) || target.text(asked) == object.text(own)
-                        })
-                    }
-                    None => is_same_object(object, &patch),
-                };
-                let objects = &mut self.manifests.objects;
-                objects.retain(|object| !(is_meant(object) && patch.value("$patch").is("delete")));
-                objects
-                    .iter_mut()
-                    .filter(|it| is_meant(it))
-                    .for_each(|it| *it = merge(it, &patch, ""));
+                self.merge_into_targets(&patch, target.as_ref());
             }
         }
     }
+
+    fn merge_into_targets(&mut self, patch: &Node, target: Option<&Node>) {
+        let is_meant = |object: &Node| match target {
+            Some(target) => [("kind", "kind"), ("name", "metadata.name")]
+                .iter()
+                .all(|(asked, own)| !target.has(asked) || target.text(asked) == object.text(own)),
+            None => is_same_object(object, patch),
+        };
+        let objects = &mut self.manifests.objects;
+        if patch.value("$patch").is("delete") {
+            objects.retain(|object| !is_meant(object));
+        }
+        for object in objects.iter_mut().filter(|object| is_meant(object)) {
+            *object = merge(object, patch, "");
+        }
+    }
+}
+
+fn text(text: &str, place: &Place) -> Node {
+    Node::new(Data::Text(text.into()), place.clone())
+}
+
+/// Whether a patch's target is a selector or a pattern, which only Kustomize evaluates.
+fn is_selector(target: &Node) -> bool {
+    target.has("labelSelector")
+        || target.has("annotationSelector")
+        || target.text("name").contains(['*', '|', '('])
+}
+
+/// Whether an operation of a JSON patch may change something that the doctor checks.
+fn operation_matters(operation: &Node) -> bool {
+    let path = operation.text("path");
+    let unchecked = ["/metadata", "/spec/replicas", "/spec/rules", "/spec/tls"];
+    !unchecked.iter().any(|start| path.starts_with(start)) && !path.contains("/resources")
 }
 
 fn is_same_object(one: &Node, other: &Node) -> bool {
@@ -232,10 +249,8 @@ fn merge(base: &Node, patch: &Node, key: &str) -> Node {
         (Data::Map(_), Data::Map(_)) if !patch.value("$patch").is("replace") => {
             let mut entries = base.entries();
             for (name, value) in patch.entries() {
-                let old = entries
-                    .iter()
-                    .position(|(own, _)| *own == name)
-                    .map(|index| entries.remove(index).1);
+                let index = entries.iter().position(|(own, _)| *own == name);
+                let old = index.map(|index| entries.remove(index)).map(|(_, old)| old);
                 if !matches!(value.data, Data::Null) {
                     let merged =
                         old.map(|old| merge(&old, &value, name.as_deref().unwrap_or_default()));
@@ -252,7 +267,9 @@ fn merge(base: &Node, patch: &Node, key: &str) -> Node {
             let mut items = base.items();
             for item in patch.items() {
                 match items.iter().position(|old| old.text(id) == item.text(id)) {
-                    Some(index) if item.value("$patch").is("delete") => _ = items.remove(index),
+                    Some(index) if item.value("$patch").is("delete") => {
+                        items.remove(index);
+                    }
                     Some(index) => items[index] = merge(&items[index], &item, ""),
                     None => items.push(item),
                 }

@@ -21,17 +21,26 @@ pub(super) struct Manifests {
 
 /// The objects in a file. What a template, `envsubst` or the kubelet fills in is unknown.
 pub(super) fn objects(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Node> {
-    let scalar = |text: &str| match !text.contains([' ', '\n'])
-        && (text.contains("${") || text.contains("$("))
-        || text.starts_with("{{")
-    {
-        true => Data::Unknown("this is filled in later: pipe the result to `igo doctor -`".into()),
-        false => yaml::verbatim(text),
-    };
     let documents = reading.parsed(source, yaml::parse(source, &scalar)).unwrap_or_default();
-    let unlist =
-        |it: Node| if it.text("kind").ends_with("List") { it.list("items") } else { vec![it] };
-    documents.into_iter().flat_map(unlist).collect()
+    let mut objects = Vec::new();
+    for document in documents {
+        if document.text("kind").ends_with("List") {
+            objects.extend(document.list("items"));
+        } else {
+            objects.push(document);
+        }
+    }
+    objects
+}
+
+fn scalar(text: &str) -> Data {
+    let is_one_word = !text.contains([' ', '\n']);
+    let has_variable = text.contains("${") || text.contains("$(");
+    if (is_one_word && has_variable) || text.starts_with("{{") {
+        Data::Unknown("this is filled in later: pipe the result to `igo doctor -`".into())
+    } else {
+        yaml::verbatim(text)
+    }
 }
 
 impl Manifests {
@@ -49,18 +58,19 @@ impl Manifests {
             object.text("kind") == kind
                 && (own == namespace || own.is_empty() || namespace.is_empty())
         };
-        let nearness = |object: &Node| {
-            let [one, other] =
-                [workload, object].map(|it| it.place.source.folder()).map(Path::components);
-            if self.is_one_set {
-                0
-            } else {
-                one.zip(other).take_while(|(one, other)| one == other).count()
-            }
-        };
-        let found: Vec<_> =
-            self.objects.iter().filter(is_visible).filter(|it| is_wanted(it)).collect();
-        let nearest = found.iter().map(|it| nearness(it)).max();
-        found.into_iter().filter(|it| Some(nearness(it)) == nearest).collect()
+        let mut found: Vec<_> =
+            self.objects.iter().filter(is_visible).filter(|object| is_wanted(object)).collect();
+        if !self.is_one_set {
+            let home = workload.place.source.folder();
+            let nearness = |object: &Node| shared_depth(home, object.place.source.folder());
+            let nearest = found.iter().map(|object| nearness(object)).max();
+            found.retain(|object| Some(nearness(object)) == nearest);
+        }
+        found
     }
+}
+
+/// How many folders two paths have in common at their start.
+fn shared_depth(one: &Path, other: &Path) -> usize {
+    one.components().zip(other.components()).take_while(|(one, other)| one == other).count()
 }

@@ -3,6 +3,7 @@
 
 mod compose;
 mod dockerfile;
+mod image;
 mod kubernetes;
 mod kustomize;
 mod manifests;
@@ -19,13 +20,13 @@ use std::{
 use anyhow::Result;
 use igo_project::{Project, kube_name};
 
-use self::dockerfile::Image;
 use super::{
-    finding::{Finding, Verdict},
+    finding::Finding,
     model::{Command, Content, Deployment, Doubt, Files, Form, Value},
     source::{Place, Source, Sources, file_name},
     survey::{Kind, Survey},
 };
+use crate::format::{Data, Node};
 
 /// The state that all readers share.
 pub(super) struct Reading<'a> {
@@ -42,7 +43,7 @@ pub(super) fn deployments(
     survey: &Survey,
 ) -> (Vec<Deployment>, Vec<Finding>) {
     let reading = Reading { project, sources, survey, findings: RefCell::default() };
-    let image = Image::of_project(&reading);
+    let image = dockerfile::project_image(&reading);
     let mut found = compose::read(&reading, &image);
     found.extend(kubernetes::read(&reading, &image));
     found.extend(dockerfile::read(&reading, &found));
@@ -54,9 +55,8 @@ pub(super) fn deployments(
 impl Reading<'_> {
     /// The files of one kind that are to be judged.
     fn files(&self, kind: Kind) -> Vec<Rc<Source>> {
-        let found =
-            self.survey.found.iter().filter(|(own, _, is_judged)| *own == kind && *is_judged);
-        found.map(|(_, source, _)| source.clone()).collect()
+        let found = self.survey.found.iter().filter(|file| file.kind == kind && file.is_judged);
+        found.map(|file| file.source.clone()).collect()
     }
 
     fn report(&self, finding: Finding) {
@@ -70,23 +70,18 @@ impl Reading<'_> {
     /// Returns the parsed value, or reports the error. A file that cannot be parsed is reported as
     /// wrong, or as not checked if it is a template.
     fn parsed<T>(&self, source: &Rc<Source>, outcome: Result<T>) -> Option<T> {
-        let report = |error: anyhow::Error| match ["{{", "{%", "<%"]
-            .iter()
-            .any(|it| source.text.contains(it))
-        {
-            true => self.give_up(
-                &source.top(),
-                "a template has to be rendered",
-                "Pipe the result to `igo doctor -`.",
-            ),
-            false => self.report(Finding::new(
-                Verdict::Wrong,
-                "file",
-                &source.top(),
-                format!("{error:#}"),
-            )),
+        let error = match outcome {
+            Ok(parsed) => return Some(parsed),
+            Err(error) => error,
         };
-        outcome.map_err(report).ok()
+        let is_template = ["{{", "{%", "<%"].iter().any(|mark| source.text.contains(mark));
+        if is_template {
+            let why = "Pipe the result to `igo doctor -`.";
+            self.give_up(&source.top(), "a template has to be rendered", why);
+        } else {
+            self.report(Finding::wrong("file", &source.top(), format!("{error:#}")));
+        }
+        None
     }
 
     /// Whether `text`, such as a path or an image, has the project's name as its last part.
@@ -115,7 +110,11 @@ impl Reading<'_> {
 /// that names the app a higher score than one that only resembles it.
 fn likeliest<T>(candidates: Vec<(u8, T)>) -> Vec<T> {
     let best = candidates.iter().map(|(score, _)| *score).max().unwrap_or(0).max(1);
-    candidates.into_iter().filter(|(score, _)| *score >= best).map(|(_, it)| it).collect()
+    candidates
+        .into_iter()
+        .filter(|(score, _)| *score >= best)
+        .map(|(_, candidate)| candidate)
+        .collect()
 }
 
 /// A container's command, from its entry point and its arguments.
@@ -132,15 +131,15 @@ fn join_command(entrypoint: Value<Command>, arguments: Value<Command>) -> Value<
 }
 
 /// A command that is written as a list, or as one text that is split as a shell would split it.
-fn command_of(node: Option<super::format::Node>) -> Value<Command> {
-    use super::format::Data;
+fn command_of(node: Option<Node>) -> Value<Command> {
     let Some(node) = node else { return Value::Absent };
     let words = match &node.data {
         // An unknown word may be an irrelevant argument, so it does not make the whole command
         // unknown.
         Data::List(items) => {
-            let words =
-                items.iter().map(|it| it.scalar().known().cloned().unwrap_or("$unknown".into()));
+            let words = items
+                .iter()
+                .map(|item| item.scalar().known().cloned().unwrap_or("$unknown".into()));
             Value::at(words.collect(), &node.place, Form::Derived)
         }
         _ => node.scalar().read("a command", |text| shlex::split(&text)),

@@ -2,14 +2,14 @@
 
 use std::{path::Path, rc::Rc, time::Duration};
 
-use super::{Reading, command_of, dockerfile::within, likeliest};
+use super::{Reading, command_of, likeliest};
 use crate::{
     format::{Data, Node, javascript, yaml},
     model::{
         Command, Deployment, Doubt, Files, Form, Grace, Manager, Pm2App, Process, TimeUnit, Value,
         Variables,
     },
-    source::Source,
+    source::{Source, within},
     survey::Kind,
 };
 
@@ -21,9 +21,10 @@ pub(super) fn read(reading: &Reading<'_>) -> Vec<Deployment> {
 
 fn read_file(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Deployment> {
     let folder = reading.sources.root.join(source.folder());
-    let parsed = match source.file_name().ends_with("js") || source.text.contains("exports") {
-        true => javascript::exports(source, &folder).map(Some),
-        false => yaml::parse(source, &yaml::verbatim).map(|documents| documents.into_iter().next()),
+    let parsed = if source.file_name().ends_with("js") || source.text.contains("exports") {
+        javascript::exports(source, &folder).map(Some)
+    } else {
+        yaml::parse(source, &yaml::verbatim).map(|documents| documents.into_iter().next())
     };
     let Some(root) = reading.parsed(source, parsed).flatten() else { return Vec::new() };
     let apps = match root.data {
@@ -41,24 +42,27 @@ fn read_file(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Deployment> {
         );
         reading.give_up(&app.place, "only Node.js can tell which apps this has", why);
     }
-    let score = |app: &Node| {
-        let script = app.text("script");
-        let is_named =
-            script.split(' ').chain([&*app.text("name")]).any(|word| reading.names_the_app(word));
-        let is_javascript =
-            [".js", ".mjs", ".cjs", ".ts", "npm"].iter().any(|end| script.ends_with(end));
-        let looks_like_it =
-            variables(app).set.contains_key("IGO_ENV") || apps.len() == 1 && app.has("script");
-        if is_javascript {
-            0
-        } else if is_named {
-            2
-        } else {
-            looks_like_it.into()
-        }
-    };
-    let ours = likeliest(apps.iter().map(|app| (score(app), app)).collect());
+    let is_alone = apps.len() == 1;
+    let ours = likeliest(apps.iter().map(|app| (likeness(reading, app, is_alone), app)).collect());
     ours.into_iter().map(|app| deployment(reading, &folder, app)).collect()
+}
+
+/// How much `app` looks like ours. `is_alone` says that its file has no other app.
+fn likeness(reading: &Reading<'_>, app: &Node, is_alone: bool) -> u8 {
+    let script = app.text("script");
+    let is_named =
+        script.split(' ').chain([&*app.text("name")]).any(|word| reading.names_the_app(word));
+    let is_javascript =
+        [".js", ".mjs", ".cjs", ".ts", "npm"].iter().any(|end| script.ends_with(end));
+    if is_javascript {
+        0
+    } else if is_named {
+        2
+    } else if variables(app).set.contains_key("IGO_ENV") || (is_alone && app.has("script")) {
+        1
+    } else {
+        0
+    }
 }
 
 fn deployment(reading: &Reading<'_>, folder: &Path, app: &Node) -> Deployment {
@@ -106,13 +110,14 @@ fn deployment(reading: &Reading<'_>, folder: &Path, app: &Node) -> Deployment {
 /// script is a single command, bash replaces itself with it, so no shell remains.
 fn command(app: &Node) -> Value<Command> {
     app.value("script").and_then(|script, origin| {
-        let mut words = match script.contains([';', '&', '|']) {
-            true => vec!["bash".into(), "-c".into(), script],
-            false => shlex::split(&script).unwrap_or_default(),
+        let mut words = if script.contains([';', '&', '|']) {
+            vec!["bash".into(), "-c".into(), script]
+        } else {
+            shlex::split(&script).unwrap_or_default()
         };
-        words.extend(
-            command_of(app.child("args")).known().into_iter().flat_map(|it| it.words.clone()),
-        );
+        if let Value::Known(arguments, _) = command_of(app.child("args")) {
+            words.extend(arguments.words);
+        }
         Value::at(Command { words, has_exec_form: false }, &origin.place, Form::Derived)
     })
 }
@@ -120,17 +125,14 @@ fn command(app: &Node) -> Value<Command> {
 /// Returns the variables that `pm2 start --env production` would set.
 fn variables(app: &Node) -> Variables {
     let mut variables = Variables::default();
-    for (name, value) in ["env", "env_production"]
-        .iter()
-        .filter_map(|key| app.child(key))
-        .flat_map(|it| it.entries())
-    {
+    let maps = ["env", "env_production"].iter().filter_map(|key| app.child(key));
+    for (name, value) in maps.flat_map(|map| map.entries()) {
         match name {
             Some(name) => variables.insert(name, value.scalar()),
-            None => variables.add_unread(Doubt::new(
-                &value.place,
-                "only Node.js can tell which variables this sets",
-            )),
+            None => {
+                let reason = "only Node.js can tell which variables this sets";
+                variables.add_unread(Doubt::new(&value.place, reason));
+            }
         }
     }
     variables

@@ -2,14 +2,14 @@
 
 use std::{path::Path, rc::Rc, time::Duration};
 
-use super::{Reading, dockerfile::within};
+use super::Reading;
 use crate::{
     format::lines::{self, Assignment},
     model::{
         Command, Deployment, Doubt, Field, Form, Gap, Grace, Manager, Process, TimeUnit, Unit,
         Value, Variables,
     },
-    source::{Source, file_name},
+    source::{Place, Source, file_name, within},
     survey::Kind,
 };
 
@@ -26,33 +26,38 @@ pub(super) fn read(reading: &Reading<'_>) -> Vec<Deployment> {
             reading.give_up(&drop_in.top(), "the unit of this drop-in is not in the project", why);
         }
     }
-    let deployment = |unit: &&Rc<Source>| {
-        let mut own: Vec<_> =
-            drop_ins.iter().filter(|it| unit_of(it).as_deref() == Some(unit.file_name())).collect();
+    let mut deployments = Vec::new();
+    for unit in units {
+        let mut own = drop_ins.clone();
+        own.retain(|drop_in| unit_of(drop_in).as_deref() == Some(unit.file_name()));
         own.sort_by_key(|drop_in| drop_in.file_name());
-        let all = [unit].into_iter().chain(own).flat_map(|source| lines::assignments(source));
-        let is_service = |line: &Assignment| {
-            line.section.as_ref().is_some_and(|it| it.text().trim() == "[Service]")
-        };
-        Service(all.filter(is_service).collect()).deployment(reading, unit)
-    };
-    units.iter().filter_map(deployment).collect()
+        let all = [unit].into_iter().chain(own).flat_map(lines::assignments);
+        let service = Service { lines: all.filter(is_in_service_section).collect() };
+        deployments.extend(service.deployment(reading, unit));
+    }
+    deployments
+}
+
+fn is_in_service_section(line: &Assignment) -> bool {
+    line.section.as_ref().is_some_and(|header| header.text().trim() == "[Service]")
 }
 
 /// The lines of the section `[Service]`, from the unit and then from its drop-ins.
-struct Service(Vec<Assignment>);
+struct Service {
+    lines: Vec<Assignment>,
+}
 
 impl Service {
     /// The lines of a key that can be repeated. An empty one clears those before it.
     fn all(&self, key: &str) -> Vec<&Assignment> {
-        let lines = self.0.iter().rev().filter(|line| line.name == key);
+        let lines = self.lines.iter().rev().filter(|line| line.name == key);
         let mut kept: Vec<_> = lines.take_while(|line| !line.value.is_empty()).collect();
         kept.reverse();
         kept
     }
 
     fn value(&self, keys: &[&str]) -> Value<String> {
-        match self.0.iter().rfind(|line| keys.contains(&&*line.name)) {
+        match self.lines.iter().rfind(|line| keys.contains(&&*line.name)) {
             Some(line) if is_template(&line.value) => {
                 Value::unknown(&line.place, "this is filled in later")
             }
@@ -69,7 +74,7 @@ impl Service {
         read: impl FnOnce(Value<String>) -> Value<T>,
     ) -> Field<T> {
         // Insert a new line after the last one, so that it overrides any earlier line.
-        let gap = self.0.last().map(|line| Gap {
+        let gap = self.lines.last().map(|line| Gap {
             place: line.place.source.at(line.place.range.end..line.place.range.end),
             before: format!("\n{}=", keys[0]),
             after: String::new(),
@@ -79,105 +84,110 @@ impl Service {
 
     fn deployment(&self, reading: &Reading<'_>, source: &Rc<Source>) -> Option<Deployment> {
         let start = *self.all("ExecStart").last()?;
-        let words = shlex::split(start.value.trim_start_matches(['-', '+', '!', ':', '@']))
-            .unwrap_or_default();
+        let line = start.value.trim_start_matches(['-', '+', '!', ':', '@']);
+        let words = shlex::split(line).unwrap_or_default();
         let variables = self.variables(reading);
         let unit_name = source.file_name().split(['.', '@']).next().unwrap_or_default();
-        let names_it = start.value.split([' ', '\'', '"']).any(|word| reading.names_the_app(word));
-        if !(names_it || reading.names_the_app(unit_name) || variables.set.contains_key("IGO_ENV"))
+        let runs_app = start.value.split([' ', '\'', '"']).any(|word| reading.names_the_app(word));
+        if !(runs_app || reading.names_the_app(unit_name) || variables.set.contains_key("IGO_ENV"))
         {
             return None;
         }
-        if words.first().is_some_and(|program| {
-            matches!(file_name(program), "docker" | "podman" | "docker-compose")
-        }) {
-            reading.give_up(
-                &start.place,
-                "this runs a container",
-                "Give it a stop time-out of at least the kill time.",
-            );
+        if let Some("docker" | "podman" | "docker-compose") = words.first().map(file_name) {
+            let why = "Give it a stop time-out of at least the kill time.";
+            reading.give_up(&start.place, "this runs a container", why);
             return None;
         }
 
         let folder = match self.value(&["WorkingDirectory"]) {
             Value::Absent => "/".into(),
-            folder => within(
-                Some(Path::new("/home")),
-                folder.known().map_or("~", |it| it.trim_start_matches('-')),
-            )?,
+            folder => {
+                let written = folder.known().map_or("~", |folder| folder.trim_start_matches('-'));
+                within(Some(Path::new("/home")), written)?
+            }
         };
+        let command = Command { words, has_exec_form: false };
         let process = Process {
-            command: Value::at(
-                Command { words, has_exec_form: false },
-                &start.place,
-                Form::Derived,
-            ),
+            command: Value::at(command, &start.place, Form::Derived),
             variables,
             folder: Some(folder),
             files: reading.host_files(),
             stop_signal: self.value(&["KillSignal"]),
         };
-        let kind = self.field(&["Type"], |kind| kind);
-        let is_one_shot = kind.value.is("oneshot");
-        let unit = Unit {
-            sighup_reload: self
-                .all("ExecReload")
-                .iter()
-                .find(|it| it.value.contains("HUP"))
-                .map(|it| it.place.clone())
-                .or_else(|| kind.value.place().filter(|_| kind.value.is("notify-reload")).cloned()),
-            kind,
+        let unit = self.unit();
+        Some(Deployment {
+            is_one_shot: unit.kind.value.is("oneshot"),
+            grace: Some(self.grace()),
+            ..Deployment::new(Manager::Systemd(Box::new(unit)), start.place.clone(), process)
+        })
+    }
+
+    fn unit(&self) -> Unit {
+        Unit {
+            kind: self.field(&["Type"], |kind| kind),
+            sighup_reload: self.sighup_reload(),
             has_stop_command: !self.all("ExecStop").is_empty(),
             signals_children: self
                 .value(&["KillMode"])
                 .known()
                 .is_none_or(|mode| mode == "control-group"),
-        };
-        let field = self.field(&["TimeoutStopSec", "TimeoutSec"], |it| {
-            it.read("a time span", |it| time_span(&it))
-        });
-        let grace = Some(Grace {
-            field,
-            default: DEFAULT_STOP,
-            unit: TimeUnit::Seconds,
-            spent: Value::Absent,
-        });
-        let manager = Manager::Systemd(Box::new(unit));
-        Some(Deployment {
-            is_one_shot,
-            grace,
-            ..Deployment::new(manager, start.place.clone(), process)
-        })
+        }
+    }
+
+    /// The line that makes a reload send SIGHUP, if there is one.
+    fn sighup_reload(&self) -> Option<Place> {
+        if let Some(line) = self.all("ExecReload").iter().find(|line| line.value.contains("HUP")) {
+            return Some(line.place.clone());
+        }
+        match self.value(&["Type"]) {
+            Value::Known(kind, origin) if kind == "notify-reload" => Some(origin.place),
+            _ => None,
+        }
+    }
+
+    fn grace(&self) -> Grace {
+        let read = |value: Value<String>| value.read("a time span", |text| time_span(&text));
+        let field = self.field(&["TimeoutStopSec", "TimeoutSec"], read);
+        Grace { field, default: DEFAULT_STOP, unit: TimeUnit::Seconds, spent: Value::Absent }
     }
 
     /// Returns the unit's variables. `EnvironmentFile=` overrides `Environment=`, regardless of the
     /// order of the lines.
     fn variables(&self, reading: &Reading<'_>) -> Variables {
-        let value = |text: &str, line: &Assignment| match is_template(text) {
-            true => Value::unknown(&line.place, "this is filled in later"),
-            false => Value::at(text.to_owned(), &line.place, Form::Derived),
-        };
         let mut variables = Variables::default();
         for line in self.all("Environment") {
             for pair in shlex::split(&line.value).unwrap_or_default() {
-                pair.split_once('=')
-                    .into_iter()
-                    .for_each(|(name, text)| variables.insert(name, value(text, line)));
+                if let Some((name, text)) = pair.split_once('=') {
+                    variables.insert(name, variable_value(text, line));
+                }
             }
         }
         for line in self.all("EnvironmentFile") {
-            let namesakes =
-                reading.survey.files.iter().filter(|it| file_name(it) == file_name(&line.value));
+            let namesakes = reading
+                .survey
+                .files
+                .iter()
+                .filter(|file| file_name(file) == file_name(&line.value));
             let doubt = Doubt::new(&line.place, "this file of variables is not in the project");
             match namesakes.map(|name| reading.sources.open(name)).collect::<Vec<_>>().as_slice() {
-                [Ok(file)] => lines::assignments(file)
-                    .iter()
-                    .for_each(|it| variables.insert(&it.name, value(it.unquoted(), it))),
+                [Ok(file)] => {
+                    for line in lines::assignments(file) {
+                        variables.insert(&line.name, variable_value(line.unquoted(), &line));
+                    }
+                }
                 _ if line.value.starts_with('-') => variables.secrets = Some(doubt),
                 _ => variables.add_unread(doubt),
             }
         }
         variables
+    }
+}
+
+fn variable_value(text: &str, line: &Assignment) -> Value<String> {
+    if is_template(text) {
+        Value::unknown(&line.place, "this is filled in later")
+    } else {
+        Value::at(text.to_owned(), &line.place, Form::Derived)
     }
 }
 
@@ -188,10 +198,10 @@ fn is_template(text: &str) -> bool {
 
 /// Parses a systemd time span. A number without a unit is in seconds, and zero means no limit.
 fn time_span(text: &str) -> Option<Duration> {
-    match (text, text.parse()) {
-        ("infinity", _) => Some(Duration::MAX),
-        (_, Ok(seconds)) => Duration::try_from_secs_f64(seconds).ok(),
-        _ => humantime::parse_duration(text).ok(),
-    }
-    .map(|span| if span.is_zero() { Duration::MAX } else { span })
+    let span = match text.parse() {
+        _ if text == "infinity" => Duration::MAX,
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => humantime::parse_duration(text).ok()?,
+    };
+    Some(if span.is_zero() { Duration::MAX } else { span })
 }
