@@ -25,5 +25,6 @@ pub(crate) fn error(message: impl Display) {
 
 /// Writes to standard error. Standard output is reserved for results and for the app.
 fn line(text: impl Display) {
-    let _nowhere_to_say_so = writeln!(anstream::stderr(), "{text}");
+    // If standard error is closed, there is nowhere to say so.
+    let _ = writeln!(anstream::stderr(), "{text}");
 }

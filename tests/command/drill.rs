@@ -27,7 +27,8 @@ fn report(drill: &mut Command, code: i32) -> Value {
 }
 
 fn problems(report: &Value) -> Vec<&str> {
-    let failing = report["findings"].as_array().unwrap().iter().filter(|it| it["fails"] == true);
+    let findings = report["findings"].as_array().unwrap();
+    let failing = findings.iter().filter(|finding| finding["fails"] == true);
     failing.map(|finding| finding["kind"].as_str().unwrap()).collect()
 }
 
@@ -44,7 +45,8 @@ fn take_pid(workshop: &Workshop) -> Pid {
 #[test]
 #[ignore = "installs igo: use tests/run --deploy"]
 fn it_passes_the_specimen_and_catches_plain_axum() {
-    let (workshop, options) = (Workshop::enter(), "--json --path /hello --rounds 5");
+    let workshop = Workshop::enter();
+    let options = "--json --path /hello --rounds 5";
     let igo = report(&mut drill(&workshop, options, &[SPECIMEN]), 0);
     assert!(igo["lost"] == 0 && igo["answered"] != 0, "{igo}");
     assert_has(&igo["rounds"][4]["phases"].to_string(), &["subsystems_draining", "hook"]);
@@ -78,7 +80,8 @@ const EVERY_KIND: &str = "--json --rounds 1 --clients 8 --path /hello --path int
 fn every_kind_of_client_is_answered_over_every_transport() {
     let workshop = Workshop::enter();
     let file = |name| Certificates::shared().join(name);
-    let both = [file("server.crt"), file("server.key")].map(|it| fs::read_to_string(it).unwrap());
+    let both =
+        [file("server.crt"), file("server.key")].map(|path| fs::read_to_string(path).unwrap());
     fs::write(workshop.root.join("client.pem"), both.concat()).unwrap();
     for (options, has_tls) in [
         ("", false),
@@ -114,8 +117,9 @@ fn a_stream_that_is_dropped_without_its_ending_is_lost() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run --deploy"]
-fn a_path_that_mostly_fails_is_named_and_a_counter_cures_a_repeated_key() {
-    let (workshop, postgres) = (Workshop::enter(), igo_tests::Postgres::start());
+fn a_path_that_mostly_fails_is_named_unless_a_counter_cures_its_repeated_key() {
+    let workshop = Workshop::enter();
+    let postgres = igo_tests::Postgres::start();
     postgres.sql("create table rows (id bigint primary key)");
     for (id, proves_little) in [("0", true), ("{n}", false)] {
         let options = format!("--json --rounds 2 -X POST --path /count --path /db/insert?id={id}");

@@ -26,22 +26,39 @@ fn it_serves_and_ctrl_c_drains_it() {
 
 #[test]
 #[ignore = "compiles a project: use tests/run --deploy"]
-fn a_setting_whose_feature_is_off_names_the_command_and_tls_never_falls_back() {
+fn tls_settings_without_the_feature_never_fall_back_to_plain_http() {
     let workshop = Workshop::enter();
     workshop.build("");
     let files = [("IGO_HTTP__TLS__CERT", "cert.pem"), ("IGO_HTTP__TLS__KEY", "key.pem")];
     let log = Process::spawn(workshop.igo("run").envs(files)).expect_exit(1);
     assert_has(&log, &["http.tls", "`igo enable tls`", "the Cargo feature `tls`"]);
     assert!(!log.contains("listening on"), "{log}");
+    assert_eq!(log.matches("igo enable").count(), 1, "{log}");
+}
 
+#[test]
+#[ignore = "compiles a project: use tests/run --deploy"]
+fn a_setting_whose_feature_is_off_names_the_command_that_turns_it_on() {
+    let workshop = Workshop::enter();
+    workshop.build("");
     let mut run = workshop.igo("run");
     for name in ["OTEL_EXPORTER_OTLP_ENDPOINT", "IGO_METRICS__PUSH_URL", "IGO_WEBHOOK__URL"] {
         run.env(name, "http://127.0.0.1:1");
     }
     let mut app = Process::spawn(run.env("IGO_ADMIN__PORT", "0"));
     assert_has(&get(app.address_after("admin port on http://"), "/metrics").body, &["igo enable"]);
-    assert_has(&app.stop(), &["igo enable otel", "igo enable metrics", "igo enable webhook"]);
+    let log = app.stop();
+    assert_has(&log, &["igo enable metrics", "igo enable webhook", "listening on"]);
+    assert_has(&log, &["igo enable otel"]);
+    for feature in ["otel", "metrics", "webhook"] {
+        assert_eq!(log.matches(&format!("igo enable {feature}")).count(), 1, "{log}");
+    }
+}
 
+#[test]
+#[ignore = "compiles a project: use tests/run --deploy"]
+fn a_feature_that_is_off_is_not_compiled() {
+    let workshop = Workshop::enter();
     let crates = succeed(&mut workshop.cargo("tree --edges normal --prefix none"));
     for name in ["igo-telemetry", "igo-db", "igo-cache", "igo-jobs", "rustls"] {
         assert!(!crates.contains(name), "{name} is compiled:\n{crates}");
@@ -54,7 +71,8 @@ fn its_script_has_standard_output_to_itself() {
     let workshop = Workshop::enter();
     workshop.build("");
     let output = workshop.igo("exec stats").env("CARGO_TERM_QUIET", "true").output().unwrap();
-    let [printed, log] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [printed, log] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(printed.starts_with("Stats {") && printed.lines().count() == 1, "{printed}");
     assert_eq!(log, "");
 }
@@ -76,7 +94,8 @@ fn it_is_formatted_and_lint_free_with_any_features() {
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn its_own_test_passes_on_throwaway_servers_that_leave_nothing() {
-    let (workshop, scratch) = (Workshop::enter(), tempfile::tempdir().unwrap());
+    let workshop = Workshop::enter();
+    let scratch = tempfile::tempdir().unwrap();
     let results = succeed(workshop.igo("test --all-features").env("TMPDIR", scratch.path()));
     assert_has(&results, &["a_new_note_is_listed ... ok"]);
     assert_has(&results, &["an_announcement_enqueues_its_job ... ok"]);

@@ -97,7 +97,8 @@ fn the_servers_stop_after_a_killed_app_and_keep_its_data() {
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn the_templates_errors_are_json_with_the_fitting_status() {
-    let (workshop, mut postgres) = (fresh(), Postgres::start());
+    let workshop = fresh();
+    let mut postgres = Postgres::start();
     succeed(workshop.igo("exec --all-features migrate").env("DATABASE_URL", postgres.url()));
     postgres.sql("create unique index on notes (text)");
     let variables = [("DATABASE_URL", &*postgres.url()), ("IGO_DB__MAIN__ACQUIRE_TIMEOUT", "2s")];
@@ -122,7 +123,8 @@ fn the_templates_errors_are_json_with_the_fitting_status() {
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn the_development_database_is_safe_from_tests_and_drills() {
-    let (workshop, postgres) = (fresh(), Postgres::start());
+    let workshop = fresh();
+    let postgres = Postgres::start();
     for (file, text) in
         [(".env", "DATABASE_URL='{}'"), ("igo.development.toml", "db.main.url = '{}'")]
     {
@@ -161,9 +163,13 @@ fn a_pool_that_shares_the_main_database_in_development_shares_it_in_tests() {
             assert_eq!((replica.unwrap(), other.ok()), (main.unwrap(), None));
         }"#;
     let files = [(".env", &*dotenv), ("tests/urls.rs", test)];
-    files.iter().for_each(|(file, text)| fs::write(workshop.project.join(file), text).unwrap());
+    for (file, text) in files {
+        fs::write(workshop.project.join(file), text).unwrap();
+    }
     let tested = workshop.igo("test --all-features --test urls").output().unwrap();
-    files.iter().for_each(|(file, _)| fs::remove_file(workshop.project.join(file)).unwrap());
+    for (file, _) in files {
+        fs::remove_file(workshop.project.join(file)).unwrap();
+    }
     assert_has(&String::from_utf8(tested.stdout).unwrap(), &["test urls ... ok"]);
 }
 

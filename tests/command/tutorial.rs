@@ -27,7 +27,11 @@ impl Reader<'_> {
             service.expect_exit(0);
         }
         match language {
-            "sh" => code.lines().for_each(|line| self.type_in(line)),
+            "sh" => {
+                for line in code.lines() {
+                    self.type_in(line);
+                }
+            }
             "text" => assert_has(&self.last_output, &Vec::from_iter(code.lines().map(str::trim))),
             _ if paragraph.starts_with("Save this as") => {
                 fs::write(self.folder.join(quoted[0]), code).unwrap();
@@ -37,7 +41,8 @@ impl Reader<'_> {
                     paragraph.starts_with("In `") && paragraph.contains("after"),
                     "{paragraph}"
                 );
-                let (file, line) = (self.folder.join(quoted[0]), quoted[1]);
+                let file = self.folder.join(quoted[0]);
+                let line = quoted[1];
                 let text = fs::read_to_string(&file).unwrap();
                 assert_eq!(text.matches(line).count(), 1, "{line}");
                 fs::write(file, text.replace(line, &format!("{line}\n{code}"))).unwrap();
@@ -47,25 +52,25 @@ impl Reader<'_> {
 
     fn type_in(&mut self, line: &str) {
         if let Some(folder) = line.strip_prefix("cd ") {
-            return self.folder.push(folder);
+            self.folder.push(folder);
         } else if line.starts_with("igo run") {
             // A process has a time limit for getting ready, and a build has none.
             succeed(&mut self.shell("cargo build"));
             let service = Process::spawn(&mut self.shell(&format!("exec {line}")));
             service.wait_for("ready pid=");
-            return self.service = Some(service);
-        }
-        if let Some(request) = line.strip_prefix("curl ") {
+            self.service = Some(service);
+        } else if let Some(request) = line.strip_prefix("curl ") {
             // A reader would wait until the watcher has swapped the new build in.
             let mut curl =
                 self.shell(&format!("curl --fail {}", request.replace("3000", &self.port)));
-            return eventually("the service has this route", || {
+            eventually("the service has this route", || {
                 let output = curl.output().unwrap();
                 self.last_output = String::from_utf8(output.stdout).unwrap();
                 output.status.success()
             });
+        } else {
+            self.last_output = succeed(&mut self.shell(line));
         }
-        self.last_output = succeed(&mut self.shell(line));
     }
 
     fn shell(&self, line: &str) -> Command {
@@ -81,9 +86,13 @@ impl Reader<'_> {
 #[ignore = "compiles a project, and needs PostgreSQL and curl: use tests/run --deploy"]
 fn every_step_works_as_written() {
     let workshop = Workshop::enter();
-    let (folder, port) = (workshop.root.clone(), free_address().port().to_string());
-    let mut reader =
-        Reader { workshop: &workshop, folder, port, service: None, last_output: "".into() };
+    let mut reader = Reader {
+        workshop: &workshop,
+        folder: workshop.root.clone(),
+        port: free_address().port().to_string(),
+        service: None,
+        last_output: String::new(),
+    };
     let parts: Vec<_> = TUTORIAL.split("```").collect();
     for [prose, block] in parts.as_chunks().0 {
         let (language, code) = block.split_once('\n').unwrap();

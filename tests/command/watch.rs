@@ -7,28 +7,36 @@ use igo_tests::{Load, Process, Signal, assert_has, get, succeed};
 use crate::workshop::Workshop;
 
 /// Puts the shared project's files back, however the test ends.
-struct Edits(Vec<(PathBuf, Option<Vec<u8>>)>);
+#[derive(Default)]
+struct Edits {
+    /// Each file that was written, with what it held before if it existed.
+    undo: Vec<(PathBuf, Option<Vec<u8>>)>,
+}
 
 impl Edits {
     fn write(&mut self, file: PathBuf, text: &str) {
         let before = fs::read(&file).ok();
         fs::write(&file, text).unwrap();
-        self.0.push((file, before));
+        self.undo.push((file, before));
     }
 }
 
 impl Drop for Edits {
     fn drop(&mut self) {
-        for (file, before) in self.0.drain(..).rev() {
-            before.map_or_else(|| fs::remove_file(&file), |text| fs::write(&file, text)).unwrap();
+        for (file, before) in self.undo.drain(..).rev() {
+            match before {
+                Some(text) => fs::write(file, text).unwrap(),
+                None => fs::remove_file(file).unwrap(),
+            }
         }
     }
 }
 
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
-fn it_follows_code_settings_and_migrations_fails_no_request_and_leaves_nothing() {
-    let (workshop, mut edits) = (Workshop::enter(), Edits(Vec::new()));
+fn a_working_session_fails_no_request() {
+    let workshop = Workshop::enter();
+    let mut edits = Edits::default();
     let mut edit = |file: &str, text: &str| edits.write(workshop.project.join(file), text);
     let read = |file| fs::read_to_string(workshop.project.join(file)).unwrap();
     workshop.build("--all-features");

@@ -110,7 +110,8 @@ impl Workshop {
         // What Cargo tells this test about its package would make build scripts run again.
         let cargos = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TARGET_DIR", "OUT_DIR"];
         for (name, _) in env::vars_os() {
-            if settings.iter().chain(&cargos).any(|it| name.to_string_lossy().starts_with(it)) {
+            if settings.iter().chain(&cargos).any(|start| name.to_string_lossy().starts_with(start))
+            {
                 command.env_remove(name);
             }
         }

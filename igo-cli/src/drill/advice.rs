@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    outcome::{Finding, ProcessOutcome, Report, Round, Tally},
+    outcome::{Answers, Finding, ProcessOutcome, Report, Round, Tally},
     plan::Plan,
 };
 
@@ -13,15 +13,25 @@ const NEARLY_ALL_PERCENT: u64 = 90;
 
 pub(super) fn report(plan: &Plan, rounds: Vec<Round>) -> Report {
     let mut tally = Tally::default();
-    rounds.iter().for_each(|round| tally += round.tally.clone());
+    for round in &rounds {
+        tally += round.tally.clone();
+    }
     let findings = findings(plan, &tally, &rounds);
     let passed = findings.iter().all(|finding| !finding.fails);
-    let (signal, clients, kill_time) = (plan.signal.1, plan.clients, plan.kill_time);
-    Report { passed, tally, signal, clients, kill_time, findings, rounds }
+    Report {
+        passed,
+        tally,
+        signal: plan.signal.name,
+        clients: plan.clients,
+        kill_time: plan.kill_time,
+        findings,
+        rounds,
+    }
 }
 
 fn findings(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
-    let mut found = requests(plan, tally, rounds.iter().any(Round::cut_work));
+    let mut found = losses(plan, tally, rounds);
+    found.extend(answers(plan, tally));
     for finding in rounds.iter().flat_map(|round| process(plan, round)) {
         if found.iter().all(|earlier| earlier.kind != finding.kind) {
             found.push(finding);
@@ -39,10 +49,10 @@ fn hint(kind: &'static str, summary: String, advice: &'static str) -> Finding {
     Finding { kind, fails: false, summary, advice }
 }
 
-fn requests(plan: &Plan, tally: &Tally, cut: bool) -> Vec<Finding> {
+fn losses(plan: &Plan, tally: &Tally, rounds: &[Round]) -> Vec<Finding> {
     let mut found = Vec::new();
     if let lost @ 1.. = tally.lost - tally.lost_before_signal {
-        let advice = if cut {
+        let advice = if rounds.iter().any(Round::cut_work) {
             "They were still running when the drain ran out of time."
         } else {
             "Finish what is in flight, answer with `Connection: close` from the signal on, and close \
@@ -65,27 +75,35 @@ fn requests(plan: &Plan, tally: &Tally, cut: bool) -> Vec<Finding> {
             "Keep the listening socket open and hand it on, instead of closing and opening it.",
         ));
     }
-    let answers =
-        |from| tally.statuses.range(from..from + 100).map(|(_, count)| count).sum::<u64>();
-    if let errors @ 1.. = answers(500) {
+    found
+}
+
+fn answers(plan: &Plan, tally: &Tally) -> Vec<Finding> {
+    let mut found = Vec::new();
+    let errors: u64 = tally.statuses.range(500..600).map(|(_, count)| count).sum();
+    if errors > 0 {
         found.push(hint(
             "server_errors",
             format!("{errors} answer(s) were server errors."),
             "If they only come in a shutdown, something closes while requests still need it.",
         ));
     }
-    for (request, (answers, errors)) in &tally.errors {
-        if errors * 100 >= answers * NEARLY_ALL_PERCENT {
+    for (request, Answers { total, errors }) in &tally.by_request {
+        if errors * 100 >= total * NEARLY_ALL_PERCENT {
             found.push(hint(
                 "no_real_work",
-                format!("{errors} of {answers} answers to {request} were a 4xx or 5xx, so it proved little."),
+                format!("{errors} of {total} answers to {request} were a 4xx or 5xx, so it proved little."),
                 "Ask for a route that does real work, with the --header that it needs. For a key that \
                  must be unique, put {n} in the path or the body.",
             ));
         }
     }
-    let unanswered = plan.requests.iter().filter(|it| !tally.errors.contains_key(&it.name()));
-    for request in unanswered.filter(|_| plan.clients > 0 && tally.lost == 0) {
+    if plan.clients == 0 || tally.lost > 0 {
+        return found;
+    }
+    let unanswered =
+        plan.requests.iter().filter(|request| !tally.by_request.contains_key(&request.name()));
+    for request in unanswered {
         found.push(Finding {
             kind: "never_answered",
             // A short round may end before a request's turn, but a mistyped name must not pass.
@@ -151,11 +169,13 @@ fn ending(plan: &Plan, round: &Round) -> Option<Finding> {
             format!("It did not exit within the kill time of {after:?}, and was killed."),
             "Give the shutdown a deadline of its own, and do not wait for idle connections.",
         ),
-        ProcessOutcome::Signalled { signal, .. } if signal == plan.signal.0.as_raw() => failure(
-            "unclean_exit",
-            format!("It died of the {}.", plan.signal.1),
-            "Handle the signal, drain, and exit with 0.",
-        ),
+        ProcessOutcome::Signalled { signal, .. } if signal == plan.signal.signal.as_raw() => {
+            failure(
+                "unclean_exit",
+                format!("It died of the {}.", plan.signal.name),
+                "Handle the signal, drain, and exit with 0.",
+            )
+        }
         ProcessOutcome::Signalled { signal, .. } => failure(
             "unclean_exit",
             format!("It died of signal {signal}."),

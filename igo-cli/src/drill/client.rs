@@ -11,7 +11,7 @@ use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    connection::{Connection, Port, is_refusal},
+    connection::{Connection, Port, Protocol, Reuse, is_refusal},
     outcome::Tally,
     plan::Plan,
     reply::{self, RequestOutcome},
@@ -35,7 +35,7 @@ pub(super) struct Load {
 
 struct ClientProfile {
     requests: Vec<Request>,
-    keeps_alive: bool,
+    reuse: Reuse,
     /// The longest time that the client stays idle between two requests.
     rest: Duration,
 }
@@ -45,54 +45,67 @@ impl Load {
         let Plan { requests, clients, rest, .. } = &*self.plan;
         let (streams, mut requests): (Vec<_>, Vec<_>) =
             requests.iter().cloned().partition(Request::is_stream);
-        let mut all = Vec::new();
-        for number in (0..*clients).filter(|_| self.plan.requests.len() > streams.len()) {
-            let rest = if number % 4 == 1 { *rest } else { Duration::ZERO };
-            all.push(ClientProfile {
-                requests: requests.clone(),
-                keeps_alive: number % 4 != 3,
-                rest,
-            });
-            requests.rotate_left(1);
+        let mut profiles = Vec::new();
+        if !requests.is_empty() {
+            // Of every four clients, one rests between its requests and one reconnects for each.
+            for number in 0..*clients {
+                let rest = if number % 4 == 1 { *rest } else { Duration::ZERO };
+                let reuse = if number % 4 == 3 { Reuse::Close } else { Reuse::KeepAlive };
+                profiles.push(ClientProfile { requests: requests.clone(), reuse, rest });
+                requests.rotate_left(1);
+            }
         }
-        for stream in streams.iter().cycle().take(streams.len() * LISTENERS.min((*clients).into()))
-        {
-            all.push(ClientProfile {
-                requests: vec![stream.clone()],
-                keeps_alive: true,
-                rest: PAUSE,
-            });
+        for _ in 0..LISTENERS.min((*clients).into()) {
+            for stream in &streams {
+                profiles.push(ClientProfile {
+                    requests: vec![stream.clone()],
+                    reuse: Reuse::KeepAlive,
+                    rest: PAUSE,
+                });
+            }
         }
-        all.into_iter().map(|profile| self.clone().client(profile)).collect()
+        profiles.into_iter().map(|profile| self.clone().client(profile)).collect()
     }
 
     async fn client(self: Arc<Self>, profile: ClientProfile) -> io::Result<Tally> {
-        let (mut tally, mut open) = (Tally::default(), HashMap::new());
+        let mut tally = Tally::default();
+        let mut open = HashMap::new();
         let mut requests = profile.requests.iter().cycle().peekable();
         while let Some(request) = requests.peek().filter(|_| !self.over.is_cancelled()) {
-            let is_http2 =
-                request.kind == Kind::Grpc || self.plan.http2 && request.kind != Kind::WebSocket;
-            let key = (request.server.as_str(), is_http2);
+            let protocol = match request.kind {
+                Kind::Grpc => Protocol::Http2,
+                Kind::WebSocket => Protocol::Http1,
+                Kind::Plain | Kind::Events => self.plan.protocol,
+            };
+            let key = (request.server.as_str(), protocol);
             let mut connection = match open.remove(&key) {
                 Some(connection) => connection,
-                None => match self.connect(&self.ports[key.0], is_http2, &mut tally).await? {
-                    Some(connection) => connection,
-                    None => break,
-                },
+                None => {
+                    match self.connect(&self.ports[&request.server], protocol, &mut tally).await? {
+                        Some(connection) => connection,
+                        None => break,
+                    }
+                }
             };
             let number = self.plan.counter.fetch_add(1, Ordering::Relaxed);
-            let request_outcome = match connection.send(request, number, profile.keeps_alive).await
-            {
+            let outcome = match connection.send(request, number, profile.reuse).await {
                 Ok(response) => reply::read(request.kind, response, &self.over).await,
-                Err(request_outcome) => request_outcome,
+                Err(outcome) => outcome,
             };
-            match request_outcome {
+            match outcome {
                 RequestOutcome::Unsent => continue,
-                RequestOutcome::Lost => tally.lose(self.signalled.is_cancelled()),
+                RequestOutcome::Lost => {
+                    tally.lost += 1;
+                    if !self.signalled.is_cancelled() {
+                        tally.lost_before_signal += 1;
+                    }
+                }
                 RequestOutcome::Rejected => tally.rejected += 1,
                 RequestOutcome::Answered(status) => {
                     tally.answer(request.name(), status);
-                    open.extend(profile.keeps_alive.then_some((key, connection)));
+                    if profile.reuse == Reuse::KeepAlive {
+                        open.insert(key, connection);
+                    }
                 }
             }
             requests.next();
@@ -106,11 +119,11 @@ impl Load {
     async fn connect(
         &self,
         port: &Port,
-        is_http2: bool,
+        protocol: Protocol,
         tally: &mut Tally,
     ) -> io::Result<Option<Connection>> {
         while let Some(opened) =
-            self.over.run_until_cancelled(Connection::open(port, is_http2)).await
+            self.over.run_until_cancelled(Connection::open(port, protocol)).await
         {
             match opened {
                 Ok(connection) => return Ok(Some(connection)),

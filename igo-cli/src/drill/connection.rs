@@ -30,37 +30,54 @@ pub(super) struct Port {
     pub(super) tls: Option<TlsConnector>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Protocol {
+    Http1,
+    Http2,
+}
+
+/// What a client does with its connection after a response.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reuse {
+    KeepAlive,
+    Close,
+}
+
 pub(super) enum Connection {
     Http1 { sender: http1::SendRequest<Full<Bytes>>, host: HeaderValue },
     Http2 { sender: http2::SendRequest<Full<Bytes>>, origin: String },
 }
 
 impl Connection {
-    pub(super) async fn open(port: &Port, is_http2: bool) -> io::Result<Self> {
-        let (address, stream) = (port.address, connect(port.address).await?);
+    pub(super) async fn open(port: &Port, protocol: Protocol) -> io::Result<Self> {
+        let address = port.address;
+        let stream = connect(address).await?;
         let Some(tls) = &port.tls else {
-            return Self::over(stream, "http", address, is_http2).await;
+            return Self::over(stream, "http", address, protocol).await;
         };
-        let protocol = if is_http2 { "h2" } else { "http/1.1" };
-        let handshake = tls.with_alpn(vec![protocol.into()]).connect(address.ip().into(), stream);
+        let alpn = match protocol {
+            Protocol::Http1 => "http/1.1",
+            Protocol::Http2 => "h2",
+        };
+        let handshake = tls.with_alpn(vec![alpn.into()]).connect(address.ip().into(), stream);
         // If the connection closes during the handshake, no request was sent, so this counts as
         // refused.
         let stream = handshake.await.map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => ErrorKind::ConnectionReset.into(),
             _ => error,
         })?;
-        Self::over(stream, "https", address, is_http2).await
+        Self::over(stream, "https", address, protocol).await
     }
 
     async fn over(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         scheme: &str,
         address: SocketAddr,
-        is_http2: bool,
+        protocol: Protocol,
     ) -> io::Result<Self> {
-        let (stream, reset) =
-            (TokioIo::new(stream), |it| io::Error::new(ErrorKind::ConnectionReset, it));
-        if is_http2 {
+        let stream = TokioIo::new(stream);
+        let reset = |error| io::Error::new(ErrorKind::ConnectionReset, error);
+        if protocol == Protocol::Http2 {
             let (sender, driver) =
                 http2::handshake(TokioExecutor::new(), stream).await.map_err(reset)?;
             tokio::spawn(driver);
@@ -77,13 +94,13 @@ impl Connection {
         &mut self,
         request: &Request,
         number: u64,
-        keep_alive: bool,
+        reuse: Reuse,
     ) -> Result<Response<Incoming>, RequestOutcome> {
         let sent = match self {
             Self::Http1 { sender, host } => {
                 let mut request = request.build("", number);
                 request.headers_mut().entry(HOST).or_insert(host.clone());
-                if !keep_alive {
+                if reuse == Reuse::Close {
                     request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 sender.ready().await.map_err(|_| RequestOutcome::Unsent)?;
@@ -94,9 +111,13 @@ impl Connection {
                 sender.try_send_request(request.build(origin, number)).await
             }
         };
-        sent.map_err(|error| match error.message().is_some() || was_never_run(error.error()) {
-            true => RequestOutcome::Unsent,
-            false => RequestOutcome::Lost,
+        sent.map_err(|error| {
+            let is_handed_back = error.message().is_some();
+            if is_handed_back || was_never_run(error.error()) {
+                RequestOutcome::Unsent
+            } else {
+                RequestOutcome::Lost
+            }
         })
     }
 }
@@ -117,7 +138,8 @@ pub(super) async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     if stream.local_addr()? == address {
         return Err(ErrorKind::ConnectionRefused.into());
     }
-    stream.set_nodelay(true).map(|()| stream)
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
 pub(super) fn is_refusal(error: &io::Error) -> bool {

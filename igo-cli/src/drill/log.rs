@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::outcome::{Blocker, Phase};
+use crate::compat;
 
 const KEPT_LINES: usize = 10;
 const MAX_LINE: u64 = 64 << 10;
@@ -65,8 +66,14 @@ impl Log {
         let collected = Arc::<Mutex<Collected>>::default();
         let shared = collected.clone();
         let reader = thread::Builder::new().spawn(move || {
-            let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
-            while pipe.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
+            let mut pipe = BufReader::new(pipe);
+            let mut line = Vec::new();
+            while pipe
+                .by_ref()
+                .take(MAX_LINE)
+                .read_until(b'\n', &mut line)
+                .is_ok_and(|length| length > 0)
+            {
                 shared.lock().record_line(String::from_utf8_lossy(&line).trim_end());
                 line.clear();
             }
@@ -83,12 +90,15 @@ impl Log {
     }
 
     pub(super) fn describe_last_lines(&self) -> String {
-        match &self.collected.lock().last {
-            lines if lines.is_empty() => "It wrote nothing.".into(),
-            lines => {
-                lines.iter().fold("It last wrote:".into(), |all, line| format!("{all}\n  {line}"))
-            }
+        let collected = self.collected.lock();
+        if collected.last.is_empty() {
+            return "It wrote nothing.".into();
         }
+        let mut description = String::from("It last wrote:");
+        for line in &collected.last {
+            description += &format!("\n  {line}");
+        }
+        description
     }
 
     pub(super) fn reload(&self) -> Option<Reload> {
@@ -101,7 +111,8 @@ impl Log {
     }
 
     pub(super) fn shutdown_summary(&self, signalled: SystemTime) -> ShutdownSummary {
-        let (collected, mut summary) = (self.collected.lock(), ShutdownSummary::default());
+        let collected = self.collected.lock();
+        let mut summary = ShutdownSummary::default();
         let first = collected.steps.first().map(|line| &line.shutdown_id);
         for line in collected.steps.iter().filter(|line| Some(&line.shutdown_id) == first) {
             let logged = humantime::parse_rfc3339(&line.timestamp).unwrap_or(signalled);
@@ -114,16 +125,7 @@ impl Log {
 
 impl Line {
     fn reload(&self) -> Option<&str> {
-        // An app that was built with the first release logs no such field.
-        let by_message = [
-            ("reloading: ", "started"),
-            ("reload failed, ", "failed"),
-            ("reload called off: ", "called_off"),
-            ("reload refused: ", "refused"),
-        ];
-        let guess =
-            || Some(by_message.iter().find(|(start, _)| self.message.starts_with(start))?.1);
-        self.reload.as_deref().or_else(guess)
+        self.reload.as_deref().or_else(|| compat::reload_state(&self.message))
     }
 }
 

@@ -13,7 +13,10 @@ mod round;
 mod subject;
 mod tls;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, ffi::OsString, path::PathBuf, process::ExitCode, sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -22,11 +25,13 @@ use igo_project::Project;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::{
+    connection::Protocol,
+    outcome::Round,
     plan::Plan,
     request::{Kind, Request, Requests},
     subject::Subject,
 };
-use crate::{build::Build, local::Servers};
+use crate::{launch::build::Build, local::Servers};
 
 #[derive(Args)]
 pub(crate) struct Drill {
@@ -98,59 +103,9 @@ fn parse_time(text: &str) -> Result<Duration> {
 impl Drill {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let requests = self.requests.resolve()?;
-        let (subject, _servers) = match self.command.split_first() {
-            Some((program, args)) => {
-                ensure!(self.build == Build::default(), "build options do not apply to a COMMAND");
-                (Subject::command(PathBuf::from(program), args)?, Servers::default())
-            }
-            None => {
-                let project = Project::find().context("give a server to drill after `--`")?;
-                Subject::project(&project, &self.build)?
-            }
-        };
-        let ready_path =
-            self.ready_path.as_deref().unwrap_or(subject.settings.get("http.ready_path"));
-        let (probe, tls) =
-            (Request::new(Kind::Plain, ready_path)?, tls::connector(self.client_cert.as_deref())?);
-        let names =
-            requests.iter().chain([&probe]).map(|request| request.server.as_str()).chain([""]);
-        let servers = names
-            .map(|name| (name.into(), (self.tls || subject.has_tls(name)).then(|| tls.clone())));
-        let plan = Arc::new(Plan {
-            servers: servers.collect(),
-            counter: 1.into(),
-            rest: self.rest,
-            http2: self.http2,
-            probe,
-            requests,
-            clients: if subject.is_worker { 0 } else { self.clients },
-            signal: match (self.reload, self.signal) {
-                (true, _) => plan::HANG_UP,
-                (false, Stop::Term) => plan::TERMINATE,
-                (false, Stop::Int) => plan::INTERRUPT,
-            },
-            kill_time: self.kill_time.unwrap_or(subject.settings.kill_time()),
-            warm_up: self.warm_up,
-            ready_timeout: self.ready_timeout,
-        });
-
-        let style = ProgressStyle::with_template("{bar:30} round {pos}/{len}, {msg}")?;
-        let progress = ProgressBar::new(self.rounds.into()).with_style(style);
-        let progress = progress.with_finish(ProgressFinish::AndClear);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let mut rounds = Vec::new();
-        for _ in 0..self.rounds {
-            progress.inc(1);
-            let round = runtime.block_on(plan.run_round(&subject, &progress))?;
-            // Stop after a kill: another round would only wait for the whole kill time again.
-            let killed = round.was_killed();
-            rounds.push(round);
-            if killed {
-                break;
-            }
-        }
-        drop(progress);
-
+        let (subject, _servers) = self.subject()?;
+        let plan = Arc::new(self.plan(&subject, requests)?);
+        let rounds = self.run_rounds(&plan, &subject)?;
         let report = advice::report(&plan, rounds);
         if self.json {
             anstream::println!("{}", serde_json::to_string_pretty(&report)?);
@@ -158,5 +113,65 @@ impl Drill {
             anstream::print!("{report}");
         }
         Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// Returns the server to drill, and the local servers that have to outlive it.
+    fn subject(&self) -> Result<(Subject, Servers)> {
+        let Some((program, args)) = self.command.split_first() else {
+            let project = Project::find().context("give a server to drill after `--`")?;
+            return Subject::project(&project, &self.build);
+        };
+        ensure!(self.build == Build::default(), "build options do not apply to a COMMAND");
+        Ok((Subject::command(PathBuf::from(program), args)?, Servers::default()))
+    }
+
+    fn plan(&self, subject: &Subject, requests: Vec<Request>) -> Result<Plan> {
+        let ready_path =
+            self.ready_path.as_deref().unwrap_or(subject.settings.get("http.ready_path"));
+        let probe = Request::new(Kind::Plain, ready_path)?;
+        let connector = tls::connector(self.client_cert.as_deref())?;
+        let named = requests.iter().chain([&probe]).map(|request| request.server.as_str());
+        let mut servers = BTreeMap::new();
+        // The main server has no name, and always gets a port.
+        for name in named.chain([""]) {
+            let has_tls = self.tls || subject.has_tls(name);
+            servers.insert(name.to_owned(), has_tls.then(|| connector.clone()));
+        }
+        Ok(Plan {
+            servers,
+            counter: 1.into(),
+            rest: self.rest,
+            protocol: if self.http2 { Protocol::Http2 } else { Protocol::Http1 },
+            probe,
+            requests,
+            clients: if subject.is_worker { 0 } else { self.clients },
+            signal: match self.signal {
+                _ if self.reload => plan::HANG_UP,
+                Stop::Term => plan::TERMINATE,
+                Stop::Int => plan::INTERRUPT,
+            },
+            kill_time: self.kill_time.unwrap_or(subject.settings.kill_time()),
+            warm_up: self.warm_up,
+            ready_timeout: self.ready_timeout,
+        })
+    }
+
+    fn run_rounds(&self, plan: &Arc<Plan>, subject: &Subject) -> Result<Vec<Round>> {
+        let style = ProgressStyle::with_template("{bar:30} round {pos}/{len}, {msg}")?;
+        let progress = ProgressBar::new(self.rounds.into()).with_style(style);
+        let progress = progress.with_finish(ProgressFinish::AndClear);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let mut rounds = Vec::new();
+        for _ in 0..self.rounds {
+            progress.inc(1);
+            let round = runtime.block_on(plan.run_round(subject, &progress))?;
+            // Stop after a kill: another round would only wait for the whole kill time again.
+            let killed = round.was_killed();
+            rounds.push(round);
+            if killed {
+                break;
+            }
+        }
+        Ok(rounds)
     }
 }

@@ -38,9 +38,16 @@ pub(super) struct Tally {
     pub(super) lost_before_signal: u64,
     /// The answers, by status.
     pub(super) statuses: BTreeMap<u16, u64>,
-    /// For each request: how many answers it got, and how many of those were a 4xx or a 5xx.
+    /// The answers, by the request's name.
     #[serde(skip)]
-    pub(super) errors: BTreeMap<String, (u64, u64)>,
+    pub(super) by_request: BTreeMap<String, Answers>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Answers {
+    pub(super) total: u64,
+    /// Those that were a 4xx or a 5xx.
+    pub(super) errors: u64,
 }
 
 /// The result of one round. Times are measured from the signal.
@@ -137,19 +144,13 @@ impl ProcessOutcome {
 
 impl Tally {
     pub(super) fn answer(&mut self, request: String, status: StatusCode) {
-        self.count_errors(request, (1, (status.as_u16() >= 400).into()));
         self.answered += 1;
         *self.statuses.entry(status.as_u16()).or_default() += 1;
-    }
-
-    fn count_errors(&mut self, request: String, (answers, errors): (u64, u64)) {
-        let counts = self.errors.entry(request).or_default();
-        *counts = (counts.0 + answers, counts.1 + errors);
-    }
-
-    pub(super) fn lose(&mut self, signalled: bool) {
-        self.lost += 1;
-        self.lost_before_signal += u64::from(!signalled);
+        let answers = self.by_request.entry(request).or_default();
+        answers.total += 1;
+        if status.as_u16() >= 400 {
+            answers.errors += 1;
+        }
     }
 }
 
@@ -160,7 +161,11 @@ impl AddAssign for Tally {
         self.refused += other.refused;
         self.lost += other.lost;
         self.lost_before_signal += other.lost_before_signal;
-        other.errors.into_iter().for_each(|(request, counts)| self.count_errors(request, counts));
+        for (request, theirs) in other.by_request {
+            let ours = self.by_request.entry(request).or_default();
+            ours.total += theirs.total;
+            ours.errors += theirs.errors;
+        }
         for (status, count) in other.statuses {
             *self.statuses.entry(status).or_default() += count;
         }

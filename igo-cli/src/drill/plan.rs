@@ -5,11 +5,17 @@ use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 use rustix::process::Signal;
 use tokio_rustls::TlsConnector;
 
-use super::request::Request;
+use super::{connection::Protocol, request::Request};
 
-pub(super) const TERMINATE: (Signal, &str) = (Signal::TERM, "SIGTERM");
-pub(super) const INTERRUPT: (Signal, &str) = (Signal::INT, "SIGINT");
-pub(super) const HANG_UP: (Signal, &str) = (Signal::HUP, "SIGHUP");
+pub(super) const TERMINATE: NamedSignal = NamedSignal { signal: Signal::TERM, name: "SIGTERM" };
+pub(super) const INTERRUPT: NamedSignal = NamedSignal { signal: Signal::INT, name: "SIGINT" };
+pub(super) const HANG_UP: NamedSignal = NamedSignal { signal: Signal::HUP, name: "SIGHUP" };
+
+#[derive(PartialEq)]
+pub(super) struct NamedSignal {
+    pub(super) signal: Signal,
+    pub(super) name: &'static str,
+}
 
 pub(super) struct Plan {
     pub(super) probe: Request,
@@ -18,10 +24,11 @@ pub(super) struct Plan {
     pub(super) counter: AtomicU64,
     pub(super) clients: u16,
     pub(super) rest: Duration,
-    pub(super) http2: bool,
+    /// The protocol of the requests that can use either.
+    pub(super) protocol: Protocol,
     /// The servers to send requests to, by name, each with a connector if it uses TLS.
     pub(super) servers: BTreeMap<String, Option<TlsConnector>>,
-    pub(super) signal: (Signal, &'static str),
+    pub(super) signal: NamedSignal,
     pub(super) kill_time: Duration,
     pub(super) warm_up: Duration,
     pub(super) ready_timeout: Duration,

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use anstyle::Style;
 use igo_project::plain;
 
-use super::outcome::{ProcessOutcome, Report, Round, Tally};
+use super::outcome::{Blocker, ProcessOutcome, Report, Round, Tally};
 use crate::say::{BAD, CAUTION, FAINT, GOOD, STRONG};
 
 const WIDTH: usize = 32;
@@ -21,7 +21,8 @@ struct Row {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tally { answered, rejected, refused, lost, .. } = self.tally;
-        let (rounds, loss) = (self.rounds.len(), if lost == 0 { GOOD } else { BAD });
+        let rounds = self.rounds.len();
+        let loss = if lost == 0 { GOOD } else { BAD };
         writeln!(
             f,
             "{}, {rounds} round(s), {} clients that never retry",
@@ -31,7 +32,8 @@ impl fmt::Display for Report {
         writeln!(f, "   {loss}lost {lost}{loss:#}")?;
         let statuses = &self.tally.statuses;
         if statuses.keys().any(|status| *status >= 300) {
-            let counts: Vec<_> = statuses.iter().map(|(it, n)| format!("{n} × {it}")).collect();
+            let counts: Vec<_> =
+                statuses.iter().map(|(status, count)| format!("{count} × {status}")).collect();
             writeln!(f, "  {CAUTION}by status: {}{CAUTION:#}", counts.join(", "))?;
         }
         writeln!(f)?;
@@ -89,7 +91,8 @@ fn timeline(f: &mut fmt::Formatter<'_>, rows: Vec<Row>) -> fmt::Result {
             Some(length) => "━".repeat((column(at + length) - column(at)).max(1)),
             None => "●".into(),
         };
-        let (seconds, lane) = (at.as_secs_f64(), " ".repeat(column(at)) + mark.as_str());
+        let seconds = at.as_secs_f64();
+        let lane = " ".repeat(column(at)) + mark.as_str();
         writeln!(f, "{seconds:8.3} s │{style}{lane:WIDTH$}{style:#}│ {style}{label}{style:#}")?;
     }
     Ok(())
@@ -98,10 +101,16 @@ fn timeline(f: &mut fmt::Formatter<'_>, rows: Vec<Row>) -> fmt::Result {
 fn trouble(f: &mut fmt::Formatter<'_>, round: &Round) -> fmt::Result {
     for blocker in &round.blockers {
         let verb = if blocker.cut { "cut" } else { "waited for" };
-        let from = blocker.location.as_ref().map(|line| format!(", from {line}"));
-        let (what, age) = (&blocker.what, Duration::from_millis(blocker.age_ms));
-        let line = format!("{}: {what}, {age:.1?} old{}", blocker.owner, from.unwrap_or_default());
+        let Blocker { owner, what, .. } = blocker;
+        let age = Duration::from_millis(blocker.age_ms);
+        let mut line = format!("{owner}: {what}, {age:.1?} old");
+        if let Some(location) = &blocker.location {
+            line += &format!(", from {location}");
+        }
         writeln!(f, "  {verb} {}", plain(&line))?;
     }
-    round.failures.iter().try_for_each(|failure| writeln!(f, "  {}", plain(failure)))
+    for failure in &round.failures {
+        writeln!(f, "  {}", plain(failure))?;
+    }
+    Ok(())
 }

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::Kind;
 
-/// The text that identifies the body of the drain guard's 503.
-const GUARD: &str = "SERVICE_UNAVAILABLE";
+/// The `code` in the JSON body of the drain guard's 503.
+const GUARD_CODE: &str = "SERVICE_UNAVAILABLE";
 /// A stream that is still open this long after the end of a round counts as answered, and the
 /// client stops reading it.
 const STILL_OPEN: Duration = Duration::from_millis(100);
@@ -55,7 +55,10 @@ pub(super) async fn read(
 
 async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome> {
     let (head, mut body) = response.into_parts();
-    let (mut opening, mut last_line_ends, mut trailers) = (Vec::new(), 2, head.headers);
+    let mut opening = Vec::new();
+    let mut last_line_ends = 2;
+    // A gRPC call that fails at once has its status in the headers.
+    let mut trailers = head.headers;
     while let Some(frame) = body.frame().await {
         match frame.ok()?.into_data() {
             Ok(data) if head.status == StatusCode::SERVICE_UNAVAILABLE && opening.len() < 1024 => {
@@ -69,7 +72,7 @@ async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome
         }
     }
     match kind {
-        _ if String::from_utf8_lossy(&opening).contains(GUARD) => Some(RequestOutcome::Rejected),
+        _ if is_from_guard(&opening) => Some(RequestOutcome::Rejected),
         // A browser discards an event that lacks its final blank line, so it counts as lost.
         Kind::Events if head.status.is_success() && last_line_ends < 2 => None,
         Kind::Grpc if head.status.is_success() => {
@@ -77,6 +80,10 @@ async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome
         }
         _ => Some(RequestOutcome::Answered(head.status)),
     }
+}
+
+fn is_from_guard(body: &[u8]) -> bool {
+    serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|json| json["code"] == GUARD_CODE)
 }
 
 fn count_line_ends(count: u8, byte: &u8) -> u8 {

@@ -92,7 +92,9 @@ impl Requests {
         if all.is_empty() {
             all.push(self.plain("/")?);
         }
-        all.iter_mut().for_each(|request| request.headers.extend(headers.clone()));
+        for request in &mut all {
+            request.headers.extend(headers.clone());
+        }
         Ok(all)
     }
 
@@ -108,7 +110,8 @@ impl Requests {
         let mut request = Request::new(Kind::Plain, path.unwrap_or(rest))?;
         request.method = method.parse().with_context(|| format!("{method:?} is no method"))?;
         request.body = body.map(read_body).transpose()?.unwrap_or_default();
-        request.counts_in_body = str::from_utf8(&request.body).is_ok_and(|it| it.contains(COUNTER));
+        request.counts_in_body =
+            str::from_utf8(&request.body).is_ok_and(|body| body.contains(COUNTER));
         let body = request.body(0);
         if body.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(&body).is_ok() {
             request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -119,8 +122,9 @@ impl Requests {
 
 fn grpc(text: &str) -> Result<Request> {
     let (path, file) = text.split_once(' ').unzip();
-    ensure!(file.is_none_or(|it| it.starts_with('@')), "--grpc takes its message as @FILE");
+    ensure!(file.is_none_or(|file| file.starts_with('@')), "--grpc takes its message as @FILE");
     let message = file.map(read_body).transpose()?.unwrap_or_default();
+    // A message follows a flag that says it is not compressed, and its length.
     let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into();
     Ok(Request { method: Method::POST, body, ..Request::new(Kind::Grpc, path.unwrap_or(text))? })
 }
@@ -128,7 +132,7 @@ fn grpc(text: &str) -> Result<Request> {
 impl Request {
     /// Creates a GET request from `PATH` or `NAME:PATH`.
     pub(super) fn new(kind: Kind, text: &str) -> Result<Self> {
-        let is_name = |it: &str| it.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+        let is_name = |name: &str| name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
         let named =
             text.split_once(':').filter(|(name, path)| is_name(name) && !path.starts_with("//"));
         let (server, path) = named.unwrap_or(("", if text.is_empty() { "/" } else { text }));
@@ -151,14 +155,13 @@ impl Request {
         };
         let headers =
             fields.iter().map(|(name, value)| (name.clone(), HeaderValue::from_static(value)));
-        let (server, path, body) = (server.into(), path.into(), Bytes::new());
         Ok(Self {
-            server,
+            server: server.into(),
             kind,
             method: Method::GET,
-            path,
+            path: path.into(),
             headers: headers.collect(),
-            body,
+            body: Bytes::new(),
             counts_in_body: false,
         })
     }
@@ -189,11 +192,10 @@ impl Request {
     }
 
     fn body(&self, number: u64) -> Bytes {
-        match self.counts_in_body {
-            true => {
-                String::from_utf8_lossy(&self.body).replace(COUNTER, &number.to_string()).into()
-            }
-            false => self.body.clone(),
+        if self.counts_in_body {
+            String::from_utf8_lossy(&self.body).replace(COUNTER, &number.to_string()).into()
+        } else {
+            self.body.clone()
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     future::pending,
+    io,
     net::SocketAddr,
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
@@ -18,18 +19,19 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     client::Load,
-    connection::{Connection, Port, connect, is_refusal},
-    log::{Reload, ShutdownSummary},
+    connection::{Connection, Port, Reuse, connect, is_refusal},
+    log::{Log, Reload},
     outcome::{ProcessOutcome, Round, Tally},
     plan::Plan,
     reply::{self, RequestOutcome},
     request::Kind,
     subject::{Running, Subject},
 };
-use crate::group::Group;
+use crate::launch::group::Group;
 
 /// The polling interval, which limits the precision of the reported times.
 const POLL: Duration = Duration::from_millis(2);
@@ -38,6 +40,13 @@ const SETTLE_TIME: Duration = Duration::from_millis(300);
 /// How long to watch a server that reloads without replacing its first process, as nginx does.
 const RELOAD_IN_PLACE: Duration = Duration::from_secs(2);
 
+/// A round whose signal has had its effect, and whose clients are yet to be counted.
+struct Played {
+    round: Round,
+    clients: JoinSet<io::Result<Tally>>,
+    signalled_at: SystemTime,
+}
+
 impl Plan {
     pub(super) async fn run_round(
         self: &Arc<Self>,
@@ -45,22 +54,21 @@ impl Plan {
         progress: &ProgressBar,
     ) -> Result<Round> {
         progress.set_message("starting");
-        let mut server = subject.start(self.servers.keys(), self.is_reload())?;
-        let played = self.drive(&mut server, progress).await;
+        let mut server = subject.start(self)?;
+        let played = self.play(&mut server, progress).await;
         let Running { group, log, .. } = server;
         drop(group);
         log.wait_for_eof();
 
-        let (mut round, mut clients, signalled) =
+        let Played { mut round, mut clients, signalled_at } =
             played.map_err(|error| anyhow!("{error:#}. {}", log.describe_last_lines()))?;
         while let Some(tally) = clients.join_next().await {
             round.tally += tally?.context("the drill's own client failed")?;
         }
-        ShutdownSummary {
-            phases: round.phases,
-            blockers: round.blockers,
-            failures: round.failures,
-        } = log.shutdown_summary(signalled);
+        let summary = log.shutdown_summary(signalled_at);
+        round.phases = summary.phases;
+        round.blockers = summary.blockers;
+        round.failures = summary.failures;
         round.first_logged_error = log.first_error();
         if let Some(Reload::Failed(reason)) = log.reload() {
             round.reload_failure = Some(reason);
@@ -68,46 +76,67 @@ impl Plan {
         Ok(round)
     }
 
-    async fn drive(
+    async fn play(
         self: &Arc<Self>,
         server: &mut Running,
         progress: &ProgressBar,
-    ) -> Result<(Round, JoinSet<std::io::Result<Tally>>, SystemTime)> {
-        let port = |(name, tls): (&String, &Option<_>)| {
-            (name.clone(), Port { address: server.addresses[name], tls: tls.clone() })
-        };
-        let ports: BTreeMap<_, _> = self.servers.iter().map(port).collect();
+    ) -> Result<Played> {
+        let mut ports = BTreeMap::new();
+        for (name, tls) in &self.servers {
+            ports.insert(name.clone(), Port { address: server.addresses[name], tls: tls.clone() });
+        }
         let probed = ports[&self.probe.server].clone();
         let has_probe = self.wait_until_ready(server, &probed).await?.is_success();
         let mut round = Round { has_probe, ..Round::default() };
 
         progress.set_message("under load");
-        let (plan, signalled, over) = (self.clone(), Default::default(), Default::default());
-        let load = Arc::new(Load { plan, ports, signalled, over });
+        let load = Arc::new(Load {
+            plan: self.clone(),
+            ports,
+            signalled: CancellationToken::new(),
+            over: CancellationToken::new(),
+        });
         let clients = load.start();
         if let Ok(status) = timeout(self.warm_up, exit_of(&mut server.group)).await {
             bail!("the server ended with {} before it was signalled", status?);
         }
 
-        progress.set_message(format!("after {}", self.signal.1));
-        let (signalled, began) = (SystemTime::now(), Instant::now());
+        progress.set_message(format!("after {}", self.signal.name));
+        let signalled_at = SystemTime::now();
         load.signalled.cancel();
-        kill_process(server.group.pid(), self.signal.0)?;
-        let Round { ending, readiness_failed, port_closed, has_probe, .. } = &mut round;
+        self.signal_and_observe(server, &probed, &mut round).await?;
+        load.over.cancel();
+        if !round.was_killed() {
+            self.wait_for_replies(&load).await;
+        }
+        Ok(Played { round, clients, signalled_at })
+    }
+
+    /// Sends the signal, and records in `round` what the server does then.
+    async fn signal_and_observe(
+        &self,
+        server: &mut Running,
+        probed: &Port,
+        round: &mut Round,
+    ) -> Result<()> {
+        let began = Instant::now();
+        kill_process(server.group.pid(), self.signal.signal)?;
         let watching = async {
             let unready = async {
-                self.until_unready(&probed, *has_probe).await;
-                *readiness_failed = Some(began.elapsed());
+                if round.has_probe {
+                    self.until_unready(probed).await;
+                    round.readiness_failed = Some(began.elapsed());
+                }
             };
             let closed = async {
                 until_closed(probed.address).await;
-                *port_closed = Some(began.elapsed());
+                round.port_closed = Some(began.elapsed());
             };
             tokio::join!(unready, closed);
             pending().await
         };
         tokio::select! {
-            end = self.wait_for_exit(server, began) => *ending = end?,
+            ending = self.wait_for_exit(server, began) => round.ending = ending?,
             () = watching => {}
         }
 
@@ -121,23 +150,26 @@ impl Plan {
                 round.port_closed.get_or_insert(after);
             }
         }
-        load.over.cancel();
-        // Remaining processes are killed next. Wait for outstanding responses first, so that the
-        // drill's own kill does not lose a request.
+        Ok(())
+    }
+
+    /// Waits for the outstanding responses, so that the drill's own kill of the remaining processes
+    /// does not lose a request.
+    async fn wait_for_replies(&self, load: &Arc<Load>) {
         let reply_timeout = if self.is_reload() { self.kill_time } else { SETTLE_TIME };
         let answered = async {
-            while Arc::strong_count(&load) > 1 {
+            // Each client holds the load until it is done.
+            while Arc::strong_count(load) > 1 {
                 sleep(POLL).await;
             }
         };
-        if !round.was_killed() {
-            let _lost_if_not = timeout(reply_timeout, answered).await;
-        }
-        Ok((round, clients, signalled))
+        // A request that is still open after this counts as lost.
+        let _ = timeout(reply_timeout, answered).await;
     }
 
     async fn wait_until_ready(&self, server: &mut Running, port: &Port) -> Result<StatusCode> {
-        let (address, mut last) = (port.address, None);
+        let address = port.address;
+        let mut last = None;
         let ready = async {
             loop {
                 last = self.ask(port).await.or(last);
@@ -162,42 +194,46 @@ impl Plan {
     }
 
     async fn ask(&self, port: &Port) -> Option<StatusCode> {
-        let mut connection = Connection::open(port, self.http2).await.ok()?;
-        let response = connection.send(&self.probe, 0, false).await.ok()?;
-        match reply::read(Kind::Plain, response, &Default::default()).await {
+        let mut connection = Connection::open(port, self.protocol).await.ok()?;
+        let response = connection.send(&self.probe, 0, Reuse::Close).await.ok()?;
+        match reply::read(Kind::Plain, response, &CancellationToken::new()).await {
             RequestOutcome::Answered(status) => Some(status),
             RequestOutcome::Rejected => Some(StatusCode::SERVICE_UNAVAILABLE),
             RequestOutcome::Lost | RequestOutcome::Unsent => None,
         }
     }
 
-    async fn until_unready(&self, port: &Port, has_probe: bool) {
-        while !has_probe || self.ask(port).await.is_none_or(|status| status.is_success()) {
+    async fn until_unready(&self, port: &Port) {
+        while self.ask(port).await.is_none_or(|status| status.is_success()) {
             sleep(5 * POLL).await;
         }
     }
 
     async fn wait_for_exit(&self, server: &mut Running, began: Instant) -> Result<ProcessOutcome> {
         let Running { group, log, .. } = server;
-        let stays = async {
-            while !self.is_reload()
-                || match log.reload() {
-                    Some(Reload::Failed(_)) => false,
-                    Some(Reload::UnderWay) => true,
-                    None => began.elapsed() < RELOAD_IN_PLACE,
-                }
-            {
-                sleep(10 * POLL).await;
-            }
-        };
         Ok(tokio::select! {
-            status = exit_of(group) => match (status?, began.elapsed()) {
-                (status, after) if let Some(code) = status.code() => ProcessOutcome::Exited { code, after },
-                (status, after) => ProcessOutcome::Signalled { signal: status.signal().unwrap_or(0), after },
-            },
-            () = stays => ProcessOutcome::Stayed,
+            status = exit_of(group) => ending(status?, began.elapsed()),
+            () = until_it_stays(log, began), if self.is_reload() => ProcessOutcome::Stayed,
             () = sleep(self.kill_time) => ProcessOutcome::Killed { after: self.kill_time },
         })
+    }
+}
+
+fn ending(status: ExitStatus, after: Duration) -> ProcessOutcome {
+    match status.code() {
+        Some(code) => ProcessOutcome::Exited { code, after },
+        None => ProcessOutcome::Signalled { signal: status.signal().unwrap_or(0), after },
+    }
+}
+
+/// Waits until it is clear that the reload which `began` will not replace the process.
+async fn until_it_stays(log: &Log, began: Instant) {
+    loop {
+        match log.reload() {
+            Some(Reload::Failed(_)) => return,
+            None if began.elapsed() >= RELOAD_IN_PLACE => return,
+            Some(Reload::UnderWay) | None => sleep(10 * POLL).await,
+        }
     }
 }
 

@@ -16,12 +16,14 @@ use igo_project::{
     settings::{Settings, variable},
 };
 
-use super::log::Log;
+use super::{log::Log, plan::Plan};
 use crate::{
-    build::Build,
-    group::Group,
+    launch::{
+        build::Build,
+        group::Group,
+        variables::{Purpose, Variables},
+    },
     local::{self, Servers},
-    variables::{Purpose, Variables},
 };
 
 pub(super) struct Subject {
@@ -44,9 +46,16 @@ pub(super) struct Running {
 
 impl Subject {
     pub(super) fn command(program: PathBuf, args: &[OsString]) -> Result<Self> {
-        let (args, folder, variables) = (args.to_vec(), ".".into(), Variables::default());
+        let variables = Variables::default();
         let settings = variables.settings(Path::new(""))?;
-        Ok(Self { program, args, folder, variables, settings, is_worker: false })
+        Ok(Self {
+            program,
+            args: args.to_vec(),
+            folder: ".".into(),
+            variables,
+            settings,
+            is_worker: false,
+        })
     }
 
     /// The project's service, with throwaway servers and the shutdown settings of production.
@@ -69,8 +78,15 @@ impl Subject {
 
         let has_http = built.features.iter().any(|feature| feature == Feature::Http.name());
         let is_worker = project.declares(Feature::Http) && !has_http;
-        let (program, folder) = (built.program, project.root.clone());
-        Ok((Self { program, args: Vec::new(), folder, variables, settings, is_worker }, servers))
+        let subject = Self {
+            program: built.program,
+            args: Vec::new(),
+            folder: project.root.clone(),
+            variables,
+            settings,
+            is_worker,
+        };
+        Ok((subject, servers))
     }
 
     /// Whether its settings turn TLS on for the server of this name.
@@ -80,24 +96,30 @@ impl Subject {
         !self.is_worker && !self.settings.get(&format!("{section}.tls.cert")).is_empty()
     }
 
-    /// Starts the program, with a free port for each of `servers`.
-    pub(super) fn start<'a>(
-        &self,
-        servers: impl Iterator<Item = &'a String>,
-        reload: bool,
-    ) -> Result<Running> {
-        let held =
-            servers.map(|name| Ok((name.clone(), TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?)));
-        let held: Vec<_> = held.collect::<Result<_>>()?;
-        let addresses = held.into_iter().map(|(name, socket)| Ok((name, socket.local_addr()?)));
-        let addresses: BTreeMap<_, _> = addresses.collect::<Result<_>>()?;
-        let address = addresses[""];
-        let (host, port) = (address.ip().to_string(), address.port().to_string());
-        let mut command = Command::new(&self.program);
-        self.variables.apply(command.args(&self.args).current_dir(&self.folder));
+    /// Starts the program, with a free port for each server in `plan`.
+    pub(super) fn start(&self, plan: &Plan) -> Result<Running> {
+        let addresses = free_addresses(plan.servers.keys())?;
+        let mut command = self.variables.command(&self.program, &self.folder);
+        command.args(&self.args);
+        self.set_addresses(&mut command, &addresses);
+        command.envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")]);
+        if plan.is_reload() {
+            command.env("IGO_RELOAD__ENABLED", "true");
+        }
+
+        let (reader, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let group = Group::spawn_adopting(&mut command);
+        let group = group.with_context(|| format!("cannot run {}", self.program.display()))?;
+        Ok(Running { group, addresses, log: Log::follow(reader)? })
+    }
+
+    /// Moves every port of the program to loopback: to the one in `addresses`, or else to any.
+    fn set_addresses(&self, command: &mut Command, addresses: &BTreeMap<String, SocketAddr>) {
+        let main = addresses[""];
+        let (host, port) = (main.ip().to_string(), main.port().to_string());
         command.envs([("HOST", &host), ("IGO_HTTP__HOST", &host), ("IGO_ADMIN__HOST", &host)]);
         command.envs([("PORT", &port), ("IGO_HTTP__PORT", &port)]);
-        command.envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")]);
         if self.is_worker {
             command.env("IGO_ADMIN__PORT", &port);
         } else if self.settings.is_set("admin.port") {
@@ -110,14 +132,19 @@ impl Subject {
             command.env(variable(&format!("http.servers.{name}.port")), &port);
             command.env(format!("PORT_{}", name.to_uppercase()), port);
         }
-        if reload {
-            command.env("IGO_RELOAD__ENABLED", "true");
-        }
-
-        let (reader, writer) = io::pipe()?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let group = Group::spawn_adopting(&mut command);
-        let group = group.with_context(|| format!("cannot run {}", self.program.display()))?;
-        Ok(Running { group, addresses, log: Log::follow(reader)? })
     }
+}
+
+fn free_addresses<'a>(
+    names: impl Iterator<Item = &'a String>,
+) -> io::Result<BTreeMap<String, SocketAddr>> {
+    let mut addresses = BTreeMap::new();
+    // Each socket stays open until all are bound, so that no two get the same port.
+    let mut sockets = Vec::new();
+    for name in names {
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        addresses.insert(name.clone(), socket.local_addr()?);
+        sockets.push(socket);
+    }
+    Ok(addresses)
 }

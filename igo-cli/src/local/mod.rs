@@ -21,7 +21,7 @@ mod server;
 use std::{
     env,
     fs::{self, DirBuilder, File, TryLockError},
-    os::unix::fs::DirBuilderExt,
+    os::unix::{fs::DirBuilderExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command},
     thread,
@@ -30,12 +30,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use command_fds::CommandFdExt;
-use igo_project::{Feature, Project, plain, settings::variable};
+use igo_project::{
+    Feature, Project, plain,
+    settings::{Settings, variable},
+};
 
 use self::needs::Needs;
 use crate::{
+    launch::variables::{Purpose, Variables},
     say,
-    variables::{Purpose, Variables},
 };
 
 pub(crate) use self::keeper::Keeper;
@@ -83,7 +86,7 @@ impl Servers {
             if !needs.main && !needs.others {
                 continue;
             }
-            let url = servers.join(server, project, purpose != Purpose::Development);
+            let url = servers.join(server, project, purpose);
             let url = url.with_context(|| format!("cannot provide a local {title}"))?;
             servers.descriptions.push(match purpose {
                 Purpose::Development => {
@@ -91,53 +94,46 @@ impl Servers {
                 }
                 _ => format!("a throwaway {title}: {url}"),
             });
-            variables.set(format!("IGO_LOCAL_{}", server.pool().name().to_uppercase()), &url);
-            let main_key = format!("{}.main.url", server.pool().name());
-            let main = if settings.is_set(&main_key) || !needs.main {
-                settings.get(&main_key)
-            } else {
-                variables.set(server.variable(), &url);
-                &url
-            };
-            needs.same_as_main.iter().for_each(|key| variables.set(variable(key), main));
+            pass_url(server, &url, &needs, &settings, variables);
         }
         Ok(servers)
     }
 
     pub(crate) fn announce(&self) {
-        self.descriptions.iter().for_each(|description| say::status("Using", description));
+        for description in &self.descriptions {
+            say::status("Using", description);
+        }
     }
 
-    /// Passes the locks to `command`, so that the servers keep running until that program exits.
-    pub(crate) fn hand_to(mut self, command: &mut Command) {
+    /// Replaces this process with `command`, and returns only if that cannot be run. With no process
+    /// in between, each signal arrives once and the exit code is the program's own. The program
+    /// inherits the locks, so the servers keep running until it exits.
+    pub(crate) fn exec(mut self, command: &mut Command) -> anyhow::Error {
         command.preserved_fds(self.holds.drain(..).map(Into::into).collect());
+        let error = anyhow::Error::new(command.exec());
+        error.context(format!("cannot run {}", command.get_program().display()))
     }
 
     /// Releases the servers, and waits until those that nobody else uses have stopped.
     pub(crate) fn stop(mut self) {
         self.holds.clear();
-        for folder in &self.folders {
-            let open = |name| File::open(folder.join(name));
-            // Users hold this lock in shared mode, and a keeper that is stopping holds it
-            // exclusively.
-            let has_users = open("users.lock")
-                .is_ok_and(|it| it.try_lock().is_err() && it.try_lock_shared().is_ok());
-            let (keeper, began) = (open("keeper.lock"), Instant::now());
-            while !has_users
-                && keeper.as_ref().is_ok_and(|it| it.try_lock().is_err())
-                && began.elapsed() < STOPPING
-            {
+        for folder in self.folders.iter().filter(|folder| !has_users(folder)) {
+            let Ok(keeper) = File::open(folder.join("keeper.lock")) else { continue };
+            let began = Instant::now();
+            while keeper.try_lock().is_err() && began.elapsed() < STOPPING {
                 thread::sleep(POLL);
             }
         }
     }
 
-    fn join(&mut self, server: Server, project: &Project, throwaway: bool) -> Result<String> {
-        let base = if throwaway { env::temp_dir() } else { project.root.join(".igo") };
-        let program = server.locate((!throwaway).then(|| base.join(server.name())))?;
-        let folder = match throwaway {
-            true => server::private_folder(&base)?.keep(),
-            false => kept_folder(&base, server)?,
+    /// Becomes a user of `server`, which is started if need be. Returns its URL.
+    fn join(&mut self, server: Server, project: &Project, purpose: Purpose) -> Result<String> {
+        let throwaway = purpose != Purpose::Development;
+        let (program, folder) = if throwaway {
+            (server.locate(None)?, server::private_folder(&env::temp_dir())?.keep())
+        } else {
+            let base = project.root.join(".igo");
+            (server.locate(Some(base.join(server.name())))?, kept_folder(&base, server)?)
         };
         let hold = File::create(folder.join("users.lock"))?;
         hold.lock_shared()?;
@@ -146,15 +142,44 @@ impl Servers {
 
         let keeper = Keeper { server, install: install::Install { program, folder, throwaway } };
         let (sockets, started) = wait_for(&keeper).inspect_err(|_| keeper.discard())?;
-        self.throwaway_keepers.extend(started.filter(|_| keeper.install.throwaway));
+        if throwaway {
+            self.throwaway_keepers.extend(started);
+        }
         Ok(server.url(&sockets))
     }
+}
+
+/// Tells the app about the local `server` at `url`.
+fn pass_url(
+    server: Server,
+    url: &str,
+    needs: &Needs,
+    settings: &Settings,
+    variables: &mut Variables,
+) {
+    variables.set(format!("IGO_LOCAL_{}", server.pool().name().to_uppercase()), url);
+    let main_key = format!("{}.main.url", server.pool().name());
+    let mut main_url = settings.get(&main_key);
+    if needs.main && !settings.is_set(&main_key) {
+        variables.set(server.variable(), url);
+        main_url = url;
+    }
+    for key in &needs.same_as_main {
+        variables.set(variable(key), main_url);
+    }
+}
+
+/// Users hold the lock in shared mode, and a keeper that is stopping holds it exclusively.
+fn has_users(folder: &Path) -> bool {
+    let lock = File::open(folder.join("users.lock"));
+    lock.is_ok_and(|lock| lock.try_lock().is_err() && lock.try_lock_shared().is_ok())
 }
 
 /// Makes the app apply `migrations/` when it starts, if its database is on a local server.
 pub(crate) fn migrate_at_start(project: &Project, variables: &mut Variables) -> Result<()> {
     let Some(local) = variables.get("IGO_LOCAL_DB") else { return Ok(()) };
-    let (settings, key) = (variables.settings(&project.root)?, "db.main.migrate_on_start");
+    let key = "db.main.migrate_on_start";
+    let settings = variables.settings(&project.root)?;
     let has_migrations = project.root.join("migrations").is_dir();
     if has_migrations && local == settings.get("db.main.url") && !settings.is_set(key) {
         variables.set(variable(key), "migrations");
@@ -166,7 +191,10 @@ impl Drop for Servers {
     /// Waits for the throwaway servers to stop, so that none is left when the command ends.
     fn drop(&mut self) {
         self.holds.clear();
-        self.throwaway_keepers.iter_mut().for_each(|keeper| drop(keeper.wait()));
+        for keeper in &mut self.throwaway_keepers {
+            // Waiting fails only for a process that has been waited for.
+            let _ = keeper.wait();
+        }
     }
 }
 
@@ -181,11 +209,12 @@ fn kept_folder(base: &Path, server: Server) -> Result<PathBuf> {
 /// Waits until the server is up, and starts its keeper if none is running. Returns the folder of
 /// the server's socket, and the keeper process if this call started it.
 fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
-    let (began, log) = (Instant::now(), keeper.install.folder.join("log"));
+    let began = Instant::now();
+    let log = keeper.install.folder.join("log");
+    let announcement = keeper.install.folder.join("sockets");
     let mut started: Option<Child> = None;
     loop {
-        if let Ok(sockets) =
-            fs::read_to_string(keeper.install.folder.join("sockets")).map(PathBuf::from)
+        if let Ok(sockets) = fs::read_to_string(&announcement).map(PathBuf::from)
             && keeper.server.listens_in(&sockets)
         {
             return Ok((sockets, started));
@@ -196,8 +225,8 @@ fn wait_for(keeper: &Keeper) -> Result<(PathBuf, Option<Child>)> {
             let lock = File::create(keeper.install.folder.join("keeper.lock"))?;
             match lock.try_lock() {
                 Ok(()) => {
-                    // A keeper that was killed has left this behind, and the new server is not ready yet.
-                    let _usually_absent = fs::remove_file(keeper.install.folder.join("sockets"));
+                    // Only a keeper that was killed leaves this behind. The new server is not ready yet.
+                    let _ = fs::remove_file(&announcement);
                     started = Some(keeper.spawn(lock, File::create(&log)?)?);
                 }
                 Err(TryLockError::WouldBlock) => {}

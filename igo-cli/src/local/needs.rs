@@ -3,7 +3,7 @@
 use igo_project::{Project, settings::Settings};
 
 use super::Server;
-use crate::variables::{Purpose, Variables};
+use crate::launch::variables::{Purpose, Variables, pool_of_url};
 
 /// Which pools of one kind a local server has to serve.
 pub(super) struct Needs {
@@ -29,17 +29,20 @@ impl Needs {
                 purpose == Purpose::Development && server.is_kept_at(project, settings.get(&key));
             is_kept || !settings.is_set(&key)
         };
-        let others = (keys.filter_map(|key| key.strip_prefix(&prefix)?.split('.').next()))
-            .any(|name| name != "main" && is_served(name));
+        let mut pools = keys.filter_map(|key| key.strip_prefix(&prefix)?.split('.').next());
+        let others = pools.any(|name| name != "main" && is_served(name));
         // An empty variable is a URL that went missing on its way, and does not ask for a local one.
         let is_lost = variables.get(server.variable()).is_some_and(|url| url.is_empty());
         let is_mains = |url: &str| match variables.withheld.get(&format!("{prefix}main.url")) {
             Some(main) => main == url,
             None => server.is_kept_at(project, url) && !server.selects_a_database(url),
         };
-        let withheld = variables.withheld.iter().filter(|(key, _)| key.starts_with(&prefix));
-        let same_as_main = withheld.filter(|(key, url)| !key.contains(".main.") && is_mains(url));
-        let same_as_main = same_as_main.map(|(key, _)| key.clone()).collect();
+        let mut same_as_main = Vec::new();
+        for (key, url) in &variables.withheld {
+            if key.starts_with(&prefix) && pool_of_url(key) != Some("main") && is_mains(url) {
+                same_as_main.push(key.clone());
+            }
+        }
         Self { main: is_served("main") && !is_lost, others, same_as_main }
     }
 }

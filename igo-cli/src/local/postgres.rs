@@ -43,8 +43,8 @@ pub(super) fn locate(folder: Option<PathBuf>) -> Result<PathBuf> {
          `brew install postgresql` (macOS), or set DATABASE_URL.",
     )?;
 
-    let written_by = |folder: &PathBuf| fs::read_to_string(folder.join("data/PG_VERSION")).ok();
-    let Some((wanted, folder)) = folder.as_ref().and_then(written_by).zip(folder) else {
+    let Some(folder) = folder else { return Ok(program.clone()) };
+    let Ok(wanted) = fs::read_to_string(folder.join("data/PG_VERSION")) else {
         return Ok(program.clone());
     };
     let fitting = installed.iter().find(|(major, _)| major.to_string() == wanted.trim());
@@ -60,7 +60,7 @@ pub(super) fn locate(folder: Option<PathBuf>) -> Result<PathBuf> {
 
 /// The `psql` on the `PATH`, or else the one beside the server.
 pub(crate) fn psql() -> Result<PathBuf> {
-    let beside = || Some(locate(None).ok()?.with_file_name("psql")).filter(|it| it.is_file());
+    let beside = || Some(locate(None).ok()?.with_file_name("psql")).filter(|psql| psql.is_file());
     on_path("psql").into_iter().next().or_else(beside).context(
         "psql is not installed. Run `sudo apt install postgresql-client` (Debian, Ubuntu) or \
          `brew install postgresql` (macOS).",
@@ -69,8 +69,9 @@ pub(crate) fn psql() -> Result<PathBuf> {
 
 /// Reads the major version from output such as `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
 fn major(program: &Path) -> Option<u32> {
-    let version = String::from_utf8(Command::new(program).arg("--version").output().ok()?.stdout);
-    version.ok()?.split(' ').nth(2)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    let output = Command::new(program).arg("--version").output().ok()?;
+    let version = str::from_utf8(&output.stdout).ok()?.split(' ').nth(2)?;
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
@@ -86,7 +87,8 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
         fs::rename(draft.keep(), &data)?;
     }
     let mut server = command(&install.program);
-    let (data, sockets) = (grant(&mut server, &data)?, grant(&mut server, sockets)?);
+    let data = grant(&mut server, &data)?;
+    let sockets = grant(&mut server, sockets)?;
     server.arg("-D").arg(data).arg("-k").arg(sockets).args(["-h", "", "-p", "5432"]);
     if install.throwaway {
         // Turn fsync off, since the data is discarded. Allow more connections, since many tests run

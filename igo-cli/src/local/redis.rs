@@ -40,7 +40,8 @@ pub(super) fn start(install: &Install, sockets: &Path) -> Result<Child> {
 /// Whether Redis answers a PING. While it loads its data, it answers with an error.
 pub(super) fn is_ready(sockets: &Path) -> bool {
     let ping = || -> io::Result<[u8; 5]> {
-        let (mut socket, mut answer) = (UnixStream::connect(sockets.join(SOCKET))?, [0; 5]);
+        let mut socket = UnixStream::connect(sockets.join(SOCKET))?;
+        let mut answer = [0; 5];
         socket.set_read_timeout(Some(Duration::from_secs(1)))?;
         socket.write_all(b"PING\r\n")?;
         socket.read_exact(&mut answer)?;

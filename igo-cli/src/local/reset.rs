@@ -11,8 +11,8 @@ use igo_project::Project;
 
 use super::{POLL, STOPPING, Server};
 use crate::{
+    launch::variables::{Variables, pool_of_url},
     say,
-    variables::{Variables, is_pool_url},
 };
 
 /// Deletes the data of both servers, or of neither.
@@ -22,9 +22,10 @@ pub(crate) fn reset(project: &Project, variables: &Variables) -> Result<()> {
     let settings = variables.settings(&project.root)?;
     for (key, entry) in settings.config.entries() {
         let key = key.trim_end_matches("_file");
-        let is_local = Server::ALL.iter().any(|it| it.is_kept_at(project, settings.get(key)));
+        let is_local =
+            Server::ALL.iter().any(|server| server.is_kept_at(project, settings.get(key)));
         ensure!(
-            is_local || !is_pool_url(key) || !key.contains(".main."),
+            is_local || pool_of_url(key) != Some("main"),
             "{} names another server than the local one. {ONLY_LOCAL}",
             entry.origin
         );
@@ -36,7 +37,8 @@ pub(crate) fn reset(project: &Project, variables: &Variables) -> Result<()> {
     for (server, folder) in &folders {
         // The keeper stops its server only once it can take the users' lock, so its own comes first.
         for name in ["keeper.lock", "users.lock"] {
-            let (lock, began) = (File::create(folder.join(name))?, Instant::now());
+            let lock = File::create(folder.join(name))?;
+            let began = Instant::now();
             while lock.try_lock().is_err() {
                 ensure!(
                     began.elapsed() < STOPPING,

@@ -30,7 +30,10 @@ impl Server {
 
     /// The feature whose pools it serves.
     pub(super) fn pool(self) -> Feature {
-        self.pick(Feature::Db, Feature::Cache)
+        match self {
+            Self::Postgres => Feature::Db,
+            Self::Redis => Feature::Cache,
+        }
     }
 
     /// Whether `url` leads to the project's own local server of this kind.
@@ -41,28 +44,48 @@ impl Server {
 
     /// Whether `url`, which is that of a local server, asks for another database than the main one.
     pub(super) fn selects_a_database(self, url: &str) -> bool {
-        let parameters = url.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
-        parameters.map(|(name, _)| name).any(|name| name == self.pick("dbname", "db"))
+        let selector = match self {
+            Self::Postgres => "dbname",
+            Self::Redis => "db",
+        };
+        let mut parameters = url.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+        parameters.any(|(name, _)| name == selector)
     }
 
     pub(super) fn name(self) -> &'static str {
-        self.pick("postgres", "redis")
+        match self {
+            Self::Postgres => "postgres",
+            Self::Redis => "redis",
+        }
     }
 
     pub(super) fn title(self) -> &'static str {
-        self.pick("PostgreSQL", "Redis")
+        match self {
+            Self::Postgres => "PostgreSQL",
+            Self::Redis => "Redis",
+        }
     }
 
     pub(super) fn variable(self) -> &'static str {
-        self.pick("DATABASE_URL", "REDIS_URL")
+        match self {
+            Self::Postgres => "DATABASE_URL",
+            Self::Redis => "REDIS_URL",
+        }
     }
 
     pub(super) fn url(self, sockets: &Path) -> String {
-        self.pick::<fn(&Path) -> String>(postgres::url, redis::url)(sockets)
+        match self {
+            Self::Postgres => postgres::url(sockets),
+            Self::Redis => redis::url(sockets),
+        }
     }
 
     pub(super) fn listens_in(self, sockets: &Path) -> bool {
-        UnixStream::connect(sockets.join(self.pick(postgres::SOCKET, redis::SOCKET))).is_ok()
+        let socket = match self {
+            Self::Postgres => postgres::SOCKET,
+            Self::Redis => redis::SOCKET,
+        };
+        UnixStream::connect(sockets.join(socket)).is_ok()
     }
 
     /// The installed program that can open the data in `folder`, if there is any.
@@ -84,13 +107,6 @@ impl Server {
         match self {
             Self::Postgres => postgres::is_ready(folder, server),
             Self::Redis => redis::is_ready(sockets),
-        }
-    }
-
-    fn pick<T>(self, postgres: T, redis: T) -> T {
-        match self {
-            Self::Postgres => postgres,
-            Self::Redis => redis,
         }
     }
 }

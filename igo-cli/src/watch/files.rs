@@ -10,13 +10,19 @@ use std::{
     time::SystemTime,
 };
 
-use igo_project::{DOTENV, VENDOR_FOLDER, unignored_files};
+use igo_project::{DOTENV, VENDOR_FOLDER, is_settings_file, unignored_files};
 
-use crate::variables::Variables;
+use crate::{launch::variables::Variables, scaffold::vendor::CHECKSUMS};
 
-/// The modification time and the size of some files.
+/// The state of some files.
 #[derive(Clone, PartialEq)]
-pub(super) struct Snapshot(BTreeMap<PathBuf, (SystemTime, u64)>);
+pub(super) struct Snapshot(BTreeMap<PathBuf, Stamp>);
+
+#[derive(Clone, PartialEq)]
+struct Stamp {
+    modified: SystemTime,
+    size: u64,
+}
 
 impl Snapshot {
     /// Covers whatever git does not ignore in `folders`, and the settings even if git ignores them.
@@ -24,14 +30,14 @@ impl Snapshot {
         // If our own output went to one of these files, each build would lead to the next.
         let outputs = ["/dev/stdout", "/dev/stderr"].map(|output| fs::canonicalize(output).ok());
         let is_log = |file: &Path| {
-            file.extension().is_some_and(|it| it == "log")
-                || outputs.iter().flatten().any(|it| it == file)
+            file.extension() == Some("log".as_ref())
+                || outputs.iter().flatten().any(|output| output == file)
         };
         let files = folders.iter().flat_map(|folder| unignored_files(folder));
         let files = files.filter(|file| !is_log(file.path()));
         let named = std::env::var_os("IGO_CONFIG").map(PathBuf::from);
         // `igo upgrade` rewrites this file whenever it changes the copy of igo.
-        let others = [root.join(DOTENV), root.join(VENDOR_FOLDER).join("SHA256SUMS")];
+        let others = [root.join(DOTENV), root.join(VENDOR_FOLDER).join(CHECKSUMS)];
         Self::of(
             files.map(|file| file.into_path()).chain(settings_files(root, named)).chain(others),
         )
@@ -50,7 +56,7 @@ impl Snapshot {
     fn of(files: impl Iterator<Item = PathBuf>) -> Self {
         let stamp = |file: PathBuf| {
             let metadata = file.metadata().ok()?;
-            Some((file, (metadata.modified().ok()?, metadata.len())))
+            Some((file, Stamp { modified: metadata.modified().ok()?, size: metadata.len() }))
         };
         Self(files.filter_map(stamp).collect())
     }
@@ -59,15 +65,12 @@ impl Snapshot {
 /// The `igo*.toml` files in the project's folder, or else the file `named` and those beside it.
 fn settings_files(root: &Path, named: Option<PathBuf>) -> impl Iterator<Item = PathBuf> + use<> {
     let folder = named.as_deref().and_then(Path::parent).unwrap_or(root);
-    let is_settings = |file: &PathBuf| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("igo.") && name.ends_with(".toml")
-    };
-    entries(&Path::new(".").join(folder)).filter(is_settings).chain(named)
+    entries(&Path::new(".").join(folder)).filter(|file| is_settings_file(file)).chain(named)
 }
 
 /// Hidden files are left out, since editors keep their own there.
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|it| !it.file_name().to_string_lossy().starts_with('.')).map(|it| it.path())
+    let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    visible.map(|entry| entry.path())
 }

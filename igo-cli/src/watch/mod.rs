@@ -4,23 +4,27 @@ mod files;
 mod service;
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     path::PathBuf,
-    process::{Command, ExitCode},
+    process::ExitCode,
     sync::mpsc::{self, Receiver},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
-use igo_project::Project;
+use igo_project::{Project, plain};
 
 use self::{files::Snapshot, service::Service};
 use crate::{
-    build::{Binaries, Build, Built},
-    group,
+    compat,
+    launch::{
+        build::{Binaries, Build, Built},
+        group,
+        variables::{Purpose, Variables},
+    },
     local::{self, Servers},
     say,
-    variables::{Purpose, Variables},
 };
 
 /// How often the files are compared. A build begins once they have stayed the same for this long.
@@ -35,9 +39,16 @@ struct Watcher<'a> {
     /// The folders in which a change leads to a build.
     folders: Vec<PathBuf>,
     stop_signals: Receiver<i32>,
-    /// The service comes before the servers, so that it is dropped before them.
-    service: Option<(Service, Launch)>,
+    /// This comes before the servers, so that the service is dropped before them.
+    running: Option<Running>,
     servers: Option<Servers>,
+    /// The advice that has been given, so that no build repeats it.
+    advice_given: BTreeSet<String>,
+}
+
+struct Running {
+    service: Service,
+    launch: Launch,
 }
 
 /// What a service was started with.
@@ -52,14 +63,27 @@ struct Launch {
 /// Runs until a stop signal comes, and returns whether the service then stopped cleanly.
 pub(crate) fn run(project: &Project, build: &Build, args: &[OsString]) -> Result<ExitCode> {
     let (sender, stop_signals) = mpsc::channel();
-    group::handle_signals(move |signal| _ = sender.send(signal))?;
-    let (root, folders) = (project.root.clone(), vec![project.root.clone()]);
-    Ok(Watcher { root, build, args, folders, stop_signals, service: None, servers: None }.watch())
+    group::handle_signals(move |signal| {
+        // Nobody listens once the watcher has returned.
+        let _ = sender.send(signal);
+    })?;
+    let watcher = Watcher {
+        root: project.root.clone(),
+        build,
+        args,
+        folders: vec![project.root.clone()],
+        stop_signals,
+        running: None,
+        servers: None,
+        advice_given: BTreeSet::new(),
+    };
+    Ok(watcher.watch())
 }
 
 impl Watcher<'_> {
     fn watch(mut self) -> ExitCode {
-        let (mut handled, mut latest) = (None, Snapshot::of_sources(&self.root, &self.folders));
+        let mut handled = None;
+        let mut latest = Snapshot::of_sources(&self.root, &self.folders);
         let mut unsettled_polls = 0;
         while self.stop_signals.recv_timeout(POLL).is_err() {
             self.follow_service();
@@ -71,16 +95,23 @@ impl Watcher<'_> {
                 let outcome = self.update();
                 if group::is_stopping() {
                     // The signal is on its way here, and must not count again as a second one.
-                    let _first = self.stop_signals.recv_timeout(POLL);
+                    let _ = self.stop_signals.recv_timeout(POLL);
                     break;
                 }
-                outcome.unwrap_or_else(|error| self.report(&error));
+                if let Err(error) = outcome {
+                    self.report(&error);
+                }
             }
             latest = now;
         }
-        let code = self.service.take().map(|(service, _)| service.stop(&self.stop_signals));
-        self.servers.into_iter().for_each(Servers::stop);
-        code.map_or(ExitCode::SUCCESS, ExitCode::from)
+        let code = match self.running.take() {
+            Some(running) => running.service.stop(&self.stop_signals),
+            None => 0,
+        };
+        if let Some(servers) = self.servers {
+            servers.stop();
+        }
+        ExitCode::from(code)
     }
 
     /// Builds the service, and then starts, reloads or restarts it if anything that it reads has changed.
@@ -92,27 +123,32 @@ impl Watcher<'_> {
 
         let built = self.build.service(&project)?;
         let (variables, servers) = self.prepare(&project, &built)?;
+        for advice in built.advice_on_features(&project, &variables) {
+            if self.advice_given.insert(advice.clone()) {
+                say::warning(plain(&advice));
+            }
+        }
         let inputs = Snapshot::of_inputs(&self.root, &built.program, &variables);
         let launch = Launch { variables, inputs };
-        match &mut self.service {
-            Some((_, running)) if *running == launch => return Ok(()),
-            Some((service, running)) if running.variables == launch.variables => {
-                service.reload();
-                *running = launch;
-                return Ok(());
+        if let Some(running) = &mut self.running
+            && running.launch.variables == launch.variables
+        {
+            if running.launch.inputs != launch.inputs {
+                running.service.reload();
+                running.launch = launch;
             }
-            _ => {}
+            return Ok(());
         }
-        if let Some((service, _)) = self.service.take() {
+        if let Some(running) = self.running.take() {
             say::status("Restarting", "the service, because its variables have changed");
-            service.stop(&self.stop_signals);
+            running.service.stop(&self.stop_signals);
             ensure!(!group::is_stopping(), "the restart was interrupted");
         }
         servers.announce();
         self.servers = Some(servers);
-        let mut command = Command::new(&built.program);
-        launch.variables.apply(command.args(self.args).current_dir(&self.root));
-        self.service = Some((Service::start(command)?, launch));
+        let mut command = launch.variables.command(&built.program, &self.root);
+        command.args(self.args);
+        self.running = Some(Running { service: Service::start(command)?, launch });
         say::status("Watching", "for changes. Press Ctrl-C to stop");
         Ok(())
     }
@@ -124,15 +160,17 @@ impl Watcher<'_> {
         local::migrate_at_start(project, &mut variables)?;
         variables.set("IGO_RELOAD__ENABLED", "true");
         // Otherwise a browser's idle connection would get one more answer from the old build.
-        if !built.has_first_release && !variables.settings(&self.root)?.is_set("reload.linger") {
+        if !built.artifacts.iter().any(compat::is_first_core)
+            && !variables.settings(&self.root)?.is_set("reload.linger")
+        {
             variables.set("IGO_RELOAD__LINGER", "0s");
         }
         Ok((variables, servers))
     }
 
     fn follow_service(&mut self) {
-        if let Some(code) = self.service.as_mut().and_then(|(service, _)| service.poll()) {
-            self.service = None;
+        if let Some(code) = self.running.as_mut().and_then(|running| running.service.poll()) {
+            self.running = None;
             say::warning(format_args!(
                 "the service has exited with code {code}. It starts again at the next change"
             ));
@@ -141,7 +179,7 @@ impl Watcher<'_> {
 
     fn report(&self, error: &anyhow::Error) {
         say::error(format_args!("{error:#}"));
-        match self.service {
+        match self.running {
             Some(_) => say::status("Waiting", "for a change. The previous build is still serving"),
             None => say::status("Waiting", "for a change"),
         }

@@ -49,13 +49,12 @@ impl Service {
         // In a group of its own, the service gets Ctrl-C only from us, and so only once.
         command.env("NOTIFY_SOCKET", socket).stdin(Stdio::null()).process_group(0);
         let main = Pid::from_child(&command.spawn().context("cannot run the service")?);
-        let (replaced, is_ready, wants_reload) = Default::default();
         Ok(Self {
             group: main,
             main,
-            replaced,
-            is_ready,
-            wants_reload,
+            replaced: Vec::new(),
+            is_ready: false,
+            wants_reload: false,
             notifications,
             _socket_folder: folder,
         })
@@ -70,22 +69,29 @@ impl Service {
     pub(super) fn poll(&mut self) -> Option<u8> {
         self.read_notifications();
         if self.is_ready && self.wants_reload {
-            (self.is_ready, self.wants_reload) = (false, false);
-            let _noticed_below = kill_process(self.main, Signal::HUP);
+            self.is_ready = false;
+            self.wants_reload = false;
+            // If the process has ended, that is noticed below.
+            let _ = kill_process(self.main, Signal::HUP);
         }
         self.replaced.retain(|pid| exit_code(*pid).is_none());
-        let (main, code) = (self.main, self.replaced.is_empty().then(|| exit_code(self.main))??);
+        if !self.replaced.is_empty() {
+            return None;
+        }
+        let main = self.main;
+        let code = exit_code(main)?;
         // It may have named its successor just before it ended.
         self.read_notifications();
-        (self.main == main).then_some(code)
+        if self.main == main { Some(code) } else { None }
     }
 
     /// Shuts the service down, and returns its exit code. A further signal kills it.
     pub(super) fn stop(mut self, further_signals: &Receiver<i32>) -> u8 {
         self.wants_reload = false;
         self.read_notifications();
-        // A process that has been replaced passes this on to its successor.
-        let _already_gone = kill_process(self.main, Signal::INT);
+        // A process that has been replaced passes this on to its successor. One that has ended is noticed
+        // below.
+        let _ = kill_process(self.main, Signal::INT);
         loop {
             if let Some(code) = self.poll() {
                 return code;
@@ -113,7 +119,8 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        let _already_gone = kill_process_group(self.group, Signal::KILL);
+        // This fails only if the group is gone already.
+        let _ = kill_process_group(self.group, Signal::KILL);
         while waitpgid(self.group, WaitOptions::empty()).is_ok() {}
     }
 }

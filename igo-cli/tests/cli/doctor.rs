@@ -114,7 +114,7 @@ fn a_files_own_variables_and_a_pre_stop_sleep_count() {
 }
 
 #[test]
-fn a_unit_that_reloads_and_does_not_wait_at_a_stop_gets_a_note_with_the_line_to_add() {
+fn a_unit_that_reloads_without_waiting_at_a_stop_gets_a_note_with_the_line_to_add() {
     let project = Folder::project("");
     assert!(!project.succeed("doctor").contains("ExecStop"));
     let unit = project.read(UNIT);
@@ -169,16 +169,15 @@ fn paths_and_standard_input_are_judged_in_place_of_the_project() {
 #[test]
 fn a_malformed_huge_or_binary_file_is_named() {
     let project = Folder::project("");
-    let laughs = (1..30).fold("apiVersion: v1\na0: &a0 [x]\n".to_owned(), |text, n| {
-        format!("{text}a{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)
-    });
+    let mut laughs = String::from("apiVersion: v1\na0: &a0 [x]\n");
+    for level in 1..30 {
+        let below = level - 1;
+        laughs += &format!("a{level}: &a{level} [*a{below}, *a{below}, *a{below}]\n");
+    }
     for (file, bytes) in [
         ("k8s/a.yaml", b"apiVersion: [".to_vec()),
         ("k8s/a.yaml", laughs.into_bytes()),
-        (
-            "k8s/a.yaml",
-            format!("apiVersion: {}", "- ".repeat(100_000)).replace(": ", ":\n").into_bytes(),
-        ),
+        ("k8s/a.yaml", format!("apiVersion:\n{}", "- ".repeat(100_000)).into_bytes()),
         ("k8s/a.yaml", vec![0xff; 1000]),
         ("compose.b.yaml", vec![b' '; 50 << 20]),
         ("b.Dockerfile", b"FROM a\nNONSENSE\n".to_vec()),

@@ -34,7 +34,9 @@ fn every_command_passes_it_on_and_real_variables_win() {
     for (words, code) in [("run", 7), ("exec echo", 7), ("test -- --nocapture", 0)] {
         let mut igo = project.command(words);
         let shown = expect(igo.env("B", "real").env("IGO_SHOP__NAME_FILE", "name"), code);
-        ["[A=a $b]", "[B=real]", "[A2=2]"].iter().for_each(|part| assert_has(&shown, part));
+        for part in ["[A=a $b]", "[B=real]", "[A2=2]"] {
+            assert_has(&shown, part);
+        }
         assert!(!shown.contains("IGO_SHOP__NAME=") && !shown.contains("warning"), "{shown}");
     }
     project.write("main.rs", r#"fn main() { println!("A is {}", std::env::var("A").unwrap()); }"#);
@@ -62,11 +64,17 @@ fn a_broken_line_is_named_and_not_quoted() {
 }
 
 #[test]
-fn config_shows_it_for_development_only_and_warns_if_git_would_take_it() {
+fn config_shows_it_for_development_only() {
     let project = Folder::project("");
     project.write(".env", "PORT=4321");
     assert_has(&project.succeed("config"), "PORT in .env");
     assert!(!project.succeed("config --env production").contains("4321"));
+}
+
+#[test]
+fn there_is_a_warning_only_if_git_would_take_it() {
+    let project = Folder::project("");
+    project.write(".env", "PORT=4321");
     assert!(!project.succeed("config").contains("git does not ignore"));
     assert!(project.read(".dockerignore").lines().any(|line| line.ends_with(".env")));
 
@@ -92,7 +100,8 @@ fn reset_refuses_any_server_but_the_local_ones() {
     {
         project.write(".env", format!("{name}={value}"));
         let complaint = project.fail("db reset");
-        [name, "nothing was changed"].iter().for_each(|part| assert_has(&complaint, part));
+        assert_has(&complaint, name);
+        assert_has(&complaint, "nothing was changed");
         assert!(project.has(".igo/postgres/data"));
     }
     project.write(".env", "");

@@ -7,7 +7,8 @@ use crate::folder::{Folder, assert_has, expect};
 #[test]
 fn every_command_has_examples_and_is_completed() {
     let folder = Folder::empty();
-    let (help, script) = (folder.succeed("--help"), folder.succeed("completions bash"));
+    let help = folder.succeed("--help");
+    let script = folder.succeed("completions bash");
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let listed = listed.filter(|line| !line.starts_with("   "));
     let commands: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();

@@ -40,7 +40,8 @@ fn igo_becomes_the_program_from_any_subfolder() {
     for words in ["run -- --release", "exec echo --release", "exec echo -- --release"] {
         let mut igo = project.command(words);
         let igo = igo.arg("a b").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (pid, output) = (igo.id(), igo.wait_with_output().unwrap());
+        let pid = igo.id();
+        let output = igo.wait_with_output().unwrap();
         assert_eq!(output.status.code(), Some(7), "{output:?}");
         assert_eq!(output.stdout, format!("{pid} [\"--release\", \"a b\"]\n").as_bytes());
     }
@@ -48,17 +49,53 @@ fn igo_becomes_the_program_from_any_subfolder() {
 
 #[test]
 fn scripts_are_listed_when_none_or_an_unknown_one_is_named() {
-    let (project, list) = (tiny_project(), "Scripts:\n  echo  Prints its arguments.\n");
+    let project = tiny_project();
+    let list = "Scripts:\n  echo  Prints its arguments.\n";
     assert_eq!(project.succeed("exec"), list);
     assert_has(&project.fail("exec ecko"), &format!("no script named \"ecko\".\n{list}"));
 }
 
 #[test]
-fn a_migrate_script_that_would_ignore_its_arguments_is_not_run_with_any() {
+fn the_first_releases_migrate_script_is_not_run_with_arguments() {
+    let project = tiny_project();
+    let released = r#"//! Applies the migrations, and takes no args.
+        fn main() -> ExitCode {
+            // PostgreSQL will parse them.
+            let open = async |app: &mut App| Db::open(app, "main").await;
+            App::exec(open, async |db| {
+                let applied = db.migrate("migrations").await?;
+                println!("The database is up to date ({} applied).", applied.len());
+                Ok(())
+            })
+        }"#;
+    project.write("src/bin/migrate.rs", released);
+    assert_has(&project.fail("exec migrate --help"), "igo_db::migrate_script");
+    // Without arguments it gets as far as the build, for which this project lacks the crates.
+    assert_has(&project.fail("exec migrate"), "the build failed");
+}
+
+#[test]
+fn a_migrate_script_of_the_users_own_gets_its_arguments() {
     let project = tiny_project();
     project.write("src/bin/migrate.rs", "fn main() { /* db.migrate(\"migrations\") */ }");
-    assert_has(&project.fail("exec migrate --help"), "igo_db::migrate_script");
-    project.succeed("exec migrate");
+    project.succeed("exec migrate --help");
+}
+
+#[test]
+fn run_names_the_command_that_turns_a_missing_feature_on_once() {
+    let project = tiny_project();
+    project.write("igo.toml", "[metrics]\nrequests = true\npush_url = 'http://example.com'");
+    let shown = expect(&mut project.command("run"), 7);
+    assert_eq!(shown.matches("run `igo enable metrics`").count(), 1, "{shown}");
+}
+
+#[test]
+fn run_gives_no_advice_on_a_feature_that_the_command_line_turns_on() {
+    let project = tiny_project();
+    project.write("core/Cargo.toml", project.read("core/Cargo.toml") + "[features]\nmetrics = []");
+    project.write("igo.toml", "metrics.requests = true");
+    let shown = expect(&mut project.command("run --features igo-core/metrics"), 7);
+    assert!(!shown.contains("igo enable"), "{shown}");
 }
 
 #[test]

@@ -7,7 +7,10 @@ fn the_next_file_gets_the_next_number_with_the_same_padding() {
     let project = Folder::project("");
     assert_has(&project.succeed("migration add user-names"), "migrations/V2__add_user_names.sql");
     assert!(
-        project.read("migrations/V2__add_user_names.sql").lines().all(|it| it.starts_with("--"))
+        project
+            .read("migrations/V2__add_user_names.sql")
+            .lines()
+            .all(|line| line.starts_with("--"))
     );
     project.write("migrations/V0009__padded.sql", "");
     assert_has(&project.succeed("migration next"), "migrations/V0010__next.sql");

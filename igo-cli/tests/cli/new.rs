@@ -39,7 +39,8 @@ fn a_project_is_whole_and_its_deployment_files_share_one_kill_time() {
 
 #[test]
 fn a_bad_name_is_explained_and_nothing_is_written() {
-    let (folder, long) = (Folder::empty(), "a".repeat(51));
+    let folder = Folder::empty();
+    let long = "a".repeat(51);
     for (name, reason) in [
         ("fn", "a Rust keyword"),
         ("std", "Rust's own crates"),
@@ -77,7 +78,8 @@ fn an_occupied_folder_is_left_alone_and_an_empty_one_is_used() {
 
 #[test]
 fn a_workspace_and_a_repository_around_it_are_left_untouched() {
-    let (mut folder, manifest) = (Folder::empty(), "[workspace]\nmembers = []\n");
+    let mut folder = Folder::empty();
+    let manifest = "[workspace]\nmembers = []\n";
     folder.write("Cargo.toml", manifest);
     expect(Command::new("git").arg("init").arg(&folder.path), 0);
     folder.succeed("new shop");
@@ -88,7 +90,7 @@ fn a_workspace_and_a_repository_around_it_are_left_untouched() {
 }
 
 #[test]
-fn igo_can_come_from_a_repository_or_a_checkout() {
+fn igo_can_come_from_a_repository() {
     let folder = Folder::project("--git file:///srv/i\"go --rev v1");
     let manifest: toml_edit::DocumentMut = folder.read("Cargo.toml").parse().unwrap();
     for package in ["igo-core", "igo-http", "igo-db", "igo-cache", "igo-jobs"] {
@@ -97,7 +99,10 @@ fn igo_can_come_from_a_repository_or_a_checkout() {
     }
     assert!(!folder.has("third_party"));
     assert_has(&folder.fail("upgrade"), "does not take igo from third_party/igo");
+}
 
+#[test]
+fn igo_can_come_from_a_checkout() {
     let folder = Folder::empty();
     expect(folder.command("new shop --path").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/..")), 0);
     assert_has(&folder.read("shop/Cargo.toml"), env!("CARGO_MANIFEST_DIR"));

@@ -10,9 +10,9 @@ fn config_masks_a_field_of_the_secret_type_and_a_value_from_a_file() {
     project.write("url", "postgres://ann:hush@db/shop\n");
     project.write("delay", "7s\n");
     let shown = project.succeed("config");
-    ["north", "DATABASE_URL_FILE in .env", "The kill time is 22s"]
-        .iter()
-        .for_each(|it| assert_has(&shown, it));
+    for part in ["north", "DATABASE_URL_FILE in .env", "The kill time is 22s"] {
+        assert_has(&shown, part);
+    }
     assert!(!shown.contains("hush"), "{shown}");
     let missing = expect(project.command("config").env("DATABASE_URL_FILE", "nowhere"), 1);
     assert_has(&missing, "the file that DATABASE_URL_FILE names");

@@ -1,8 +1,10 @@
 //! `igo upgrade`.
 
+use std::{env, path::PathBuf};
+
 use sha2::{Digest, Sha256};
 
-use crate::folder::{Folder, assert_has};
+use crate::folder::{Folder, assert_has, expect};
 
 const LIB: &str = "third_party/igo/igo-core/src/lib.rs";
 const ROOT: &str = "third_party/igo/Cargo.toml";
@@ -29,8 +31,25 @@ fn an_older_copy_is_replaced_whatever_its_line_ends() {
 }
 
 #[test]
+fn the_lock_file_follows_to_the_new_version() {
+    let project = Folder::project("");
+    let version = env!("CARGO_PKG_VERSION");
+    as_released(&project, ROOT, version, "0.0.1");
+    let locked = |version: &str| format!("name = \"igo-core\"\nversion = \"{version}\"");
+    project.edit("Cargo.lock", &locked(version), &locked("0.0.1"));
+    expect(project.command("upgrade").env("CARGO_HOME", cargo_home()), 0);
+    assert_has(&project.read("Cargo.lock"), &locked(version));
+}
+
+/// Where Cargo has the index that it needs to resolve a project offline.
+fn cargo_home() -> PathBuf {
+    env::var_os("CARGO_HOME").map_or_else(|| env::home_dir().unwrap().join(".cargo"), PathBuf::from)
+}
+
+#[test]
 fn edits_are_named_and_kept_unless_forced() {
-    let (project, added) = (Folder::project(""), "third_party/igo/mine.rs");
+    let project = Folder::project("");
+    let added = "third_party/igo/mine.rs";
     project.edit(LIB, "mod app;", "mod app; // mine");
     project.write(added, "");
     assert_has(&project.fail("upgrade"), &format!("  {LIB}\n  {added}\n"));

@@ -9,7 +9,8 @@ use crate::workshop::Workshop;
 #[test]
 #[ignore = "needs otel-tui: use tests/run --deploy"]
 fn a_collector_receives_the_span_of_the_last_request() {
-    let (workshop, http, grpc) = (Workshop::enter(), free_address(), free_address());
+    let workshop = Workshop::enter();
+    let (http, grpc) = (free_address(), free_address());
     // `script` gives it a terminal, and `setpriv` ends it when `script` is killed. Its screen has no
     // line ends, so it goes to a file.
     let viewer = format!(

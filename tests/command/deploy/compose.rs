@@ -53,7 +53,9 @@ fn the_doctor_reads_what_compose_reads() {
     let workshop = Workshop::enter();
     for files in CASES {
         let folder = TempDir::new_in(&workshop.project).unwrap();
-        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+        for (name, text) in files {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
         let mut compose = Command::new(env::var_os("COMPOSE").expect("use tests/run"));
         compose
             .args(["-p", "myapp", "config", "--format", "json"])
@@ -63,10 +65,12 @@ fn the_doctor_reads_what_compose_reads() {
         let service = resolved["services"].as_object().unwrap().values().next().unwrap();
         let grace =
             humantime::parse_duration(service["stop_grace_period"].as_str().unwrap()).unwrap();
+        let ports = service["ports"].as_array().unwrap();
+        let targets: Vec<_> = ports.iter().map(|port| &port["target"]).collect();
         let expected = json!({
             "grace_ms": grace.as_millis(),
             "stop_signal": service["stop_signal"],
-            "target_ports": Vec::from_iter(service["ports"].as_array().unwrap().iter().map(|it| &it["target"])),
+            "target_ports": targets,
             "http_port": service["environment"]["PORT"].as_str().unwrap().parse::<u16>().unwrap(),
         });
 

@@ -10,7 +10,8 @@ use crate::workshop::Workshop;
 #[test]
 #[ignore = "needs kube-apiserver, kubectl and etcd: use tests/run --deploy"]
 fn the_api_server_accepts_the_manifests_at_the_restricted_level() {
-    let (workshop, folder) = (Workshop::enter(), TempDir::new().unwrap());
+    let workshop = Workshop::enter();
+    let folder = TempDir::new().unwrap();
     let command = |program: &str, words: &str| {
         let mut command = workshop.command(program, words);
         command.current_dir(&folder).env("HOME", folder.path()).env_remove("KUBECONFIG");
@@ -40,7 +41,7 @@ fn the_api_server_accepts_the_manifests_at_the_restricted_level() {
     eventually("it is ready", || kubectl("get --raw /readyz").output().unwrap().status.success());
     succeed(&mut kubectl("create namespace shop"));
     let levels =
-        ["enforce", "warn"].map(|it| format!("pod-security.kubernetes.io/{it}=restricted"));
+        ["enforce", "warn"].map(|mode| format!("pod-security.kubernetes.io/{mode}=restricted"));
     succeed(kubectl("label namespace shop").args(levels));
 
     succeed(workshop.igo("new my_shop --features db").current_dir(&folder));

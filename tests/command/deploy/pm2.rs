@@ -68,7 +68,8 @@ fn pm2_waits_for_ready_and_lets_a_slow_request_finish() {
 #[ignore = "needs pm2: use tests/run --deploy"]
 fn pm2_backs_off_from_a_failing_start_and_signals_the_app_alone() {
     let workshop = Workshop::enter();
-    let (folder, [address, admin]) = (TempDir::new().unwrap(), [(); 2].map(|()| free_address()));
+    let folder = TempDir::new().unwrap();
+    let (address, admin) = (free_address(), free_address());
     let release = folder.path().join("target/release");
     fs::create_dir_all(&release).unwrap();
     symlink(env!("CARGO_BIN_EXE_specimen"), release.join("myapp")).unwrap();

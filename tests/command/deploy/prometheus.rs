@@ -11,7 +11,8 @@ use crate::workshop::Workshop;
 #[test]
 #[ignore = "needs promtool and a Pushgateway: use tests/run --deploy"]
 fn promtool_accepts_the_metrics_and_a_pushgateway_holds_the_final_ones() {
-    let (workshop, gateway) = (Workshop::enter(), free_address());
+    let workshop = Workshop::enter();
+    let gateway = free_address();
     let options = format!("--web.listen-address={gateway} --persistence.file=");
     let _gateway = Process::spawn(&mut workshop.command("prometheus-pushgateway", &options));
     eventually("the Pushgateway listens", || Wire::try_connect(gateway).is_ok());

@@ -51,7 +51,8 @@ fn activated_sockets_are_served_by_name() {
 fn under_a_live_systemd_no_stop_or_reload_loses_a_request() {
     let workshop = Workshop::enter();
     let folder = TempDir::new_in(&workshop.root).unwrap();
-    let (files, disk) = (folder.path().join("files"), folder.path().join("disk"));
+    let files = folder.path().join("files");
+    let disk = folder.path().join("disk");
     fs::create_dir(&files).unwrap();
     let released = released::program(&workshop, "specimen");
     for (program, name) in [(SPECIMEN.into(), "new"), (released, "released")] {

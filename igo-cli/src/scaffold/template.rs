@@ -20,32 +20,35 @@ static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/template");
 const VENDORED_ROW: &str =
     "| `third_party/igo` | igo's own source. Commit it, and refresh it with `igo upgrade`. |\n";
 
-pub(super) struct Template<'a> {
+pub(crate) struct Template<'a> {
     /// The project's name. It is inserted without escaping, so it must have passed `name::check`.
-    pub(super) name: &'a str,
-    pub(super) serves_http: bool,
-    pub(super) vendored: bool,
+    pub(crate) name: &'a str,
+    pub(crate) serves_http: bool,
+    pub(crate) vendored: bool,
 }
 
 impl Template<'_> {
     /// Renders the project inside the empty folder `scratch`, and returns its root.
-    pub(super) fn render(&self, scratch: &Path) -> Result<PathBuf> {
-        let (source, root) = (scratch.join("template"), scratch.join("project"));
+    pub(crate) fn render(&self, scratch: &Path) -> Result<PathBuf> {
+        let source = scratch.join("template");
+        let root = scratch.join("project");
         fs::create_dir(&source)?;
         TEMPLATE.extract(&source)?;
         let values = self.values(&Settings::production(&source)?);
-        let fill = |text: String| {
-            values
-                .iter()
-                .fold(text, |text, (name, value)| text.replace(&format!("{{{{{name}}}}}"), value))
+        let fill = |mut text: String| {
+            for (name, value) in &values {
+                text = text.replace(&format!("{{{{{name}}}}}"), value);
+            }
+            text
         };
         for entry in WalkDir::new(&source) {
             let entry = entry?;
             let name = fill(entry.path().strip_prefix(&source)?.to_string_lossy().into());
             let path = root.join(name.trim_end_matches(".in"));
-            match entry.file_type().is_dir() {
-                true => fs::create_dir_all(path)?,
-                false => fs::write(path, fill(fs::read_to_string(entry.path())?))?,
+            if entry.file_type().is_dir() {
+                fs::create_dir_all(path)?;
+            } else {
+                fs::write(path, fill(fs::read_to_string(entry.path())?))?;
             }
         }
         Ok(root)

@@ -17,6 +17,9 @@ use igo_project::{
 
 use crate::say;
 
+/// A test or a drill does not get these from `.env`, since the files that they choose may have URLs.
+const CHOOSE_FILES: [&str; 2] = ["IGO_ENV", "IGO_CONFIG"];
+
 /// Why an app is started.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -45,28 +48,29 @@ impl Variables {
             if env::var_os(&name).is_some() || key.as_ref().is_some_and(|key| real.contains(key)) {
                 continue;
             }
-            match key.filter(|key| is_pool_url(key)) {
-                Some(key) if purpose != Purpose::Development => {
-                    variables.withheld.extend([(key, value)])
-                }
-                // These choose settings files, which may have URLs too.
-                _ if purpose != Purpose::Development
-                    && matches!(&*name, "IGO_ENV" | "IGO_CONFIG") => {}
-                _ => variables.set(name, value),
+            if purpose == Purpose::Development {
+                variables.set(name, value);
+            } else if let Some(key) = key.filter(|key| pool_of_url(key).is_some()) {
+                variables.withheld.insert(key, value);
+            } else if !CHOOSE_FILES.contains(&name.as_str()) {
+                variables.set(name, value);
             }
         }
-
         if variables.get("IGO_ENV").is_none() {
-            let base = root.join(variables.get("IGO_CONFIG").unwrap_or("igo.toml".into()));
-            if purpose == Purpose::Test {
-                variables.set("IGO_ENV", "test");
-            } else if purpose == Purpose::Development
-                && base.with_file_name("igo.development.toml").exists()
-            {
-                variables.set("IGO_ENV", "development");
-            }
+            variables.choose_environment(root, purpose);
         }
         Ok(variables)
+    }
+
+    fn choose_environment(&mut self, root: &Path, purpose: Purpose) {
+        let base = root.join(self.get("IGO_CONFIG").unwrap_or("igo.toml".into()));
+        match purpose {
+            Purpose::Test => self.set("IGO_ENV", "test"),
+            Purpose::Development if base.with_file_name("igo.development.toml").exists() => {
+                self.set("IGO_ENV", "development")
+            }
+            Purpose::Development | Purpose::Drill => {}
+        }
     }
 
     pub(crate) fn without_dotenv() -> Result<Self> {
@@ -107,14 +111,25 @@ impl Variables {
     pub(crate) fn apply(&self, command: &mut Command) {
         command.envs(&self.added);
     }
+
+    /// A command that runs `program` in `folder` with these variables.
+    pub(crate) fn command(&self, program: &Path, folder: &Path) -> Command {
+        let mut command = Command::new(program);
+        self.apply(command.current_dir(folder));
+        command
+    }
 }
 
 fn setting_of(variable: &str) -> Option<String> {
     key_of_variable(variable).map(|key| key.trim_end_matches("_file").to_owned())
 }
 
-pub(crate) fn is_pool_url(key: &str) -> bool {
-    matches!(key.split('.').collect::<Vec<_>>()[..], ["db" | "cache", _, "url"])
+/// The name of the pool, if `key` is a pool's URL.
+pub(crate) fn pool_of_url(key: &str) -> Option<&str> {
+    match key.split('.').collect::<Vec<_>>()[..] {
+        ["db" | "cache", name, "url"] => Some(name),
+        _ => None,
+    }
 }
 
 /// A later line overrides an earlier one, as in a shell and in Compose.

@@ -24,7 +24,7 @@ const RESERVED: [(&str, &str); 5] = [
     ),
 ];
 
-pub(super) fn check(name: &str) -> Result<()> {
+pub(crate) fn check(name: &str) -> Result<()> {
     ensure!(name.len() <= MAX_LENGTH, "the name is longer than {MAX_LENGTH} characters");
     let is_word = |word: &str| {
         !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())

@@ -8,11 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::{Message, MetadataCommand, Target};
+use cargo_metadata::{Artifact, Message, MetadataCommand, Target};
 use clap::Args;
 use igo_project::{Feature, Project};
 
-use crate::group::Group;
+use super::{group::Group, variables::Variables};
 
 /// The options that are passed on to Cargo.
 #[derive(Args, Default, PartialEq)]
@@ -40,9 +40,28 @@ pub(crate) struct Binaries {
 
 pub(crate) struct Built {
     pub(crate) program: PathBuf,
+    /// The project's own Cargo features that are on.
     pub(crate) features: Vec<String>,
-    /// Whether the program uses igo-core's first release, which rejects every newer setting.
-    pub(crate) has_first_release: bool,
+    /// Every crate that went into the program.
+    pub(crate) artifacts: Vec<Artifact>,
+}
+
+impl Built {
+    /// Says how to turn on each feature that a setting needs and that this build lacks.
+    pub(crate) fn advice_on_features(
+        &self,
+        project: &Project,
+        variables: &Variables,
+    ) -> Vec<String> {
+        // The app reports settings that cannot be loaded.
+        let Ok(settings) = variables.settings(&project.root) else { return Vec::new() };
+        // It also gives the advice on TLS itself, since it refuses to start without that feature.
+        let needs_no_advice = |feature| {
+            feature == Feature::Tls
+                || self.artifacts.iter().any(|artifact| provides(artifact, feature))
+        };
+        settings.features_wanted(needs_no_advice).iter().map(ToString::to_string).collect()
+    }
 }
 
 pub(crate) fn cargo() -> Command {
@@ -77,19 +96,17 @@ impl Build {
         let mut build = self.command("build");
         build.args(["--message-format=json-render-diagnostics", "--bin", name]);
         let messages = output(&mut build, project).context("the build failed")?;
-        let artifacts =
-            Message::parse_stream(messages.as_bytes()).filter_map(|message| match message {
-                Ok(Message::CompilerArtifact(artifact)) => Some(artifact),
-                _ => None,
-            });
-        let artifacts: Vec<_> = artifacts.collect();
-        let mut cores = artifacts.iter().filter(|artifact| artifact.target.name == "igo_core");
-        let has_first_release =
-            cores.any(|it| !it.target.src_path.with_file_name("settings.toml").exists());
-        let mut programs = artifacts.into_iter().filter(|artifact| artifact.target.name == name);
-        let program = programs.find_map(|artifact| Some((artifact.executable?, artifact.features)));
+        let mut artifacts = Vec::new();
+        for message in Message::parse_stream(messages.as_bytes()) {
+            if let Ok(Message::CompilerArtifact(artifact)) = message {
+                artifacts.push(artifact);
+            }
+        }
+        let mut named = artifacts.iter().filter(|artifact| artifact.target.name == name);
+        let program = named
+            .find_map(|artifact| Some((artifact.executable.clone()?, artifact.features.clone())));
         let (program, features) = program.context("Cargo built no program")?;
-        Ok(Built { program: program.into(), features, has_first_release })
+        Ok(Built { program: program.into(), features, artifacts })
     }
 
     /// Returns the pool features (`db`, `cache`) whose crates this build depends on.
@@ -105,15 +122,35 @@ impl Build {
 
     pub(crate) fn command(&self, verb: &str) -> Command {
         let mut command = cargo();
-        command.arg(verb).args(self.release.then_some("--release")).args(self.feature_flags());
+        command.arg(verb);
+        if self.release {
+            command.arg("--release");
+        }
+        command.args(self.feature_flags());
         command
     }
 
-    fn feature_flags(&self) -> impl Iterator<Item = String> {
-        let lists = self.features.iter().map(|list| format!("--features={list}"));
-        lists
-            .chain(self.all_features.then(|| "--all-features".into()))
-            .chain(self.no_default_features.then(|| "--no-default-features".into()))
+    fn feature_flags(&self) -> Vec<String> {
+        let mut flags: Vec<_> =
+            self.features.iter().map(|list| format!("--features={list}")).collect();
+        if self.all_features {
+            flags.push("--all-features".into());
+        }
+        if self.no_default_features {
+            flags.push("--no-default-features".into());
+        }
+        flags
+    }
+}
+
+/// Whether `artifact` is the crate of igo's that gives a build `feature`, however the manifest asks
+/// for it.
+fn provides(artifact: &Artifact, feature: Feature) -> bool {
+    let library = &artifact.target.name;
+    if feature.is_forwarded() {
+        library.starts_with("igo_") && artifact.features.iter().any(|name| name == feature.name())
+    } else {
+        *library == feature.package().replace('-', "_")
     }
 }
 

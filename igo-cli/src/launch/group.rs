@@ -47,7 +47,9 @@ pub(crate) fn is_stopping() -> bool {
 
 /// A child process in its own process group. The group is killed when this value is dropped, and
 /// when a signal terminates this process.
-pub(crate) struct Group(Child);
+pub(crate) struct Group {
+    leader: Child,
+}
 
 struct KillTarget {
     leader: Pid,
@@ -75,13 +77,13 @@ impl Group {
             return Err(io::ErrorKind::Interrupted.into());
         }
         IDLE.store(false, SeqCst);
-        let child = command.process_group(0).spawn().inspect_err(|_| become_idle())?;
-        *current = Some(KillTarget { leader: Pid::from_child(&child), spared });
-        Ok(Self(child))
+        let leader = command.process_group(0).spawn().inspect_err(|_| become_idle())?;
+        *current = Some(KillTarget { leader: Pid::from_child(&leader), spared });
+        Ok(Self { leader })
     }
 
     pub(crate) fn pid(&self) -> Pid {
-        Pid::from_child(&self.0)
+        Pid::from_child(&self.leader)
     }
 
     /// Returns the descendants that are still running although their parent has exited. Call it
@@ -100,20 +102,26 @@ impl KillTarget {
     }
 
     fn kill(&self) {
-        let _already_gone = kill_process_group(self.leader, Signal::KILL);
-        let _already_reaped = waitpid(Some(self.leader), WaitOptions::empty());
+        // These fail only if the group is gone already.
+        let _ = kill_process_group(self.leader, Signal::KILL);
+        let _ = waitpid(Some(self.leader), WaitOptions::empty());
         // When a process dies, this process adopts its children, so repeat until none is left.
-        while let Some(pid) = self.adopted().pop()
-            && kill_process(pid, Signal::KILL).is_ok()
-            && waitpid(Some(pid), WaitOptions::empty()).is_ok()
-        {}
+        while let Some(pid) = self.adopted().pop() {
+            if kill_process(pid, Signal::KILL).is_err()
+                || waitpid(Some(pid), WaitOptions::empty()).is_err()
+            {
+                break;
+            }
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
         let mut current = CURRENT.lock();
-        current.take().inspect(|target| target.kill());
+        if let Some(target) = current.take() {
+            target.kill();
+        }
         become_idle();
     }
 }
@@ -123,16 +131,20 @@ fn become_idle() {
         return;
     }
     IDLE.store(true, SeqCst);
-    if let signal @ 1.. = CAUGHT.load(SeqCst) {
-        let _cannot_fail = emulate_default_handler(signal as i32);
+    let caught = CAUGHT.load(SeqCst);
+    if caught != 0 {
+        // This fails only for a signal that is unknown.
+        let _ = emulate_default_handler(caught as i32);
     }
 }
 
 fn watch_signals() -> io::Result<()> {
+    let mut fatal = vec![SIGINT, SIGTERM, SIGQUIT];
     // Under nohup SIGHUP is ignored. Installing a handler would undo that for the app that this
     // process later starts with `exec`.
-    let hang_up = (!is_ignored(SIGHUP)).then_some(SIGHUP);
-    let fatal: Vec<_> = [SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up).collect();
+    if !is_ignored(SIGHUP) {
+        fatal.push(SIGHUP);
+    }
     for &signal in &fatal {
         flag::register_usize(signal, CAUGHT.clone(), signal as usize)?;
         flag::register_conditional_default(signal, IDLE.clone())?;
@@ -141,8 +153,12 @@ fn watch_signals() -> io::Result<()> {
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
             let current = CURRENT.lock();
-            HANDLER.get().inspect(|handler| handler(signal));
-            current.iter().for_each(KillTarget::kill);
+            if let Some(handler) = HANDLER.get() {
+                handler(signal);
+            }
+            if let Some(target) = &*current {
+                target.kill();
+            }
             become_idle();
         }
     })?;
@@ -158,27 +174,28 @@ fn is_ignored(signal: i32) -> bool {
 
 /// Returns this process's child processes. The list is empty on a system without `/proc`.
 fn children() -> Vec<Pid> {
-    let us = std::process::id().to_string();
-    let child = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry.ok()?;
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-        // `PID (NAME) STATE PARENT …`, where the name may hold anything.
-        (stat.rsplit_once(") ")?.1.split(' ').nth(1)? == us).then_some(pid)
-    };
-    fs::read_dir("/proc").into_iter().flatten().filter_map(child).collect()
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    pids.filter(|pid| parent_of(*pid) == Some(std::process::id())).collect()
+}
+
+fn parent_of(pid: Pid) -> Option<u32> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // `PID (NAME) STATE PARENT …`, where the name may hold anything.
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.split(' ').nth(1)?.parse().ok()
 }
 
 impl Deref for Group {
     type Target = Child;
 
     fn deref(&self) -> &Child {
-        &self.0
+        &self.leader
     }
 }
 
 impl DerefMut for Group {
     fn deref_mut(&mut self) -> &mut Child {
-        &mut self.0
+        &mut self.leader
     }
 }

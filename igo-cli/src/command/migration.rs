@@ -1,6 +1,6 @@
 //! `igo migration`.
 
-use std::{fs, io::Write};
+use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -30,15 +30,8 @@ impl Migration {
         let folder = project.root.join("migrations");
         fs::create_dir_all(&folder).context("cannot make the folder migrations")?;
 
-        // The newest file's number, and its width if it is padded with zeros.
-        let mut newest = (0_u64, 0);
-        for entry in fs::read_dir(&folder)? {
-            let file = entry?.file_name().to_string_lossy().into_owned();
-            let digits = file.strip_prefix('V').and_then(|rest| Some(rest.split_once("__")?.0));
-            newest = newest
-                .max(digits.and_then(|it| Some((it.parse().ok()?, it.len()))).unwrap_or_default());
-        }
-        let (version, width) = (newest.0.saturating_add(1), newest.1);
+        let Number { value, width } = highest_number(&folder)?;
+        let version = value.saturating_add(1);
         ensure!(i32::try_from(version).is_ok(), "a migration's number is {} at most", i32::MAX);
 
         let file = format!("migrations/V{version:0width$}__{name}.sql");
@@ -48,4 +41,29 @@ impl Migration {
         say::status("Created", file);
         Ok(())
     }
+}
+
+/// The number in a migration's file name.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Number {
+    value: u64,
+    /// How many digits it is written with, which matters if it is padded with zeros.
+    width: usize,
+}
+
+impl Number {
+    fn of_file(name: &str) -> Option<Self> {
+        let (digits, _) = name.strip_prefix('V')?.split_once("__")?;
+        Some(Self { value: digits.parse().ok()?, width: digits.len() })
+    }
+}
+
+fn highest_number(folder: &Path) -> Result<Number> {
+    let mut highest = Number::default();
+    for entry in fs::read_dir(folder)? {
+        if let Some(number) = Number::of_file(&entry?.file_name().to_string_lossy()) {
+            highest = highest.max(number);
+        }
+    }
+    Ok(highest)
 }

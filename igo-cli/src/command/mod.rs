@@ -1,20 +1,28 @@
 //! The commands and their help. Each command's options are defined in that command's module.
 
-use clap::{Command, Parser};
-use clap_complete::Shell;
+mod config;
+mod db;
+mod doctor;
+mod enable;
+mod exec;
+mod migration;
+mod new;
+mod run;
+mod test;
+mod upgrade;
 
-use crate::{
-    database::Database,
-    doctor::Doctor,
-    drill::Drill,
-    features::Features,
-    launch::{Exec, Run, Test},
-    local::Keeper,
-    migration::Migration,
-    new::New,
-    show_config::ShowConfig,
-    vendor::Upgrade,
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Command, CommandFactory, Parser};
+use clap_complete::Shell;
+use igo_project::Project;
+
+use self::{
+    config::ShowConfig, db::Database, doctor::Doctor, enable::Features, exec::Exec,
+    migration::Migration, new::New, run::Run, test::Test, upgrade::Upgrade,
 };
+use crate::{drill::Drill, local::Keeper};
 
 /// Generate, run and check a service that loses no work during deploys
 #[derive(Parser)]
@@ -102,14 +110,40 @@ pub(crate) enum Igo {
     Keeper(Keeper),
 }
 
+impl Igo {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::New(new) => new.run()?,
+            Self::Run(run) => return run.run(&Project::find()?),
+            Self::Exec(exec) => exec.run(&Project::find()?)?,
+            Self::Test(test) => return test.run(&Project::find()?),
+            Self::Db(database) => database.run(&Project::find()?)?,
+            Self::Migration(migration) => migration.run(&Project::find()?)?,
+            Self::Enable(features) => features.enable(Project::find()?)?,
+            Self::Disable(features) => features.disable(Project::find()?)?,
+            Self::Config(config) => config.run(&Project::find()?)?,
+            Self::Doctor(doctor) => return doctor.run(&Project::find()?),
+            Self::Drill(drill) => return drill.run(),
+            Self::Upgrade(upgrade) => upgrade.run(&Project::find()?)?,
+            Self::Completions { shell } => print_completions(shell)?,
+            Self::Keeper(keeper) => keeper.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
 fn examples(lines: &[&str]) -> String {
     let heading = anstyle::Style::new().bold().underline();
     format!("{heading}Examples:{heading:#}\n  {}", lines.join("\n  "))
 }
 
-/// Returns the command without its hidden subcommands, which completion scripts would otherwise
-/// offer.
-pub(crate) fn public(all: Command) -> Command {
+fn print_completions(shell: Shell) -> Result<()> {
+    // A completion script would offer the hidden subcommands too, so leave them out.
+    let all = Igo::command();
     let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    Command::new("igo").version(env!("CARGO_PKG_VERSION")).subcommands(visible)
+    let mut public = Command::new("igo").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public, "igo", &mut script);
+    anstream::print!("{}", String::from_utf8(script)?);
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The copy of igo's source that a project builds with, and `igo upgrade`.
+//! The copy of igo's source that a project builds with.
 //!
 //! `bundle/` links to the library crates. Their manifests end in `.in` there, since `cargo package`
 //! leaves out any folder that holds a `Cargo.toml`.
@@ -11,20 +11,17 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
-use clap::Args;
-use igo_project::{Project, TextFile, VENDOR_FOLDER as FOLDER, plain};
+use igo_project::{TextFile, VENDOR_FOLDER as FOLDER, plain};
 use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 use toml_edit::DocumentMut;
-use walkdir::WalkDir;
-
-use crate::say;
+use walkdir::{DirEntry, WalkDir};
 
 pub(crate) const CRATES: [&str; 7] =
     ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
 /// The file that lists the checksums of the copied files, in the format of `sha256sum`. Every later
 /// release reads it.
-const CHECKSUMS: &str = "SHA256SUMS";
+pub(crate) const CHECKSUMS: &str = "SHA256SUMS";
 
 static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/igo");
 
@@ -53,53 +50,21 @@ pub(crate) fn write(folder: &Path) -> Result<()> {
     Ok(fs::write(folder.join(CHECKSUMS), lines)?)
 }
 
-#[derive(Args)]
-pub(crate) struct Upgrade {
-    /// Discard edits in third_party/igo, and accept an older release
-    #[arg(long)]
-    force: bool,
+/// Whether the copies in two folders have the same files, and `folder` has its checksums.
+pub(crate) fn is_same(folder: &Path, other: &Path) -> Result<bool> {
+    Ok(sums(folder)? == sums(other)? && folder.join(CHECKSUMS).exists())
 }
 
-impl Upgrade {
-    pub(crate) fn run(self, project: &Project) -> Result<()> {
-        let folder = project.root.join(FOLDER);
-        let source = project.manifest["dependencies"]["igo-core"].get("path");
-        ensure!(
-            source.and_then(|path| path.as_str()).is_some_and(|path| path.contains(FOLDER)),
-            "this project does not take igo from {FOLDER}: use `cargo update`, or update the source \
-             that Cargo.toml names"
-        );
-        let parent = folder.parent().expect("FOLDER has two parts");
-        fs::create_dir_all(parent)?;
-        let scratch = tempfile::tempdir_in(parent)?;
-        let fresh = scratch.path().join("new");
-        write(&fresh)?;
-
-        if folder.exists() {
-            let found = sums(&folder)?;
-            if found == sums(&fresh)? && folder.join(CHECKSUMS).exists() {
-                say::status("Fresh", format_args!("{FOLDER} is up to date"));
-                return Ok(());
-            }
-            if !self.force {
-                check_replaceable(&folder, &found).context("nothing was changed")?;
-            }
-            fs::rename(&folder, scratch.path().join("old"))?;
-        }
-        fs::rename(fresh, folder)?;
-        say::status("Upgraded", format_args!("{FOLDER} to igo {}", env!("CARGO_PKG_VERSION")));
-        Ok(())
-    }
-}
-
-fn check_replaceable(folder: &Path, found: &Sums) -> Result<()> {
+/// Fails if the copy in `folder` has been edited, or is newer than this command.
+pub(crate) fn check_replaceable(folder: &Path) -> Result<()> {
     const OVERRIDE: &str = "`igo upgrade --force` replaces it all the same.";
     let recorded = TextFile::read(&folder.join(CHECKSUMS));
     let recorded = recorded.with_context(|| format!("cannot look for edits. {OVERRIDE}"))?.text;
-    let recorded: Sums = (recorded.lines().filter_map(|line| line.split_once("  ")))
-        .map(|(sum, path)| (path.to_owned(), sum.to_owned()))
-        .collect();
-    let edited: BTreeSet<_> = (recorded.keys().chain(found.keys()))
+    let lines = recorded.lines().filter_map(|line| line.split_once("  "));
+    let recorded: Sums = lines.map(|(sum, path)| (path.to_owned(), sum.to_owned())).collect();
+    let found = sums(folder)?;
+    let paths = recorded.keys().chain(found.keys());
+    let edited: BTreeSet<_> = paths
         .filter(|path| recorded.get(*path) != found.get(*path))
         .map(|path| format!("  {FOLDER}/{}\n", plain(path)))
         .collect();
@@ -119,11 +84,9 @@ fn check_replaceable(folder: &Path, found: &Sums) -> Result<()> {
 /// line endings that git converted, are ignored because they are not edits.
 fn sums(folder: &Path) -> Result<Sums> {
     let ignored = [CHECKSUMS, "target", "Cargo.lock", ".DS_Store"];
-    let entries = WalkDir::new(folder).into_iter();
+    let is_compared = |entry: &DirEntry| !ignored.iter().any(|name| entry.file_name() == *name);
     let mut sums = Sums::new();
-    for entry in
-        entries.filter_entry(|entry| !ignored.iter().any(|name| entry.file_name() == *name))
-    {
+    for entry in WalkDir::new(folder).into_iter().filter_entry(is_compared) {
         let entry = entry?;
         if !entry.file_type().is_dir() {
             let mut bytes = fs::read(entry.path())?;

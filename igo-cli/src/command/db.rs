@@ -1,15 +1,15 @@
 //! `igo db`.
 
-use std::{ffi::OsString, os::unix::process::CommandExt, process::Command};
+use std::{ffi::OsString, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use igo_project::{Feature, Project};
 use percent_encoding::percent_decode_str;
 
 use crate::{
+    launch::variables::{Purpose, Variables},
     local::{self, Servers},
-    variables::{Purpose, Variables},
 };
 
 #[derive(Args)]
@@ -48,10 +48,12 @@ impl Database {
         let servers =
             Servers::start(project, &[Feature::Db], Purpose::Development, &mut variables)?;
         let settings = variables.settings(&project.root)?;
-        let url = match variables.get("IGO_LOCAL_DB").filter(|_| !settings.is_set(&key)) {
-            Some(local) => format!("{}&dbname={}", local.display(), self.pool),
-            None if settings.is_set(&key) => settings.config.section(&key)?,
-            None => String::new(),
+        let url = if settings.is_set(&key) {
+            settings.config.section(&key)?
+        } else if let Some(local) = variables.get("IGO_LOCAL_DB") {
+            format!("{}&dbname={}", local.display(), self.pool)
+        } else {
+            String::new()
         };
         ensure!(!url.is_empty(), "{key} is not set, so there is no database to open");
 
@@ -61,8 +63,7 @@ impl Database {
         if let Some(password) = password {
             psql.env("PGPASSWORD", &*percent_decode_str(password).decode_utf8()?);
         }
-        servers.hand_to(&mut psql);
-        Err(psql.exec()).context("cannot run psql")
+        Err(servers.exec(&mut psql))
     }
 }
 
@@ -71,8 +72,10 @@ fn split_off_password(url: &str) -> (String, Option<&str>) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("postgres", url));
     let credentials = rest.split_once('@').filter(|(credentials, _)| !credentials.contains('/'));
     let (credentials, rest) = credentials.unwrap_or(("", rest));
-    let (user, password) =
-        credentials.split_once(':').map_or((credentials, None), |(user, it)| (user, Some(it)));
+    let (user, password) = match credentials.split_once(':') {
+        Some((user, password)) => (user, Some(password)),
+        None => (credentials, None),
+    };
     let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
     let in_query = query.split('&').find_map(|pair| pair.strip_prefix("password="));
     let kept: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("password=")).collect();

@@ -1,8 +1,5 @@
 //! `igo new`.
 
-mod name;
-mod template;
-
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -13,12 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use igo_project::{Feature, Project, VENDOR_FOLDER};
 
-use self::template::Template;
-use crate::{build::cargo, default_features, say, vendor};
-
-/// The versions that igo was tested with.
-const LOCK: &str = include_str!("../../bundle/Cargo.lock.in");
-const MIGRATION_JOB: &str = "deploy/migrate.yaml";
+use crate::{
+    say,
+    scaffold::{
+        default_features, lock_file, migration_job::MIGRATION_JOB, name, template::Template, vendor,
+    },
+};
 
 #[derive(Args)]
 pub(crate) struct New {
@@ -58,7 +55,8 @@ impl New {
         fs::rename(draft, name).with_context(|| format!("cannot create {name}"))?;
         drop(scratch);
 
-        prune_lock(Path::new(name));
+        // If Cargo cannot do this offline, the first build does it.
+        lock_file::refresh(Path::new(name));
         init_git(Path::new(name));
         say::status("Created", name);
         anstream::println!(
@@ -72,12 +70,14 @@ impl New {
         let serves_http = !self.no_default_features || self.features.contains(&Feature::Http);
         let vendored = self.git.is_none() && self.path.is_none();
         let root = Template { name: &self.name, serves_http, vendored }.render(scratch)?;
-        fs::write(root.join("Cargo.lock"), LOCK)?;
+        lock_file::write(&root)?;
 
         let mut project = Project::at(&root)?.context("the template is no igo project")?;
-        default_features::set(&mut project, Feature::Http, serves_http)?;
+        if !serves_http {
+            default_features::turn_off(&mut project, Feature::Http)?;
+        }
         for feature in &self.features {
-            default_features::set(&mut project, *feature, true)?;
+            default_features::turn_on(&mut project, *feature)?;
         }
         if !project.has(Feature::Db) {
             fs::remove_file(root.join(MIGRATION_JOB))?;
@@ -103,8 +103,11 @@ impl New {
             let dependency = dependency.as_inline_table_mut();
             let dependency = dependency.context("the template's dependencies have changed")?;
             dependency.remove("path");
-            for (key, text) in [("git", &self.git), ("rev", &self.rev)] {
-                dependency.extend(text.as_ref().map(|text| (key, text)));
+            if let Some(git) = &self.git {
+                dependency.insert("git", git.into());
+            }
+            if let Some(rev) = &self.rev {
+                dependency.insert("rev", rev.into());
             }
             if let Some(checkout) = &self.path {
                 let path = std::path::absolute(checkout.join(package))?;
@@ -119,7 +122,9 @@ impl New {
             dependency.sort_values_by(|a, _, b, _| is_option(a).cmp(&is_option(b)));
             dependency.fmt();
         }
-        project.manifest["workspace"].as_table_like_mut().map(|table| table.remove("exclude"));
+        if let Some(workspace) = project.manifest["workspace"].as_table_like_mut() {
+            workspace.remove("exclude");
+        }
         Ok(())
     }
 }
@@ -128,39 +133,13 @@ fn is_option(key: &str) -> bool {
     matches!(key, "features" | "optional")
 }
 
-/// Adds the Kubernetes migration Job if `db` is on. If `db` is off, removes the Job unless it has
-/// been edited.
-pub(crate) fn follow_db(project: &Project) -> Result<()> {
-    if !project.root.join("deploy/kubernetes.yaml").exists() {
-        return Ok(());
-    }
-    let scratch = tempfile::tempdir()?;
-    let template = Template { name: &project.name, serves_http: true, vendored: true };
-    let generated = fs::read(template.render(scratch.path())?.join(MIGRATION_JOB))?;
-    let path = project.root.join(MIGRATION_JOB);
-    if project.has(Feature::Db) && !path.exists() {
-        fs::write(path, generated)?;
-        say::status("Added", MIGRATION_JOB);
-    } else if !project.has(Feature::Db) && fs::read(&path).is_ok_and(|found| found == generated) {
-        fs::remove_file(path)?;
-        say::status("Removed", MIGRATION_JOB);
-    }
-    Ok(())
-}
-
-/// Adapts the copy of igo's lock file to the project. If Cargo cannot do that offline, the first
-/// build does it.
-fn prune_lock(root: &Path) {
-    let _left_to_the_build =
-        cargo().args(["update", "--workspace", "--offline"]).current_dir(root).output();
-}
-
 /// As with `cargo new`, a project inside a repository becomes part of it.
 fn init_git(root: &Path) {
     let git = |args: &[&str]| {
         let outcome = Command::new("git").args(args).current_dir(root).output();
         outcome.ok().and_then(|outcome| outcome.status.code())
     };
+    // `check-ignore` exits with 1 only inside a repository that does not ignore the folder.
     let in_repository = git(&["check-ignore", "--quiet", "."]) == Some(1);
     if !in_repository && git(&["init", "--quiet"]) != Some(0) {
         say::warning("`git init` failed, so the project has no repository yet");

@@ -2,16 +2,25 @@
 //!
 //! The owner may have changed such a project's source since then, so igo does not edit it.
 
+use anyhow::{Result, bail};
 use igo_project::{Feature, Project, VENDOR_FOLDER};
 use toml_edit::{InlineTable, Item};
 
-const MODULE: &str = include_str!("../bundle/template/src/jobs.rs");
-const SCRIPT: &str = include_str!("../bundle/template/src/bin/{{jobs_script}}.rs");
-const MIGRATE: &str = include_str!("../bundle/template/src/bin/migrate.rs");
+const MODULE: &str = include_str!("../../bundle/template/src/jobs.rs");
+const SCRIPT: &str = include_str!("../../bundle/template/src/bin/{{jobs_script}}.rs");
+const MIGRATE: &str = include_str!("../../bundle/template/src/bin/migrate.rs");
+
+/// Fails with instructions if the project has no feature named `jobs`.
+pub(crate) fn require_jobs_feature(project: &Project) -> Result<()> {
+    if !project.declares(Feature::Jobs) {
+        bail!(instructions(project));
+    }
+    Ok(())
+}
 
 /// Returns the steps to follow. Each step is a heading, followed by the exact text to add,
 /// indented.
-pub(crate) fn instructions(project: &Project) -> String {
+fn instructions(project: &Project) -> String {
     let feature = "#[cfg(feature = \"jobs\")]";
     let steps = [
         ("In Cargo.toml, under [features]", r#"jobs = ["db", "dep:igo-jobs"]"#.into()),
@@ -47,18 +56,23 @@ pub(crate) fn instructions(project: &Project) -> String {
     );
     for (place, lines) in steps {
         text += &format!("\n{place}:\n");
-        text.extend(lines.lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n"));
+        for line in lines.lines() {
+            text += format!("    {line}").trim_end();
+            text.push('\n');
+        }
     }
     text
 }
 
 /// Returns the igo-jobs dependency, with the same source (path or git) as the project's igo-core.
 fn dependency(project: &Project) -> InlineTable {
-    let core = project.manifest["dependencies"]["igo-core"].as_table_like();
-    let source =
-        |key| Some((key, core?.get(key).and_then(Item::as_str)?.replace("igo-core", "igo-jobs")));
-    let mut table: InlineTable =
-        ["path", "git", "rev", "tag", "branch"].into_iter().filter_map(source).collect();
+    let core = &project.manifest["dependencies"]["igo-core"];
+    let mut table = InlineTable::new();
+    for key in ["path", "git", "rev", "tag", "branch"] {
+        if let Some(value) = core.get(key).and_then(Item::as_str) {
+            table.insert(key, value.replace("igo-core", "igo-jobs").into());
+        }
+    }
     if table.is_empty() {
         table.insert("path", format!("{VENDOR_FOLDER}/igo-jobs").into());
     }

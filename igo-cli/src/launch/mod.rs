@@ -1,0 +1,5 @@
+//! Building a project's programs, and starting them.
+
+pub(crate) mod build;
+pub(crate) mod group;
+pub(crate) mod variables;

@@ -1,0 +1,9 @@
+//! The files that igo writes into a project, and keeps up to date there.
+
+pub(crate) mod default_features;
+pub(crate) mod lock_file;
+pub(crate) mod migration_job;
+pub(crate) mod name;
+pub(crate) mod template;
+pub(crate) mod toml_list;
+pub(crate) mod vendor;
