@@ -55,13 +55,16 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
 #[error("not worth retrying")]
 pub struct DoNotRetry;
 
-/// The error that a job returns to be continued later. It holds the new payload.
+/// The error that a job returns to be continued later.
 #[derive(thiserror::Error)]
 #[error("the job has saved its progress")]
-pub(crate) struct Resume(pub(crate) String);
+pub(crate) struct Resume {
+    pub(crate) payload: String,
+}
 
 impl fmt::Debug for Resume {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A payload is never logged.
         f.debug_tuple("Resume").finish_non_exhaustive()
     }
 }
@@ -74,7 +77,7 @@ pub struct JobContext {
     pub(crate) attempt: u16,
     pub(crate) metadata: Metadata,
     pub(crate) stop: Stop,
-    pub(crate) times_out: Option<Instant>,
+    pub(crate) times_out_at: Option<Instant>,
     /// The time at which jobs that are still running are handed back to the queue. It is set when
     /// the drain begins.
     pub(crate) hand_back_at: Arc<OnceLock<Instant>>,
@@ -104,7 +107,8 @@ impl JobContext {
     /// The time at which this attempt will be dropped: at its timeout or, once the drain has begun,
     /// shortly before the drain deadline, whichever comes first.
     pub fn deadline(&self) -> Option<Instant> {
-        self.times_out.into_iter().chain(self.hand_back_at.get().copied()).min()
+        let hand_back_at = self.hand_back_at.get().copied();
+        [self.times_out_at, hand_back_at].into_iter().flatten().min()
     }
 
     /// Return this from [`Job::run`] to continue later with `rest` as the payload. The job is due
@@ -138,7 +142,8 @@ impl JobContext {
     /// attempt fails.
     pub fn resume_with<J: Job>(&self, rest: J) -> Result {
         ensure!(J::NAME == self.name, "it cannot resume as the job '{}'", J::NAME);
-        let payload = payload::write(&rest, self.metadata.clone());
-        Err(Resume(payload.context("it cannot save its progress")?).into())
+        let payload =
+            payload::write(&rest, self.metadata.clone()).context("it cannot save its progress")?;
+        Err(Resume { payload }.into())
     }
 }

@@ -1,9 +1,8 @@
 //! The handle through which jobs are enqueued.
 
 use std::{
-    fmt,
+    fmt, slice,
     sync::{Arc, OnceLock, Weak},
-    time::Duration,
 };
 
 use igo_core::{
@@ -14,11 +13,11 @@ use igo_db::{Db, Executor, Params};
 
 use crate::{
     Job, Options,
-    options::{Due, KeyMode, validate_text},
+    options::{Due, KeyMode, MAX_NAME_CHARS, validate_text},
     payload::{self, Metadata},
     runner::Runner,
     settings::Settings,
-    store::{self, Outcome, Store, title},
+    store::{self, Ended, Outcome, Store, title},
     telemetry,
 };
 
@@ -93,23 +92,25 @@ impl Jobs {
         options: Options,
     ) -> Result<i64, EnqueueError> {
         let options = options.or(job.options());
-        let metadata = Metadata::new(options.timeout, telemetry::current_trace());
-        let payload = validate_name::<J>()
-            .and_then(|()| options.validate())
-            .and_then(|()| payload::write(&job, metadata))
+        let payload = prepare(&job, &options)
             .map_err(|why| EnqueueError::Refused { name: J::NAME, reason: format!("{why:#}") })?;
 
-        let (key, mode) = options.key.unzip();
-        if mode == Some(KeyMode::Deduplicate) {
-            db.execute(FREE_KEY, &[&key]).await?;
-        }
-        let mode = if mode == Some(KeyMode::Deduplicate) { "unsafe_dedupe" } else { "replace" };
-        let (time, delay) = match options.due.unwrap_or(Due::After(Duration::ZERO)) {
-            Due::At(time) => (Some(time), 0.0),
-            Due::After(delay) => (None, delay.as_secs_f64()),
+        let (key, mode) = match options.key {
+            Some((key, KeyMode::Deduplicate)) => {
+                db.execute(FREE_KEY, &[&key]).await?;
+                (Some(key), "unsafe_dedupe")
+            }
+            Some((key, KeyMode::Replace)) => (Some(key), "replace"),
+            None => (None, "replace"),
+        };
+        let (time, delay) = match options.due {
+            Some(Due::At(time)) => (Some(time), 0.0),
+            Some(Due::After(delay)) => (None, delay.as_secs_f64()),
+            None => (None, 0.0),
         };
         let attempts = options.attempts.map_or(self.settings.max_attempts.into(), i32::from);
-        let (queue, priority) = (options.queue, options.priority.map(i32::from));
+        let priority = options.priority.map(i32::from);
+        let queue = options.queue;
         let params: Params<'_> =
             &[&J::NAME, &payload, &queue, &attempts, &priority, &key, &mode, &time, &delay];
         Ok(db.query_one(ADD, params).await?.get(0))
@@ -119,7 +120,12 @@ impl Jobs {
     /// That includes those that are running or have failed.
     pub async fn enqueued<J: Job>(&self) -> Result<Vec<J>> {
         let rows = self.db.query(PAYLOADS, &[&J::NAME]).await?;
-        rows.iter().map(|row| payload::decode(payload::read(row.get(0))?.0)).collect()
+        let mut jobs = Vec::new();
+        for row in rows {
+            let stored = payload::read(row.get(0))?;
+            jobs.push(payload::decode(stored.value)?);
+        }
+        Ok(jobs)
     }
 
     /// For tests: runs the jobs that are due, one after another, and those that they enqueue, until
@@ -134,12 +140,14 @@ impl Jobs {
         let runner = self.runner.get().and_then(Weak::upgrade);
         let runner = runner.context("run_due needs a live app that has called Jobs::work")?;
         let store = Store::new(self.db.clone());
-        let (kinds, mut attempts) = (store.look_up(runner.names()).await?, 0);
+        let kinds = store.register_kinds(runner.names()).await?;
+        let mut attempts = 0;
         while let Some(job) = store.claim(&kinds, 1).await?.pop() {
-            let ended = [(job.clone(), runner.run(&job).await)];
-            store.record(&ended).await?;
-            if let [(_, Outcome::Failed { error, .. })] = ended {
-                bail!("{} failed: {error}", title(&job));
+            let outcome = runner.run(&job).await;
+            let ended = Ended { job, outcome };
+            store.record(slice::from_ref(&ended)).await?;
+            if let Outcome::Failed { error, .. } = ended.outcome {
+                bail!("{} failed: {error}", title(&ended.job));
             }
             attempts += 1;
         }
@@ -147,8 +155,15 @@ impl Jobs {
     }
 }
 
+/// Checks all that the database could refuse, and returns the payload to store.
+fn prepare<J: Job>(job: &J, options: &Options) -> Result<String> {
+    validate_name::<J>()?;
+    options.validate()?;
+    payload::write(job, Metadata::new(options.timeout, telemetry::current_trace()))
+}
+
 pub(crate) fn validate_name<J: Job>() -> Result {
-    validate_text("its name", J::NAME, 128)
+    validate_text("its name", J::NAME, MAX_NAME_CHARS)
 }
 
 impl fmt::Debug for Jobs {

@@ -34,24 +34,17 @@
 //! }
 //! ```
 
-mod backlog;
-mod board;
 mod cron;
-mod dispatcher;
-mod driver;
 mod job;
 mod jobs;
-mod mismatch;
 mod options;
 mod payload;
-mod plugin;
-mod recovery;
+mod replica;
 mod runner;
 mod script;
 mod settings;
 mod store;
 mod telemetry;
-mod vacuum;
 mod worker;
 
 pub use crate::{

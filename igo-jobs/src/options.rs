@@ -8,6 +8,10 @@ use igo_core::{Result, anyhow::ensure};
 /// range of PostgreSQL's timestamps.
 const MAX_SCHEDULE_DISTANCE: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
+const MAX_KEY_CHARS: usize = 512;
+/// The limit for the name of a job, and for that of a serial queue.
+pub(crate) const MAX_NAME_CHARS: usize = 128;
+
 /// When and how a job runs. By default it is due at once, and has no key, queue or timeout.
 ///
 /// Each kind of job sets its defaults in [`Job::options`](crate::Job::options), and
@@ -35,6 +39,17 @@ pub(crate) enum Due {
     After(Duration),
 }
 
+impl Due {
+    /// How far in the past or in the future it is.
+    fn distance_from_now(self) -> Duration {
+        match self {
+            Self::At(time) => time.elapsed().unwrap_or_else(|in_future| in_future.duration()),
+            Self::After(delay) => delay,
+        }
+    }
+}
+
+/// What happens if a job with the same key exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum KeyMode {
     Replace,
@@ -97,6 +112,7 @@ impl Options {
         Self { timeout: Some(limit), ..self }
     }
 
+    /// Takes each option that is not set here from `defaults`.
     pub(crate) fn or(self, defaults: Self) -> Self {
         Self {
             due: self.due.or(defaults.due),
@@ -111,26 +127,29 @@ impl Options {
     /// Rejects options that the database would reject, since a database error would also abort the
     /// caller's transaction.
     pub(crate) fn validate(&self) -> Result {
-        self.key.iter().try_for_each(|(key, _)| validate_text("its key", key, 512))?;
-        self.queue.iter().try_for_each(|queue| validate_text("its queue's name", queue, 128))?;
-        let attempts = self.attempts.unwrap_or(1);
-        ensure!((1..=32_767).contains(&attempts), "its attempts must be from 1 to 32767");
+        if let Some((key, _)) = &self.key {
+            validate_text("its key", key, MAX_KEY_CHARS)?;
+        }
+        if let Some(queue) = &self.queue {
+            validate_text("its queue's name", queue, MAX_NAME_CHARS)?;
+        }
+        if let Some(attempts) = self.attempts {
+            ensure!((1..=32_767).contains(&attempts), "its attempts must be from 1 to 32767");
+        }
         ensure!(self.timeout != Some(Duration::ZERO), "its time-out must be above zero");
-        let distance = match self.due {
-            Some(Due::At(time)) => time.elapsed().unwrap_or_else(|ahead| ahead.duration()),
-            Some(Due::After(delay)) => delay,
-            None => Duration::ZERO,
-        };
-        ensure!(
-            distance <= MAX_SCHEDULE_DISTANCE,
-            "its time to run must be within 1000 years of now"
-        );
+        if let Some(due) = self.due {
+            ensure!(
+                due.distance_from_now() <= MAX_SCHEDULE_DISTANCE,
+                "its time to run must be within 1000 years of now"
+            );
+        }
         Ok(())
     }
 }
 
+/// Rejects text that the queue's tables cannot hold.
 pub(crate) fn validate_text(what: &str, text: &str, longest: usize) -> Result {
-    let fits = !text.is_empty() && text.chars().nth(longest).is_none();
+    let fits = (1..=longest).contains(&text.chars().count());
     ensure!(fits && !text.contains('\0'), "{what} must have 1 to {longest} characters, and no NUL");
     Ok(())
 }

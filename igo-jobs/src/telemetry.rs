@@ -7,20 +7,23 @@ use serde_json::Value;
 use tracing::{Span, field::Empty};
 
 /// The histogram of job durations. It does nothing without the `metrics` feature.
-pub(crate) struct Durations(#[cfg(feature = "metrics")] igo_telemetry::JobMetrics);
+pub(crate) struct Durations {
+    #[cfg(feature = "metrics")]
+    histograms: igo_telemetry::JobMetrics,
+}
 
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
 impl Durations {
     pub(crate) fn of(app: &mut App, name: &'static str) -> Result<Self> {
-        Ok(Self(
+        Ok(Self {
             #[cfg(feature = "metrics")]
-            igo_telemetry::JobMetrics::of(app, name)?,
-        ))
+            histograms: igo_telemetry::JobMetrics::of(app, name)?,
+        })
     }
 
     pub(crate) fn record(&self, has_failed: bool, duration: Duration) {
         #[cfg(feature = "metrics")]
-        self.0.record(has_failed, duration);
+        self.histograms.record(has_failed, duration);
     }
 }
 
@@ -68,22 +71,33 @@ mod otel {
 
     pub(super) fn current_trace() -> Option<Value> {
         let current = Span::current().context().span().span_context().clone();
-        current.is_valid().then(|| {
-            json!({
-                "trace_id": current.trace_id().to_string(),
-                "span_id": current.span_id().to_string(),
-                "flags": current.trace_flags().to_u8(),
-            })
-        })
+        if !current.is_valid() {
+            return None;
+        }
+        Some(json!({
+            "trace_id": current.trace_id().to_string(),
+            "span_id": current.span_id().to_string(),
+            "flags": current.trace_flags().to_u8(),
+        }))
     }
 
     pub(super) fn link(span: &Span, trace: &Value) {
-        let read = || {
-            let trace_id = TraceId::from_hex(trace["trace_id"].as_str()?).ok()?;
-            let span_id = SpanId::from_hex(trace["span_id"].as_str()?).ok()?;
-            let flags = TraceFlags::new(trace["flags"].as_u64()?.try_into().ok()?);
-            Some(SpanContext::new(trace_id, span_id, flags, true, TraceState::NONE))
-        };
-        read().into_iter().for_each(|origin| span.add_link(origin));
+        if let Some(enqueuer) = parse_trace(trace) {
+            span.add_link(enqueuer);
+        }
+    }
+
+    fn parse_trace(trace: &Value) -> Option<SpanContext> {
+        let trace_id = TraceId::from_hex(trace["trace_id"].as_str()?).ok()?;
+        let span_id = SpanId::from_hex(trace["span_id"].as_str()?).ok()?;
+        let flags = u8::try_from(trace["flags"].as_u64()?).ok()?;
+        let is_remote = true;
+        Some(SpanContext::new(
+            trace_id,
+            span_id,
+            TraceFlags::new(flags),
+            is_remote,
+            TraceState::NONE,
+        ))
     }
 }

@@ -2,16 +2,13 @@
 
 use std::{any::TypeId, collections::HashMap, fmt, sync::Arc};
 
-use igo_core::{
-    App, Result, Stop,
-    anyhow::{Context, ensure},
-};
+use igo_core::{App, Error, Result, Stop, anyhow::ensure};
 
 use crate::{
     Job, Jobs,
     cron::CronLines,
     jobs::validate_name,
-    plugin::JobQueue,
+    replica::JobQueue,
     runner::{Handler, Runner},
     store::Store,
 };
@@ -26,18 +23,26 @@ pub struct Worker<'a, S> {
     app: &'a mut App,
     jobs: Jobs,
     state: S,
+    /// The type that has each name.
     types: HashMap<&'static str, TypeId>,
     handlers: Vec<Handler>,
     cron: CronLines,
     /// The first registration error, which `start` returns.
-    outcome: Result,
+    first_error: Option<Error>,
 }
 
 impl Jobs {
     /// Begins the list of the jobs that this app runs. Each gets a clone of `state`.
     pub fn work<'a, S>(&self, app: &'a mut App, state: S) -> Worker<'a, S> {
-        let (types, handlers, cron) = Default::default();
-        Worker { app, jobs: self.clone(), state, types, handlers, cron, outcome: Ok(()) }
+        Worker {
+            app,
+            jobs: self.clone(),
+            state,
+            types: HashMap::new(),
+            handlers: Vec::new(),
+            cron: CronLines::default(),
+            first_error: None,
+        }
     }
 }
 
@@ -45,8 +50,11 @@ impl<S: Clone> Worker<'_, S> {
     /// Registers this kind of job to be run. Jobs of kinds that are not registered stay in the
     /// queue.
     pub fn job<J: Job<State = S>>(mut self) -> Self {
-        let added = self.add::<J>().with_context(|| format!("the job '{}' cannot run", J::NAME));
-        Self { outcome: self.outcome.and(added), ..self }
+        if let Err(error) = self.add_handler::<J>() {
+            self.first_error
+                .get_or_insert(error.context(format!("the job '{}' cannot run", J::NAME)));
+        }
+        self
     }
 
     /// Enqueues `job` at each time of `schedule`, once across all replicas, and runs it.
@@ -55,9 +63,12 @@ impl<S: Clone> Worker<'_, S> {
     /// hour that were missed because no replica was running are enqueued late. In the job's
     /// options, `run_at` and `delay` have no effect, and `deduplicate` is refused.
     pub fn cron<J: Job<State = S>>(mut self, schedule: &str, job: J) -> Self {
-        let added = self.cron.add(schedule, &job, self.jobs.settings.max_attempts.unsigned_abs());
-        let added = added.with_context(|| format!("the job '{}' cannot be scheduled", J::NAME));
-        Self { outcome: self.outcome.and(added), ..self }.job::<J>()
+        let max_attempts = self.jobs.settings.max_attempts.unsigned_abs();
+        if let Err(error) = self.cron.add(schedule, &job, max_attempts) {
+            let error = error.context(format!("the job '{}' cannot be scheduled", J::NAME));
+            self.first_error.get_or_insert(error);
+        }
+        self.job::<J>()
     }
 
     /// Adds the plugin `job_queue`, which runs jobs from the end of start-up until the drain. In a
@@ -68,8 +79,10 @@ impl<S: Clone> Worker<'_, S> {
     /// Returns an error that names the job if a job has an invalid schedule or the same name as
     /// another.
     pub fn start(self) -> Result {
-        let Self { app, jobs, handlers, cron, outcome, .. } = self;
-        outcome?;
+        let Self { app, jobs, handlers, cron, first_error, .. } = self;
+        if let Some(error) = first_error {
+            return Err(error);
+        }
         let runner = Arc::new(Runner::new(handlers, Stop::at_drain(&app.handle())));
         let is_first = jobs.runner.set(Arc::downgrade(&runner)).is_ok();
         ensure!(is_first, "Jobs::work was started twice: name all jobs in one list");
@@ -80,7 +93,7 @@ impl<S: Clone> Worker<'_, S> {
         Ok(())
     }
 
-    fn add<J: Job<State = S>>(&mut self) -> Result {
+    fn add_handler<J: Job<State = S>>(&mut self) -> Result {
         validate_name::<J>()?;
         match self.types.insert(J::NAME, TypeId::of::<J>()) {
             Some(known) => ensure!(known == TypeId::of::<J>(), "another type has the same name"),

@@ -2,7 +2,7 @@
 
 use igo_core::{
     Result,
-    anyhow::{anyhow, bail, ensure},
+    anyhow::{Context, anyhow, bail, ensure},
 };
 use pico_args::Arguments;
 
@@ -24,10 +24,17 @@ Options:
   --help          Print this text";
 
 const STATES: [&str; 4] = ["due", "scheduled", "running", "failed"];
+const DEFAULT_LIMIT: u32 = 100;
 
 pub(super) struct Command {
     pub(super) action: Action,
-    pub(super) is_json: bool,
+    pub(super) format: Format,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Text,
+    Json,
 }
 
 pub(super) enum Action {
@@ -51,19 +58,19 @@ impl Command {
         if arguments.contains(["-h", "--help"]) {
             return Ok(None);
         }
-        let is_json = arguments.contains("--json");
+        let format = if arguments.contains("--json") { Format::Json } else { Format::Text };
         let action = match arguments.subcommand()?.as_deref().unwrap_or("list") {
             "list" => Action::List(Filter::read(&mut arguments)?),
-            "show" => Action::Show(id(&mut arguments)?.ok_or_else(|| anyhow!("an id is missing"))?),
+            "show" => Action::Show(next_id(&mut arguments)?.context("an id is missing")?),
             "retry" if arguments.contains("--failed") => Action::RetryFailed,
-            "retry" => Action::Retry(ids(&mut arguments)?),
-            "cancel" => Action::Cancel(ids(&mut arguments)?),
+            "retry" => Action::Retry(all_ids(&mut arguments)?),
+            "cancel" => Action::Cancel(all_ids(&mut arguments)?),
             other => bail!("there is no command {other:?}"),
         };
-        match arguments.finish().first() {
-            Some(unknown) => bail!("the argument {unknown:?} is not understood"),
-            None => Ok(Some(Self { action, is_json })),
+        if let Some(unknown) = arguments.finish().first() {
+            bail!("the argument {unknown:?} is not understood");
         }
+        Ok(Some(Self { action, format }))
     }
 }
 
@@ -72,18 +79,21 @@ impl Filter {
         let state: Option<String> = arguments.opt_value_from_str("--state")?;
         let is_known = state.as_deref().is_none_or(|state| STATES.contains(&state));
         ensure!(is_known, "--state must be one of {}", STATES.join(", "));
-        let (name, limit) =
-            (arguments.opt_value_from_str("--name")?, arguments.opt_value_from_str("--limit")?);
-        Ok(Self { state, name, limit: limit.unwrap_or(100) })
+        let name = arguments.opt_value_from_str("--name")?;
+        let limit = arguments.opt_value_from_str("--limit")?.unwrap_or(DEFAULT_LIMIT);
+        Ok(Self { state, name, limit })
     }
 }
 
-fn id(arguments: &mut Arguments) -> Result<Option<i64>> {
+fn next_id(arguments: &mut Arguments) -> Result<Option<i64>> {
     arguments.opt_free_from_str().map_err(|error| anyhow!("an id is a number: {error}"))
 }
 
-fn ids(arguments: &mut Arguments) -> Result<Vec<i64>> {
-    let ids: Vec<_> = std::iter::from_fn(|| id(arguments).transpose()).collect::<Result<_>>()?;
+fn all_ids(arguments: &mut Arguments) -> Result<Vec<i64>> {
+    let mut ids = Vec::new();
+    while let Some(id) = next_id(arguments)? {
+        ids.push(id);
+    }
     ensure!(!ids.is_empty(), "an id is missing");
     Ok(ids)
 }

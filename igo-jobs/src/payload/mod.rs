@@ -10,17 +10,17 @@
 //! | `_timeout_ms` | the timeout |
 //! | `_value` | the whole job, if it is not an object or has one of these four keys itself |
 
+mod mismatch;
+
 use std::time::{Duration, SystemTime};
 
 use chrono::DateTime;
 use igo_core::{
     Result,
-    anyhow::{Context, anyhow, ensure},
+    anyhow::{Context, bail, ensure},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-
-use crate::mismatch;
 
 const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 
@@ -29,27 +29,45 @@ const TRACE: &str = "_trace";
 const TIMEOUT: &str = "_timeout_ms";
 const VALUE: &str = "_value";
 
+/// A stored payload, taken apart.
+pub(crate) struct Payload {
+    /// The job itself, which [`decode`] deserializes.
+    pub(crate) value: Value,
+    pub(crate) metadata: Metadata,
+}
+
 /// The metadata that is stored in a payload beside the job's fields.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Metadata(Map<String, Value>);
+pub(crate) struct Metadata {
+    entries: Map<String, Value>,
+}
 
 impl Metadata {
     pub(crate) fn new(timeout: Option<Duration>, trace: Option<Value>) -> Self {
-        let millis = |limit: Duration| u64::try_from(limit.as_millis()).unwrap_or(u64::MAX).max(1);
-        let entries = [(TIMEOUT, timeout.map(millis).map(Value::from)), (TRACE, trace)];
-        Self(entries.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+        let mut entries = Map::new();
+        if let Some(timeout) = timeout {
+            let millis = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
+            entries.insert(TIMEOUT.into(), millis.max(1).into());
+        }
+        if let Some(trace) = trace {
+            entries.insert(TRACE.into(), trace);
+        }
+        Self { entries }
     }
 
     pub(crate) fn timeout(&self) -> Option<Duration> {
-        self.0.get(TIMEOUT)?.as_u64().map(Duration::from_millis)
+        let millis = self.entries.get(TIMEOUT)?.as_u64()?;
+        Some(Duration::from_millis(millis))
     }
 
     pub(crate) fn trace(&self) -> Option<&Value> {
-        self.0.get(TRACE)
+        self.entries.get(TRACE)
     }
 
     pub(crate) fn cron_time(&self) -> Option<SystemTime> {
-        DateTime::parse_from_rfc3339(self.0.get(CRON)?["ts"].as_str()?).ok().map(Into::into)
+        let text = self.entries.get(CRON)?.get("ts")?.as_str()?;
+        let time = DateTime::parse_from_rfc3339(text).ok()?;
+        Some(time.into())
     }
 }
 
@@ -65,7 +83,7 @@ pub(crate) fn write<J: Serialize + DeserializeOwned>(
         // that have the same job key.
         other => Map::from_iter([(VALUE.into(), other)]),
     };
-    fields.extend(metadata.0);
+    fields.extend(metadata.entries);
     let payload = Value::Object(fields);
     let text = payload.to_string();
     let size = text.len();
@@ -75,7 +93,7 @@ pub(crate) fn write<J: Serialize + DeserializeOwned>(
     );
     ensure!(!has_nul(&payload), "its payload has a NUL, which PostgreSQL cannot store as text");
     // Check that the payload can be read back. A NaN, for example, is written as `null`.
-    decode::<J>(read(&text)?.0)?;
+    decode::<J>(read(&text)?.value)?;
     Ok(text)
 }
 
@@ -83,32 +101,37 @@ fn has_nul(value: &Value) -> bool {
     match value {
         Value::String(text) => text.contains('\0'),
         Value::Array(items) => items.iter().any(has_nul),
-        Value::Object(fields) => fields.iter().any(|(key, it)| key.contains('\0') || has_nul(it)),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, value)| key.contains('\0') || has_nul(value))
+        }
         Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
 }
 
 /// Splits a stored payload into the job's own value and its metadata.
-pub(crate) fn read(text: &str) -> Result<(Value, Metadata)> {
+pub(crate) fn read(text: &str) -> Result<Payload> {
     let mut fields = match serde_json::from_str(text).context("its payload cannot be read")? {
         Value::Object(fields) => fields,
-        other => return Ok((other, Metadata::default())),
+        value => return Ok(Payload { value, metadata: Metadata::default() }),
     };
-    let metadata = [CRON, TRACE, TIMEOUT].into_iter().filter_map(|key| fields.remove_entry(key));
-    let metadata = Metadata(metadata.collect());
-    Ok((fields.remove(VALUE).unwrap_or(Value::Object(fields)), metadata))
+    let entries = [CRON, TRACE, TIMEOUT].into_iter().filter_map(|key| fields.remove_entry(key));
+    let metadata = Metadata { entries: entries.collect() };
+    let value = fields.remove(VALUE).unwrap_or(Value::Object(fields));
+    Ok(Payload { value, metadata })
 }
 
 /// Deserializes a job. The error says what is wrong without quoting any value.
 pub(crate) fn decode<J: DeserializeOwned>(value: Value) -> Result<J> {
+    let is_empty_object = value.as_object().is_some_and(Map::is_empty);
+    let error = match serde_path_to_error::deserialize(value) {
+        Ok(job) => return Ok(job),
+        Err(error) => error,
+    };
     // SQL and Node.js enqueue `{}` for a job that has no fields.
-    let is_empty = value.as_object().is_some_and(Map::is_empty);
-    serde_path_to_error::deserialize(value).or_else(|error| {
-        let unit = is_empty.then(|| J::deserialize(Value::Null).ok()).flatten();
-        unit.ok_or_else(|| {
-            anyhow!("its payload does not fit its type: {}", mismatch::describe::<J>(&error))
-        })
-    })
+    if is_empty_object && let Ok(job) = J::deserialize(Value::Null) {
+        return Ok(job);
+    }
+    bail!("its payload does not fit its type: {}", mismatch::describe::<J>(&error))
 }
 
 #[cfg(test)]
@@ -132,7 +155,7 @@ mod tests {
     }
 
     fn open<J: DeserializeOwned>(text: &str) -> Result<J> {
-        decode(read(text)?.0)
+        decode(read(text)?.value)
     }
 
     #[test]
@@ -144,7 +167,7 @@ mod tests {
 
         let text = r#"{"user":7,"_timeout_ms":5,"_cron":{"ts":"1970-01-01T01:01:00+01:00"}}"#;
         assert_eq!(open::<Mail>(text).unwrap().user, 7);
-        let metadata = read(text).unwrap().1;
+        let metadata = read(text).unwrap().metadata;
         assert_eq!(metadata.timeout(), Some(Duration::from_millis(5)));
         assert_eq!(metadata.cron_time(), Some(SystemTime::UNIX_EPOCH + Duration::from_secs(60)));
     }
@@ -171,13 +194,21 @@ mod tests {
             |value: Value| format!("{:#}", write(&value, Metadata::default()).unwrap_err());
         assert!(refusal(json!("x".repeat(MAX_PAYLOAD_BYTES))).contains("the limit is 1048576"));
         assert!(refusal(json!({ "a": [{ "b\0": 1 }] })).contains("NUL"));
-        assert!(refusal((0..200).fold(json!(1), |inner, _| json!([inner]))).contains("recursion"));
+        let mut nested = json!(1);
+        for _ in 0..200 {
+            nested = json!([nested]);
+        }
+        assert!(refusal(nested).contains("recursion"));
         write(&f64::NAN, Metadata::default()).unwrap_err();
+    }
+
+    #[test]
+    fn text_that_only_looks_like_a_nul_is_stored() {
         write(&r"a backslash and u0000: \u0000".to_owned(), Metadata::default()).unwrap();
     }
 
     #[test]
-    fn an_error_names_the_cause_and_quotes_nothing() {
+    fn an_error_names_the_cause_without_quoting_a_value() {
         for (text, cause) in [
             (r#"{}"#, "missing field `user`"),
             (r#"{"user":"secret, expected secret"}"#, "invalid type, expected u8, in `user`"),

@@ -16,13 +16,18 @@ use tokio_postgres::types::{FromSql, Timestamp, ToSql, Type};
 type Answer<'a, T> = BoxFuture<'a, Result<T, DbError>>;
 
 pub(crate) fn database(db: &Db) -> Database {
-    Database::new(Pooled(db.clone()))
+    Database::new(Pooled { db: db.clone() })
 }
 
 #[derive(Debug)]
-struct Pooled(Db);
+struct Pooled {
+    db: Db,
+}
 
-struct InTransaction(Mutex<Transaction>);
+struct InTransaction {
+    /// The engine shares a transaction by `&`, and igo-db needs it by `&mut`.
+    transaction: Mutex<Transaction>,
+}
 
 impl DatabaseDriver for Pooled {
     fn as_any(&self) -> &dyn Any {
@@ -30,9 +35,12 @@ impl DatabaseDriver for Pooled {
     }
 
     fn begin(&self) -> Answer<'_, DbTransaction> {
-        let wrap =
-            |transaction| DbTransaction::new(Box::new(InTransaction(Mutex::new(transaction))));
-        self.0.transaction().map(move |begun| begun.map(wrap).map_err(convert)).boxed()
+        async move {
+            let transaction = self.db.transaction().await.map_err(engine_error)?;
+            let driver = InTransaction { transaction: Mutex::new(transaction) };
+            Ok(DbTransaction::new(Box::new(driver)))
+        }
+        .boxed()
     }
 
     /// Graphile Worker never calls this, because igo's dispatcher listens for notifications itself.
@@ -43,32 +51,32 @@ impl DatabaseDriver for Pooled {
 
 impl TransactionDriver for InTransaction {
     fn commit(self: Box<Self>) -> Answer<'static, ()> {
-        async move { self.0.into_inner().commit().await.map_err(convert) }.boxed()
+        async move { self.transaction.into_inner().commit().await.map_err(engine_error) }.boxed()
     }
 }
 
 impl DbExecutor for Pooled {
     fn execute<'a>(&'a self, sql: &'a str, params: DbParams) -> Answer<'a, u64> {
-        execute(&self.0, sql, params).boxed()
+        execute(&self.db, sql, params).boxed()
     }
 
     fn fetch_all<'a>(&'a self, sql: &'a str, params: DbParams) -> Answer<'a, Vec<DbRow>> {
-        fetch_all(&self.0, sql, params).boxed()
+        fetch_all(&self.db, sql, params).boxed()
     }
 }
 
 impl DbExecutor for InTransaction {
     fn execute<'a>(&'a self, sql: &'a str, params: DbParams) -> Answer<'a, u64> {
-        async move { execute(&mut *self.0.lock().await, sql, params).await }.boxed()
+        async move { execute(&mut *self.transaction.lock().await, sql, params).await }.boxed()
     }
 
     fn fetch_all<'a>(&'a self, sql: &'a str, params: DbParams) -> Answer<'a, Vec<DbRow>> {
-        async move { fetch_all(&mut *self.0.lock().await, sql, params).await }.boxed()
+        async move { fetch_all(&mut *self.transaction.lock().await, sql, params).await }.boxed()
     }
 }
 
 async fn execute(mut db: impl Executor, sql: &str, params: DbParams) -> Result<u64, DbError> {
-    db.execute(sql, &bind(&params)).await.map_err(convert)
+    db.execute(sql, &bind(&params)).await.map_err(engine_error)
 }
 
 async fn fetch_all(
@@ -76,10 +84,11 @@ async fn fetch_all(
     sql: &str,
     params: DbParams,
 ) -> Result<Vec<DbRow>, DbError> {
-    db.query(sql, &bind(&params)).await.map_err(convert)?.iter().map(cells).collect()
+    let rows = db.query(sql, &bind(&params)).await.map_err(engine_error)?;
+    rows.iter().map(engine_row).collect()
 }
 
-fn convert(error: igo_db::Error) -> DbError {
+fn engine_error(error: igo_db::Error) -> DbError {
     match error.code() {
         Some(code) => DbError::with_code(error.to_string(), code.code()),
         None => DbError::new(error.to_string()),
@@ -87,23 +96,41 @@ fn convert(error: igo_db::Error) -> DbError {
 }
 
 fn bind(params: &DbParams) -> Vec<&(dyn ToSql + Sync)> {
-    macro_rules! inner {
-        ($value:expr, $($variant:ident)*) => {
-            match $value { $(DbValue::$variant(inner) => inner as &(dyn ToSql + Sync),)* }
-        };
-    }
-    let values = params.values().iter();
-    Vec::from_iter(values.map(|value| {
-        inner!(value, Bool BoolOpt I16 I16Opt I32 I32Opt I64 I64Opt Json JsonOpt Text TextOpt
-            TextArray TextArrayOpt I32Array I64Array TimestampTz TimestampTzOpt)
-    }))
+    params.values().iter().map(as_parameter).collect()
 }
 
-fn cells(row: &Row) -> Result<DbRow, DbError> {
+fn as_parameter(value: &DbValue) -> &(dyn ToSql + Sync) {
+    match value {
+        DbValue::Bool(value) => value,
+        DbValue::BoolOpt(value) => value,
+        DbValue::I16(value) => value,
+        DbValue::I16Opt(value) => value,
+        DbValue::I32(value) => value,
+        DbValue::I32Opt(value) => value,
+        DbValue::I64(value) => value,
+        DbValue::I64Opt(value) => value,
+        DbValue::Json(value) => value,
+        DbValue::JsonOpt(value) => value,
+        DbValue::Text(value) => value,
+        DbValue::TextOpt(value) => value,
+        DbValue::TextArray(value) => value,
+        DbValue::TextArrayOpt(value) => value,
+        DbValue::I32Array(value) => value,
+        DbValue::I64Array(value) => value,
+        DbValue::TimestampTz(value) => value,
+        DbValue::TimestampTzOpt(value) => value,
+    }
+}
+
+fn engine_row(row: &Row) -> Result<DbRow, DbError> {
     let mut cells = HashMap::with_capacity(row.len());
     for (index, column) in row.columns().iter().enumerate() {
-        let cell: Option<Cell> = row.try_get(index).map_err(|error| convert(error.into()))?;
-        cells.insert(column.name().to_owned(), cell.map_or(DbCell::Null, |Cell(cell)| cell));
+        let cell: Option<Cell> = row.try_get(index).map_err(|error| engine_error(error.into()))?;
+        let value = match cell {
+            Some(Cell(value)) => value,
+            None => DbCell::Null,
+        };
+        cells.insert(column.name().to_owned(), value);
     }
     Ok(DbRow::new(cells))
 }
@@ -115,26 +142,29 @@ struct Cell(DbCell);
 
 impl FromSql<'_> for Cell {
     fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, Box<dyn Error + Send + Sync>> {
-        Ok(Self(match *kind {
+        let value = match *kind {
             Type::BOOL => DbCell::Bool(FromSql::from_sql(kind, raw)?),
             Type::INT2 => DbCell::I16(FromSql::from_sql(kind, raw)?),
             Type::INT4 => DbCell::I32(FromSql::from_sql(kind, raw)?),
             Type::INT8 => DbCell::I64(FromSql::from_sql(kind, raw)?),
             Type::TEXT => DbCell::Text(FromSql::from_sql(kind, raw)?),
-            Type::JSON | Type::JSONB => {
-                // The binary format of `jsonb` has a version byte before the text.
-                let text = &raw[usize::from(*kind == Type::JSONB)..];
-                DbCell::Json(Value::String(String::from_utf8_lossy(text).into_owned()))
-            }
-            Type::TIMESTAMPTZ => DbCell::TimestampTz(match Timestamp::from_sql(kind, raw) {
-                Ok(Timestamp::Value(time)) => time,
-                _ => DateTime::<Utc>::MIN_UTC,
-            }),
+            Type::JSON => unparsed_json(raw),
+            // The binary format of `jsonb` has a version byte before the text.
+            Type::JSONB => unparsed_json(&raw[1..]),
+            Type::TIMESTAMPTZ => match Timestamp::from_sql(kind, raw) {
+                Ok(Timestamp::Value(time)) => DbCell::TimestampTz(time),
+                _ => DbCell::TimestampTz(DateTime::<Utc>::MIN_UTC),
+            },
             _ => return Err(format!("the job queue cannot read a column of type {kind}").into()),
-        }))
+        };
+        Ok(Self(value))
     }
 
     fn accepts(_: &Type) -> bool {
         true
     }
+}
+
+fn unparsed_json(text: &[u8]) -> DbCell {
+    DbCell::Json(Value::String(String::from_utf8_lossy(text).into_owned()))
 }

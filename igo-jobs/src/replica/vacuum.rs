@@ -19,9 +19,9 @@ const PAUSE_FACTOR: u32 = 10;
 const VACUUM: &str = "vacuum (skip_locked, truncate false) graphile_worker._private_jobs";
 
 /// Runs until the future is dropped.
-pub(crate) async fn run(store: Arc<Store>) {
+pub(super) async fn run(store: Arc<Store>) {
     loop {
-        store.claimed_another(CLAIMS_PER_VACUUM).await;
+        store.wait_for_claims(CLAIMS_PER_VACUUM).await;
         let began = Instant::now();
         if let Err(error) = store.db.execute(VACUUM, &[]).await {
             tracing::warn!(target: "igo", "the job queue has left its table to autovacuum: {error}");
