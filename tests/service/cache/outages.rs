@@ -6,23 +6,39 @@ use std::{
     time::Duration,
 };
 
-use igo_cache::{Cache, redis::AsyncCommands};
-use igo_core::Config;
+use igo_cache::redis::AsyncCommands;
 use igo_tests::{Load, Redis, Relay, Wire, assert_has, eventually, free_address, get};
 
-use crate::fixtures::{Embedded, Specimen, settings};
+use super::{HOUR, is_healthy, open};
+use crate::fixtures::{Specimen, settings};
 
-const HOUR: Duration = Duration::from_secs(3600);
+#[test]
+#[ignore = "needs Redis"]
+fn it_recovers_from_a_crash() {
+    let mut redis = Redis::start();
+    let app = open(&redis.url(), settings());
+    let is_well = || is_healthy(&app, Duration::from_secs(1));
+    redis.crash(|| assert!(!is_well()));
+    eventually("it has recovered", is_well);
+}
 
-fn open_cache(url: &str, config: Config) -> Embedded<Cache> {
-    let config = config.set("cache.main.url", url);
-    Embedded::try_start(config, async |app| Cache::open(app, "main").await).unwrap()
+#[test]
+#[ignore = "needs Redis"]
+fn a_frozen_server_holds_up_nothing() {
+    let redis = Redis::start();
+    let config = settings().set("cache.main.command_timeout", "1s");
+    let app = open(&redis.url(), config.set("shutdown.timeouts.cache_main", "1s"));
+    redis.process.freeze();
+    let error = app.run(app.state.get::<u8>("key")).unwrap_err();
+    assert_eq!(error.to_string(), "Cache 'main' is unavailable: no answer within 1s");
+    assert_has(&format!("{:?}", app.report().events), &["Complete"]);
 }
 
 #[test]
 #[ignore = "needs Redis"]
 fn writes_follow_the_promotion_of_a_redis_replica() {
-    let (old, new) = (Redis::start(), Redis::start());
+    let old = Redis::start();
+    let new = Redis::start();
     new.follow(&old);
     let name = Relay::to(old.address);
     let specimen = Specimen::start(&[("REDIS_URL", &Redis::url_at(name.address))]);
@@ -36,24 +52,27 @@ fn writes_follow_the_promotion_of_a_redis_replica() {
     load.wait_for_answers(200);
     let answered = BTreeSet::from_iter(load.finish().answered);
     assert_has(&new.command("ROLE"), &["master"]);
-    assert_eq!(
-        BTreeSet::from_iter(new.command("KEYS *").lines().map(|it| it.parse().unwrap())),
-        answered
-    );
+    let stored: BTreeSet<_> =
+        new.command("KEYS *").lines().map(|key| key.parse().unwrap()).collect();
+    assert_eq!(stored, answered);
 }
 
 #[test]
 #[ignore = "needs Redis"]
 fn an_optional_cache_serves_without_redis_and_logs_one_line_each_way() {
-    let (redis, name) = (Redis::start(), Relay::to(free_address()));
-    let variables =
-        [("REDIS_URL", &*Redis::url_at(name.address)), ("IGO_CACHE__MAIN__REQUIRED", "false")];
-    let specimen =
-        Specimen::start(&[&variables[..], &[("IGO_CACHE__MAIN__ACQUIRE_TIMEOUT", "1h")]].concat());
+    let redis = Redis::start();
+    let name = Relay::to(free_address());
+    let specimen = Specimen::start(&[
+        ("REDIS_URL", &Redis::url_at(name.address)),
+        ("IGO_CACHE__MAIN__REQUIRED", "false"),
+        ("IGO_CACHE__MAIN__ACQUIRE_TIMEOUT", "1h"),
+    ]);
     let set = || Wire::connect(specimen.address()).ask("POST /cache/set?id=1").status;
     for round in 0..2 {
         specimen.wait_for_nth("WARN igo: Cache 'main' is unavailable", round);
-        (0..20).for_each(|_| assert_eq!(set(), 500));
+        for _ in 0..20 {
+            assert_eq!(set(), 500);
+        }
         assert_eq!(get(specimen.address(), "/health").status, 200);
         name.point_to(redis.address);
         specimen.wait_for_nth("Cache 'main' is back", round);
@@ -69,7 +88,7 @@ fn without_redis_an_optional_cache_computes_and_an_invalidation_never_fails() {
     let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let config =
         settings().set("cache.main.required", false).set("cache.main.connect_timeout", "1h");
-    let app = open_cache(&Redis::url_at(silent.local_addr().unwrap()), config);
+    let app = open(&Redis::url_at(silent.local_addr().unwrap()), config);
     let computed = app.state.get_or_compute("key", HOUR, async || Ok::<_, igo_cache::Error>(7));
     assert_eq!(app.run(computed).unwrap(), 7);
     app.run(app.state.invalidate("key"));
@@ -80,9 +99,10 @@ fn without_redis_an_optional_cache_computes_and_an_invalidation_never_fails() {
 #[test]
 #[ignore = "needs Redis"]
 fn a_fail_over_is_noticed_also_on_a_borrowed_connection() {
-    let (old, new) = (Redis::start(), Redis::start());
+    let old = Redis::start();
+    let new = Redis::start();
     let name = Relay::to(old.address);
-    let app = open_cache(&Redis::url_at(name.address), settings());
+    let app = open(&Redis::url_at(name.address), settings());
     let set = async || app.state.connection().await.unwrap().set::<_, _, ()>("key", 1).await;
     app.run(set()).unwrap();
     old.follow(&new);
@@ -96,7 +116,7 @@ fn a_fail_over_is_noticed_also_on_a_borrowed_connection() {
 fn with_default_settings_the_pool_recovers_from_connections_that_vanished() {
     let redis = Redis::start();
     let name = Relay::to(redis.address);
-    let cache = open_cache(&Redis::url_at(name.address), settings().set("cache.main.max_size", 1));
+    let cache = open(&Redis::url_at(name.address), settings());
     let mut borrowed = cache.run(cache.state.connection()).unwrap();
 
     name.vanish();

@@ -7,7 +7,7 @@ use rustix::process::kill_process;
 
 use super::{
     fleet::{Fleet, enqueue},
-    rows,
+    queue::rows,
 };
 use crate::fixtures::Specimen;
 
@@ -39,18 +39,35 @@ struct Run {
 }
 
 impl Run {
+    fn start() -> Self {
+        let fleet = Fleet::start();
+        let replicas = (0..3).map(|_| fleet.replica(&VARIABLES)).collect();
+        Self {
+            fleet,
+            replicas,
+            committed: BTreeSet::new(),
+            excuses: BTreeMap::new(),
+            ids: BTreeMap::new(),
+        }
+    }
+
     fn enqueue_some(&mut self, round: usize, random: &mut fastrand::Rng) {
         for number in 0..25 {
-            let (id, rollback) = (format!("{round}-{number}"), random.u8(..5) == 0);
+            let id = format!("{round}-{number}");
+            let rollback = random.u8(..5) == 0;
             let ms = if random.u8(..25) == 0 { 2500 } else { random.u64(..300) };
             let replica = &self.replicas[random.usize(..3)];
             let query = format!("id={id}&ms={ms}&rollback={rollback}");
             assert_eq!(enqueue(replica, &query), 200);
-            self.committed.extend((!rollback).then_some(id));
+            if !rollback {
+                self.committed.insert(id);
+            }
         }
         let stored = rows(&self.fleet.postgres, "id, payload->>'id'");
-        let pairs = stored.lines().filter_map(|row| row.split_once('|'));
-        self.ids.extend(pairs.map(|(job, id)| (job.to_owned(), id.to_owned())));
+        for row in stored.lines() {
+            let (job, id) = row.split_once('|').unwrap();
+            self.ids.insert(job.to_owned(), id.to_owned());
+        }
     }
 
     /// Starts a job that runs until its replica is killed, and returns that replica's index. A
@@ -68,22 +85,16 @@ impl Run {
     }
 
     fn strike(&mut self, blow: Blow, index: usize) {
-        let replica = &mut self.replicas[index];
-        let serving = serving_process(replica.address());
-        let (before, ended) = (replica.log(), "[shutdown:complete]");
         match blow {
-            Blow::Stop | Blow::Reload => {
-                let signal = if matches!(blow, Blow::Stop) { Signal::TERM } else { Signal::HUP };
-                kill_process(serving, signal).unwrap();
-                let last_line = replica.wait_for_nth(ended, before.matches(ended).count());
-                assert!(last_line.contains("exit_code=0"), "{}", replica.log());
-                let log = replica.log();
-                for rest in log[before.len()..].split("handing back job_queue: job ").skip(1) {
-                    let job = rest.split(' ').next().unwrap();
-                    *self.excuses.entry(self.ids[job].clone()).or_default() += 1;
-                }
+            Blow::Stop => {
+                self.shut_down(index, Signal::TERM);
+                self.replicas[index] = self.fleet.replica(&VARIABLES);
             }
-            Blow::Kill => replica.signal_group(Signal::KILL),
+            Blow::Reload => self.shut_down(index, Signal::HUP),
+            Blow::Kill => {
+                self.replicas[index].signal_group(Signal::KILL);
+                self.replicas[index] = self.fleet.replica(&VARIABLES);
+            }
             // A restart that is shorter than `recover_after` excuses nothing.
             Blow::RestartDatabase => {
                 self.fleet.postgres.crash(|| {});
@@ -92,8 +103,22 @@ impl Run {
                 }
             }
         }
-        if matches!(blow, Blow::Stop | Blow::Kill) {
-            self.replicas[index] = self.fleet.replica(&VARIABLES);
+    }
+
+    /// Signals a replica's serving process, waits for its clean exit, and excuses the jobs that it
+    /// has handed back.
+    fn shut_down(&mut self, index: usize, signal: Signal) {
+        const COMPLETE: &str = "[shutdown:complete]";
+        let replica = &self.replicas[index];
+        let serving = serving_process(replica.address());
+        let before = replica.log();
+        kill_process(serving, signal).unwrap();
+        let last_line = replica.wait_for_nth(COMPLETE, before.matches(COMPLETE).count());
+        let log = replica.log();
+        assert!(last_line.contains("exit_code=0"), "{log}");
+        for rest in log[before.len()..].split("handing back job_queue: job ").skip(1) {
+            let (job, _) = rest.split_once(' ').unwrap();
+            *self.excuses.entry(self.ids[job].clone()).or_default() += 1;
         }
     }
 
@@ -114,10 +139,8 @@ impl Run {
 #[ignore = "needs PostgreSQL: use tests/run"]
 fn every_committed_job_finishes_and_none_begins_twice_without_a_reason() {
     let seed = std::env::var("SEED").map_or(14, |seed| seed.parse().unwrap());
-    let (mut random, fleet) = (fastrand::Rng::with_seed(seed), Fleet::start());
-    let replicas = (0..3).map(|_| fleet.replica(&VARIABLES)).collect();
-    let (committed, excuses, ids) = Default::default();
-    let mut run = Run { fleet, replicas, committed, excuses, ids };
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut run = Run::start();
     run.audit_recoveries();
 
     let mut blows = [Blow::Stop, Blow::Kill, Blow::Reload, Blow::RestartDatabase].repeat(4);

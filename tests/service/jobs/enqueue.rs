@@ -1,18 +1,14 @@
-//! Enqueuing: transactions, options, refusals, the schema and the helpers for users' tests.
+//! Enqueuing: transactions, options and refusals.
 
-use std::{
-    thread,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
-use igo_core::{App, Result};
-use igo_db::Db;
-use igo_jobs::{EnqueueError, Job, JobContext, Jobs, Options};
+use igo_jobs::{EnqueueError, Options};
 use igo_tests::assert_has;
-use serde::{Deserialize, Serialize};
 
-use super::{Act, Queue, Stage, Step, step};
-use crate::fixtures::Embedded;
+use super::{
+    queue::{Handles, Queue},
+    step::{Act, Urgent, step},
+};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -21,7 +17,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 fn a_job_exists_if_and_only_if_its_transaction_commits() {
     let queue = Queue::start();
     let client = queue.client();
-    let (db, jobs) = &client.state;
+    let Handles { db, jobs } = &client.state;
     client.run(async {
         for (name, commits) in [("dropped", false), ("kept", true)] {
             let mut tx = db.transaction().await.unwrap();
@@ -33,8 +29,9 @@ fn a_job_exists_if_and_only_if_its_transaction_commits() {
         }
     });
     assert_eq!(client.enqueued(), ["kept"]);
-    assert_eq!((client.run_due().unwrap(), queue.marks()), (1, vec!["kept 1".into()]));
-    assert_eq!(client.enqueued(), [""; 0]);
+    assert_eq!(client.run_due().unwrap(), 1);
+    assert_eq!(queue.marks(), ["kept 1"]);
+    assert!(client.enqueued().is_empty());
     client.expect_clean();
 }
 
@@ -60,42 +57,10 @@ fn due_jobs_run_by_priority_and_then_in_order() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
-fn a_key_replaces_or_deduplicates_and_a_failed_job_gives_its_key_up() {
-    let queue = Queue::start();
-    let client = queue.client();
-    let add = |name, act, options: &Options| client.enqueue(name, act, options.clone());
-    let (replace, once) = (Options::new().replace("a'b"), Options::new().deduplicate("c"));
-    assert_eq!(add("old", Act::Succeed, &replace), add("new", Act::Succeed, &replace));
-    assert_eq!(add("first", Act::GiveUp, &once), add("second", Act::Succeed, &once));
-    assert_eq!(client.enqueued(), ["new", "first"]);
-
-    assert_has(&client.run_due().unwrap_err().to_string(), &["'step' failed", "no such user"]);
-    add("third", Act::Succeed, &once);
-    assert_eq!(client.enqueued(), ["first", "third"]);
-}
-
-#[derive(Serialize, Deserialize)]
-struct Urgent;
-
-impl Job for Urgent {
-    const NAME: &str = "urgent";
-    type State = Stage;
-
-    async fn run(self, _: Stage, _: JobContext) -> Result {
-        Ok(())
-    }
-
-    fn options(&self) -> Options {
-        Options::new().priority(-5).max_attempts(2)
-    }
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
 fn options_come_from_the_call_then_the_job_then_the_settings() {
     let queue = Queue::start();
     let client = queue.replica(&[("jobs.concurrency", "0"), ("jobs.max_attempts", "7")]);
-    let (db, jobs) = &client.state;
+    let Handles { db, jobs } = &client.state;
     client.run(jobs.enqueue_with(db, Urgent, Options::new().max_attempts(3))).unwrap();
     client.run(jobs.enqueue(db, Urgent)).unwrap();
     client.add("plain", Act::Succeed);
@@ -107,10 +72,10 @@ fn options_come_from_the_call_then_the_job_then_the_settings() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
-fn what_cannot_be_stored_is_refused_and_the_transaction_goes_on() {
+fn a_job_that_cannot_be_stored_is_refused_without_ending_the_transaction() {
     let queue = Queue::start();
     let client = queue.client();
-    let (db, jobs) = &client.state;
+    let Handles { db, jobs } = &client.state;
     let mut tx = client.run(db.transaction()).unwrap();
     for (name, options, cause) in [
         ("x".repeat(1 << 20), Options::new(), "the limit is 1048576"),
@@ -129,67 +94,11 @@ fn what_cannot_be_stored_is_refused_and_the_transaction_goes_on() {
         assert_has(&error.to_string(), &["the job 'step' was refused", cause]);
         assert!(!error.to_string().contains("hush"));
     }
-    let (largest, longest) = ("é".repeat((1 << 19) - 20), "é".repeat(512));
+    let largest = "é".repeat((1 << 19) - 20);
     let options =
-        Options::new().replace(longest).serial_queue("é".repeat(128)).max_attempts(32_767);
+        Options::new().replace("é".repeat(512)).serial_queue("é".repeat(128)).max_attempts(32_767);
     client.run(jobs.enqueue_with(&mut tx, step(&largest, Act::Succeed), options)).unwrap();
     client.run(tx.commit()).unwrap();
+    // `assert_eq!` would print a megabyte.
     assert!(client.enqueued() == [largest]);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
-fn replicas_that_start_at_once_install_the_schema_once() {
-    let queue = Queue::start();
-    thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| queue.replica(&[("db.main.max_size", "1")]).add("a", Act::Succeed));
-        }
-    });
-    let migrations = "select count(*) = max(id) from graphile_worker.migrations";
-    assert_eq!(queue.postgres.sql(migrations), "t");
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
-fn a_database_that_cannot_hold_every_message_is_refused() {
-    let queue = Queue::start();
-    queue.postgres.sql("create database latin encoding latin1 locale 'C' template template0");
-    let url = queue.postgres.url().replace("/postgres", "/latin");
-    let config = queue.config(&[("db.main.url", &url)]);
-    let error = Embedded::try_start(config, async |app| queue.assemble(app).await).err().unwrap();
-    assert_has(&error.to_string(), &["the job queue", "UTF8", "LATIN1"]);
-}
-
-#[derive(Serialize, Deserialize)]
-struct Twin;
-
-impl Job for Twin {
-    const NAME: &str = "step";
-    type State = Stage;
-
-    async fn run(self, _: Stage, _: JobContext) -> Result {
-        Ok(())
-    }
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
-fn a_mistake_in_the_list_of_jobs_stops_the_start_and_names_the_job() {
-    let queue = Queue::start();
-    let start = |schedule: &str| {
-        let assemble = async |app: &mut App| {
-            let db = Db::open(app, "main").await?;
-            let jobs = Jobs::open(app, &db).await?;
-            let worker = jobs.work(app, queue.stage.clone()).job::<Step>();
-            worker.cron(schedule, Urgent).job::<Step>().job::<Twin>().start()
-        };
-        Embedded::try_start(queue.config(&[]), assemble).err().unwrap().to_string()
-    };
-    assert_has(
-        &start("0 25 * * *"),
-        &["the job 'urgent'", "\"0 25 * * *\" is not a valid cron schedule"],
-    );
-    assert_has(&start(" 0  3\t* * * "), &["the job 'step'", "another type has the same name"]);
-    assert_has(&queue.replica(&[]).run_due().unwrap_err().to_string(), &["jobs.concurrency = 0"]);
 }

@@ -6,6 +6,8 @@ use igo_tests::{Postgres, Wire, eventually};
 
 use crate::fixtures::Specimen;
 
+pub(super) const QUICK_RECOVERY: (&str, &str) = ("IGO_JOBS__RECOVER_AFTER", "2s");
+
 pub(super) struct Fleet {
     pub(super) postgres: Postgres,
     marks: PathBuf,
@@ -18,7 +20,8 @@ impl Fleet {
     }
 
     pub(super) fn replica(&self, variables: &[(&str, &str)]) -> Specimen {
-        let (url, marks) = (self.postgres.url(), self.marks.to_str().unwrap());
+        let url = self.postgres.url();
+        let marks = self.marks.to_str().unwrap();
         let shared = [("DATABASE_URL", &*url), ("SPECIMEN_JOBS", "1"), ("SPECIMEN_MARKS", marks)];
         Specimen::start(&[&shared, variables].concat())
     }
@@ -40,7 +43,7 @@ impl Fleet {
     }
 }
 
-/// Gives the status of `POST /jobs`.
+/// Returns the status of `POST /jobs`.
 pub(super) fn enqueue(replica: &Specimen, query: &str) -> u16 {
     Wire::connect(replica.address()).ask(&format!("POST /jobs?{query}")).status
 }

@@ -6,7 +6,10 @@ use igo_jobs::Options;
 use igo_tests::{Postgres, Process, assert_has, succeed};
 use serde_json::{Value, json};
 
-use super::{Act, Queue};
+use super::{
+    queue::{Queue, Replica, rows},
+    step::Act,
+};
 
 fn operator(postgres: &Postgres, words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_operator"));
@@ -14,46 +17,86 @@ fn operator(postgres: &Postgres, words: &str) -> Command {
     command
 }
 
+/// A queue with a job in each state, whose replica is held by job 2.
+struct Scene {
+    _replica: Replica,
+    queue: Queue,
+}
+
+impl Scene {
+    /// Job 1 has failed, 2 is running, 3 is due, 4 is scheduled, and 5 is due under an odd name.
+    fn start() -> Self {
+        let queue = Queue::start();
+        let replica = queue.replica(&[("jobs.concurrency", "1")]);
+        replica.add("fails", Act::GiveUp);
+        replica.add("runs", Act::Hold);
+        queue.wait_for("runs 1");
+        queue.wait_for_rows("locked_by is null", "t\nf");
+        replica.add("waits", Act::Succeed);
+        replica.enqueue("later", Act::Succeed, Options::new().delay(Duration::from_secs(3600)));
+        queue.postgres.sql("select graphile_worker.add_job(e'odd\\x1b[2J\\nname')");
+        Self { _replica: replica, queue }
+    }
+
+    fn text(&self, words: &str) -> String {
+        succeed(&mut operator(&self.queue.postgres, words))
+    }
+
+    fn json(&self, words: &str) -> Value {
+        self.text(&format!("{words} --json")).parse().unwrap()
+    }
+
+    fn ids(&self, words: &str) -> Vec<i64> {
+        let jobs = self.json(words);
+        jobs.as_array().unwrap().iter().map(|job| job["id"].as_i64().unwrap()).collect()
+    }
+}
+
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
-fn an_operator_lists_shows_retries_and_cancels() {
-    let queue = Queue::start();
-    let replica = queue.replica(&[("jobs.concurrency", "1")]);
-    replica.add("fails", Act::GiveUp);
-    replica.add("runs", Act::Hold);
-    queue.wait_for("runs 1");
-    queue.wait_for_rows("locked_by is null", "t\nf");
-    replica.add("waits", Act::Succeed);
-    replica.enqueue("later", Act::Succeed, Options::new().delay(Duration::from_secs(3600)));
-    queue.postgres.sql("select graphile_worker.add_job(e'odd\\x1b[2J\\nname')");
-    let text = |words: &str| succeed(&mut operator(&queue.postgres, words));
-    let json = |words: &str| text(&format!("{words} --json")).parse::<Value>().unwrap();
-    let ids =
-        |words| Vec::from_iter(json(words).as_array().unwrap().iter().map(|it| it["id"].clone()));
-
-    let table = text("");
+fn the_list_has_one_line_for_each_job_without_its_payload() {
+    let table = Scene::start().text("");
     assert_has(
         &table,
         &["STATE", "failed", "25/25", "no such user", "running", "due", "scheduled"],
     );
-    assert!(table.lines().count() == 6 && !table.contains('\x1b') && !table.contains("waits"));
-    assert_eq!(ids("list --state due"), [3, 5]);
-    assert_eq!(ids("list --state=due --name step"), [3]);
-    assert_has(&text("list --limit 2"), &["running", "raise --limit"]);
-    assert_eq!(json("show 3")["payload"], json!({ "name": "waits", "act": "Succeed" }));
+    assert_eq!(table.lines().count(), 6);
+    assert!(!table.contains('\x1b'));
+    assert!(!table.contains("waits"));
+}
 
-    assert_eq!(json("retry --failed"), json!({ "retried": [1] }));
-    assert_eq!(text("retry 4"), "1 job(s) retried.\n");
-    assert_eq!(ids("list --state due"), [1, 3, 4, 5]);
-    queue
-        .postgres
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn an_operator_narrows_the_list_down_to_one_job() {
+    let scene = Scene::start();
+    assert_has(&scene.text("list --limit 2"), &["running", "raise --limit"]);
+    assert_eq!(scene.ids("list --state due"), [3, 5]);
+    assert_eq!(scene.ids("list --state=due --name step"), [3]);
+    assert_eq!(scene.json("show 3")["payload"], json!({ "name": "waits", "act": "Succeed" }));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn retried_jobs_run_with_all_their_attempts() {
+    let scene = Scene::start();
+    assert_eq!(scene.json("retry --failed"), json!({ "retried": [1] }));
+    assert_eq!(scene.text("retry 4"), "1 job(s) retried.\n");
+    assert_eq!(scene.ids("list --state due"), [1, 3, 4, 5]);
+    scene.queue.release(1);
+    scene.queue.wait_for("later 1");
+    assert_eq!(scene.queue.marks(), ["fails 1", "runs 1", "waits 1", "fails 1", "later 1"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_running_job_is_not_cancelled_however_long_it_has_run() {
+    let scene = Scene::start();
+    let postgres = &scene.queue.postgres;
+    postgres
         .sql("update graphile_worker._private_jobs set locked_at = locked_at - interval '1 day'");
-    let partly = Process::spawn(&mut operator(&queue.postgres, "cancel 5 2 3 99")).expect_exit(1);
-    assert_has(&partly, &["2 job(s) cancelled.", "running or do not exist", "[2, 99]"]);
-    assert_eq!(ids("list"), [1, 2, 4]);
-    queue.release(1);
-    queue.wait_for("later 1");
-    assert_eq!(queue.marks(), ["fails 1", "runs 1", "fails 1", "later 1"]);
+    let log = Process::spawn(&mut operator(postgres, "cancel 5 2 3 99")).expect_exit(1);
+    assert_has(&log, &["2 job(s) cancelled.", "running or do not exist", "[2, 99]"]);
+    assert_eq!(scene.ids("list"), [1, 2, 4]);
 }
 
 #[test]
@@ -75,12 +118,13 @@ fn arguments_that_are_not_understood_are_refused_before_the_database_is_opened()
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
 fn the_migrate_script_installs_the_schema_before_the_apps_own_files() {
-    let (postgres, folder) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let postgres = Postgres::start();
+    let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("V1__seed.sql"), "select graphile_worker.add_job('a')").unwrap();
     let migrate =
         |words| succeed(operator(&postgres, words).env("OPERATOR_MIGRATES", folder.path()));
     assert_has(&migrate("--status"), &["pending"]);
     assert_eq!(postgres.sql("select to_regnamespace('graphile_worker')"), "");
     assert_has(&migrate(""), &["(1 applied)"]);
-    assert_eq!(super::rows(&postgres, "id"), "1");
+    assert_eq!(rows(&postgres, "id"), "1");
 }
