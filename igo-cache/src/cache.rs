@@ -6,7 +6,7 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use igo_core::{
     __private::PoolInternals,
     App,
-    anyhow::anyhow,
+    anyhow::bail,
     pool::{Pool, Subscription},
 };
 use redis::{Cmd, FromRedisValue, cmd};
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use crate::{
     Connection, Error,
-    manager::{Manager, Misconfigured},
+    manager::{Link, Manager},
     plugin::CachePlugin,
     shared::Shared,
     span, stand_in,
@@ -23,6 +23,8 @@ use crate::{
 
 /// How long start-up waits for a server that has `required = false`.
 const OPTIONAL_START: Duration = Duration::from_secs(1);
+/// Redis adds a TTL to the current time, and the sum must fit in 63 bits.
+const MAX_TTL_MILLIS: u128 = 1 << 62;
 
 /// One Redis server: the plugin `cache_<name>`. Cheap to clone.
 ///
@@ -30,7 +32,9 @@ const OPTIONAL_START: Duration = Duration::from_secs(1);
 /// lends other connections from a pool. A command whose future is dropped may still take effect. No
 /// command is ever sent twice.
 #[derive(Clone)]
-pub struct Cache(Arc<Shared>);
+pub struct Cache {
+    shared: Arc<Shared>,
+}
 
 impl Cache {
     /// Connects to `cache.<name>.url`, which for `main` may come from `REDIS_URL`.
@@ -43,21 +47,20 @@ impl Cache {
         let server = settings
             .server()
             .map_err(|error| app.config().invalid(&key, format_args!("{error:#}")))?;
-        let (connect_timeout, required) = (settings.limits.connect_timeout, settings.required);
+        let connect_timeout = settings.limits.connect_timeout;
         let manager = |sockets| Manager::new(server, connect_timeout, sockets);
         let pool = Pool::detached(app, settings.limits.clone(), manager)?;
         let shared = Shared::new(settings, pool);
-        app.add(CachePlugin(shared.clone()));
+        app.add(CachePlugin { shared: shared.clone() });
 
-        let limit = if required { Duration::MAX } else { OPTIONAL_START };
-        let first = timeout(limit, Box::pin(shared.pool.manager().connect_standalone())).await;
-        match first.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}"))) {
-            Err(cause) if required || cause.is::<Misconfigured>() => {
-                return Err(anyhow!("{} cannot connect: {cause:#}", shared.label()));
-            }
-            first => shared.keep_connected(first),
+        let first = connect_at_start(&shared).await;
+        if let Err(cause) = &first
+            && !shared.tolerates(cause)
+        {
+            bail!("{} cannot connect: {cause:#}", shared.label());
         }
-        Ok(Self(shared))
+        shared.keep_connected(first);
+        Ok(Self { shared })
     }
 
     /// Returns the value under `key`, if there is one.
@@ -66,10 +69,12 @@ impl Cache {
         &self,
         key: &str,
     ) -> impl Future<Output = Result<Option<T>, Error>> + Send {
-        let decode = |json: Vec<u8>| serde_json::from_slice(&json).map_err(Error::value::<T>);
         let mut get = Cmd::with_capacity(2, "GET".len() + key.len());
         get.arg("GET").arg(key);
-        self.run::<Option<Vec<u8>>>(get).map(move |json| json?.map(decode).transpose())
+        self.run::<Option<Vec<u8>>>(get).map(|stored| match stored? {
+            Some(json) => serde_json::from_slice(&json).map(Some).map_err(Error::value::<T>),
+            None => Ok(None),
+        })
     }
 
     /// Stores `value` under `key` for `ttl`. A `ttl` below one millisecond is rounded up to that.
@@ -80,11 +85,13 @@ impl Cache {
         value: &T,
         ttl: Duration,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
-        // Redis adds the TTL to the current time, and the sum must fit in 63 bits.
-        let millis = ttl.as_millis().clamp(1, 1 << 62) as u64;
+        let millis = ttl.as_millis().clamp(1, MAX_TTL_MILLIS) as u64;
+        // The command is made now, so that the future borrows neither the key nor the value.
         let storing = match serde_json::to_vec(value) {
             Ok(json) => {
-                Ok(self.run(std::mem::take(cmd("SET").arg(key).arg(json).arg("PX").arg(millis))))
+                let mut set = cmd("SET");
+                set.arg(key).arg(json).arg("PX").arg(millis);
+                Ok(self.run(set))
             }
             Err(cause) => Err(Error::value::<T>(cause)),
         };
@@ -94,7 +101,9 @@ impl Cache {
     /// Removes `key`, and returns whether it existed.
     #[track_caller]
     pub fn delete(&self, key: &str) -> impl Future<Output = Result<bool, Error>> + Send {
-        self.run(std::mem::take(cmd("DEL").arg(key)))
+        let mut delete = cmd("DEL");
+        delete.arg(key);
+        self.run(delete)
     }
 
     /// Removes `key` after the data that it caches has changed. Unlike [`delete`](Self::delete),
@@ -102,7 +111,12 @@ impl Cache {
     /// stays until it expires.
     #[track_caller]
     pub fn invalidate(&self, key: &str) -> impl Future<Output = ()> + Send {
-        self.delete(key).map(|outcome| self.log_ignored_error("remove", outcome.err()))
+        let deleting = self.delete(key);
+        async move {
+            if let Err(error) = deleting.await {
+                self.log_ignored_error("remove", &error);
+            }
+        }
     }
 
     /// Returns the value under `key`. If there is none, calls `compute`, stores its result for
@@ -129,12 +143,14 @@ impl Cache {
             match cached.await {
                 Ok(Some(value)) => return Ok(value),
                 Ok(None) | Err(Error::Value { .. }) => {}
-                Err(_) if !self.0.settings.required => {}
+                Err(_) if !self.shared.settings.required => {}
                 Err(error) => return Err(error.into()),
             }
             let value = compute().await?;
             let storing = self.set(key, &value, ttl);
-            self.log_ignored_error("store", storing.await.err());
+            if let Err(error) = storing.await {
+                self.log_ignored_error("store", &error);
+            }
             Ok(value)
         }
     }
@@ -143,12 +159,12 @@ impl Cache {
     /// commands on it.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send + use<'_> {
-        let borrowing = self.0.pool.get();
+        let borrowing = self.shared.pool.get();
         async move {
             if let Some(reason) = self.tolerated_outage() {
-                return Err(Error::Unavailable { pool: self.0.label(), reason });
+                return Err(self.shared.unavailable(reason));
             }
-            Ok(Connection::new(borrowing.await?, self.0.clone()))
+            Ok(Connection::new(borrowing.await?, self.shared.clone()))
         }
     }
 
@@ -159,29 +175,20 @@ impl Cache {
     /// ends when the drain begins. With `required = false`, subscribing succeeds even while the
     /// server is unavailable.
     pub async fn subscribe(&self, channel: &str) -> Result<Subscription<Vec<u8>>, Error> {
-        async fn connect(
-            pool: Pool<Manager>,
-            channel: Arc<str>,
-        ) -> igo_core::Result<impl Stream<Item = Vec<u8>>> {
-            let messages = Box::pin(pool.manager().subscribe(&channel)).await?;
-            Ok(messages.map(|message| message.get_payload_bytes().to_vec()))
-        }
-
-        let (pool, channel) = (&self.0.pool, Arc::<str>::from(channel));
+        let pool = &self.shared.pool;
         if pool.is_closed() {
-            return Err(Error::Closed { pool: self.0.label() });
+            return Err(Error::Closed { pool: self.shared.label() });
         }
-        let first = match self.tolerated_outage() {
-            Some(_) => None,
-            None => match connect(pool.clone(), channel.clone()).await {
-                Err(cause) if self.0.settings.required || cause.is::<Misconfigured>() => {
-                    let reason = format!("{cause:#}");
-                    return Err(Error::Unavailable { pool: self.0.label(), reason });
-                }
-                first => first.ok(),
-            },
-        };
-        Ok(pool.subscription(first, move |pool| connect(pool, channel.clone())))
+        let channel = Arc::<str>::from(channel);
+        let mut first = None;
+        if self.tolerated_outage().is_none() {
+            match messages_on(pool.clone(), channel.clone()).await {
+                Ok(messages) => first = Some(messages),
+                Err(cause) if self.shared.tolerates(&cause) => {}
+                Err(cause) => return Err(self.shared.unavailable(format!("{cause:#}"))),
+            }
+        }
+        Ok(pool.subscription(first, move |pool| messages_on(pool, channel.clone())))
     }
 
     #[track_caller]
@@ -191,27 +198,49 @@ impl Cache {
     ) -> impl Future<Output = Result<T, Error>> + Send + use<'_, T> {
         let caller = Location::caller();
         async move {
-            let span = span::begin(&self.0, &command);
-            let answer = self.0.run(&command, caller).await.inspect_err(|_| span::fail(&span))?;
+            let span = span::begin(&self.shared, &command);
+            let answer =
+                self.shared.run(&command, caller).await.inspect_err(|_| span::fail(&span))?;
             T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
         }
     }
 
+    /// Why the server cannot be reached, if that is known and the cache is optional.
     fn tolerated_outage(&self) -> Option<String> {
-        self.0.outage().filter(|_| !self.0.settings.required)
+        if self.shared.settings.required { None } else { self.shared.outage() }
     }
 
     /// Logs an error that is not returned to the caller. It logs nothing during an outage of an
     /// optional cache, because the outage has already been logged once.
-    fn log_ignored_error(&self, verb: &str, error: Option<Error>) {
-        if let Some(error) = error.filter(|_| self.tolerated_outage().is_none()) {
-            tracing::warn!(target: "igo", "{} did not {verb} a value: {error}", self.0.label());
+    fn log_ignored_error(&self, verb: &str, error: &Error) {
+        if self.tolerated_outage().is_none() {
+            tracing::warn!(target: "igo", "{} did not {verb} a value: {error}", self.shared.label());
         }
     }
 }
 
+async fn connect_at_start(shared: &Shared) -> igo_core::Result<Link> {
+    let connecting = Box::pin(shared.pool.manager().connect_standalone());
+    if shared.settings.required {
+        return connecting.await;
+    }
+    match timeout(OPTIONAL_START, connecting).await {
+        Ok(connected) => connected,
+        Err(_) => bail!("no answer within {OPTIONAL_START:?}"),
+    }
+}
+
+/// Opens a connection that is subscribed to `channel`.
+async fn messages_on(
+    pool: Pool<Manager>,
+    channel: Arc<str>,
+) -> igo_core::Result<impl Stream<Item = Vec<u8>>> {
+    let messages = Box::pin(pool.manager().subscribe(&channel)).await?;
+    Ok(messages.map(|message| message.get_payload_bytes().to_vec()))
+}
+
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cache").field(&self.0.pool.label()).finish()
+        f.debug_tuple("Cache").field(&self.shared.pool.label()).finish()
     }
 }

@@ -6,12 +6,14 @@ use igo_core::{Context, Gauge, InFlight, Layer, Plugin, Result, anyhow::anyhow, 
 
 use crate::shared::Shared;
 
-pub(crate) struct CachePlugin(pub(crate) Arc<Shared>);
+pub(crate) struct CachePlugin {
+    pub(crate) shared: Arc<Shared>,
+}
 
 #[async_trait]
 impl Plugin for CachePlugin {
     fn name(&self) -> &str {
-        self.0.pool.name()
+        self.shared.pool.name()
     }
 
     fn layer(&self) -> Layer {
@@ -25,26 +27,35 @@ impl Plugin for CachePlugin {
     /// Closing the pool waits for every socket, including that of the shared connection, and cuts
     /// those that are still open when time runs out.
     async fn close(&self, cx: &Context) -> Result {
-        self.0.close();
-        let running: Vec<_> = self.0.commands().into_iter().filter_map(|it| it.location).collect();
-        self.0.pool.close(cx).await.map_err(|error| match running.first() {
-            Some(line) => anyhow!("{error:#}; {} command(s) ran, one at {line}", running.len()),
-            None => error,
-        })
+        self.shared.close();
+        let running = self.shared.commands();
+        let Err(error) = self.shared.pool.close(cx).await else {
+            return Ok(());
+        };
+        match running.iter().find_map(|command| command.location.as_ref()) {
+            Some(line) => {
+                Err(anyhow!("{error:#}; {} command(s) ran, one at {line}", running.len()))
+            }
+            None => Err(error),
+        }
     }
 
     async fn check(&self) -> Result {
-        if self.0.settings.required { self.0.check().await } else { Ok(()) }
+        if self.shared.settings.required { self.shared.check().await } else { Ok(()) }
     }
 
     fn in_flight(&self) -> Vec<InFlight> {
-        [self.0.pool.in_flight(), self.0.commands()].concat()
+        [self.shared.pool.in_flight(), self.shared.commands()].concat()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let mut gauges = self.0.pool.gauges();
-        let open = gauges.iter_mut().filter(|gauge| gauge.name == "pool_connections");
-        open.for_each(|gauge| gauge.value += f64::from(self.0.is_up()));
+        let mut gauges = self.shared.pool.gauges();
+        // The pool does not count the shared connection.
+        if self.shared.is_up()
+            && let Some(open) = gauges.iter_mut().find(|gauge| gauge.name == "pool_connections")
+        {
+            open.value += 1.0;
+        }
         gauges
     }
 }

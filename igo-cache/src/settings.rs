@@ -22,7 +22,15 @@ pub(crate) struct Settings {
     pub(crate) required: bool,
     pub(crate) command_timeout: Duration,
     ca_file: Option<PathBuf>,
-    identity: (Option<PathBuf>, Option<PathBuf>),
+    cert_file: Option<PathBuf>,
+    key_file: Option<PathBuf>,
+}
+
+/// The server that the settings name, and how to reach it.
+pub(crate) struct Server {
+    pub(crate) target: Target,
+    /// It is set if the URL asks for TLS.
+    pub(crate) tls: Option<TlsConnector>,
 }
 
 /// The settings that only caches have.
@@ -54,40 +62,34 @@ impl Settings {
             read_pool_section(&mut limits, config, "REDIS_URL")?;
         let key = format!("cache.{name}.command_timeout");
         config.require(&key, !command_timeout.is_zero(), "must be above zero")?;
-        Ok(Self {
-            url,
-            limits,
-            required,
-            command_timeout,
-            ca_file,
-            identity: (cert_file, key_file),
-        })
+        Ok(Self { url, limits, required, command_timeout, ca_file, cert_file, key_file })
     }
 
-    /// Returns the server that the settings name, and a TLS connector if the URL asks for TLS.
-    pub(crate) fn server(&self) -> Result<(Target, Option<TlsConnector>)> {
+    /// Parses the URL, and reads the certificates if it asks for TLS.
+    pub(crate) fn server(&self) -> Result<Server> {
         let target = Target::parse(&self.url)?;
-        self.tls(&target.address).map(|tls| (target, tls))
+        if matches!(target.address, Address::Tcp { is_secure: true, .. }) {
+            return Ok(Server { target, tls: Some(self.tls_connector()?) });
+        }
+        let has_files =
+            self.ca_file.is_some() || self.cert_file.is_some() || self.key_file.is_some();
+        ensure!(!has_files, "a certificate is set, so the URL must begin with rediss://");
+        Ok(Server { target, tls: None })
     }
 
-    fn tls(&self, address: &Address) -> Result<Option<TlsConnector>> {
-        if !matches!(address, Address::Tcp { is_secure: true, .. }) {
-            let has_files = self.ca_file.is_some() || self.identity != (None, None);
-            ensure!(!has_files, "a certificate is set, so the URL must begin with rediss://");
-            return Ok(None);
-        }
+    fn tls_connector(&self) -> Result<TlsConnector> {
         let roots = pem::roots(self.ca_file.as_deref()).context("ca_file")?;
         // The provider is named here, since rustls panics if it has to choose among several.
         let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
-        let config = match &self.identity {
+        let config = match (&self.cert_file, &self.key_file) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => builder
                 .with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)?,
             _ => bail!("cert_file and key_file must be set together"),
         };
-        Ok(Some(Arc::new(config).into()))
+        Ok(TlsConnector::from(Arc::new(config)))
     }
 }
 

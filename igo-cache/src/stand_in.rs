@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use igo_core::{
     __private::{PoolInternals, Store, local_server, override_setting, sandbox},
     App, Result,
-    anyhow::{Context, bail, ensure},
+    anyhow::{Context, ensure},
     pool::Pool,
 };
 use redis::{ErrorKind, aio::MultiplexedConnection, cmd};
@@ -21,6 +21,7 @@ use crate::{manager::Manager, settings::Settings, url::Target};
 const LOCAL_DATABASES: u32 = 1024;
 /// How long a test waits while other tests use every database.
 const WAIT_LIMIT: Duration = Duration::from_secs(300);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Reads the settings of the cache `name`, after pointing them at a stand-in if one is called for.
 pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
@@ -30,59 +31,79 @@ pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
     }
     let settings = Settings::read(app.config(), name)?;
     let Some(sandbox) = sandbox(app) else { return Ok(settings) };
-    let url = sandbox.url_for(&settings.url, Box::pin(claim_for_test(app, &settings))).await;
-    let url =
-        url.with_context(|| format!("cannot give this test its own cache for cache.{name}"))?;
+    let claiming = Box::pin(claim_for_test(app, &settings));
+    let url = sandbox
+        .url_for(&settings.url, claiming)
+        .await
+        .with_context(|| format!("cannot give this test its own cache for cache.{name}"))?;
     override_setting(app, &key, &url);
     Settings::read(app.config(), name)
 }
 
 /// A name must get the same number in every run and release, and never the 0 that `main` has.
 fn local_number(name: &str) -> u32 {
-    let hash =
-        name.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    let mut hash = 0_u32;
+    for byte in name.bytes() {
+        hash = hash.wrapping_mul(31).wrapping_add(byte.into());
+    }
     1 + hash % (LOCAL_DATABASES - 1)
 }
 
 async fn claim_for_test(app: &App, settings: &Settings) -> Result<Store> {
     let server = settings.server()?;
-    // No database that a URL of the app leads to is taken, even while it is empty.
-    let is_url = |key: &str| key.starts_with("cache.") && key.ends_with(".url");
-    let set = app.config().entries().iter().filter(|(key, _)| is_url(key));
-    let replaced = sandbox(app).map(|sandbox| sandbox.replaced_urls()).unwrap_or_default();
-    let urls = set.map(|(_, entry)| &entry.value).chain(&replaced).chain([&settings.url]);
-    let own: Vec<_> = urls.filter_map(|url| Some(Target::parse(url).ok()?.login.db())).collect();
+    let reserved = databases_of(app, settings);
     let manager = |sockets| Manager::new(server, settings.limits.connect_timeout, sockets);
     // This pool is no plugin of the app, so its connection outlives the app's shutdown.
     let pool = Pool::detached(app, settings.limits.clone(), manager)?;
     let mut link = pool.manager().connect_standalone().await?;
+    let number = wait_for_database(&mut link.redis, &reserved).await?;
+    let removal = async move {
+        cmd("FLUSHDB").exec_async(&mut link.redis).await?;
+        // The claim lasts as long as the connection, which must therefore live until here.
+        drop(link);
+        drop(pool);
+        Ok(())
+    };
+    Ok(Store { url: with_database(&settings.url, number)?, removal: removal.boxed() })
+}
 
-    let began = Instant::now();
-    let number = loop {
-        match claim_any(&mut link.redis, &own).await? {
-            Some(number) => break number,
-            None => sleep(Duration::from_millis(50)).await,
+/// Returns the databases that the app's URLs lead to. No test takes one, even while it is empty.
+fn databases_of(app: &App, settings: &Settings) -> Vec<i64> {
+    let mut urls = vec![settings.url.clone()];
+    for (key, entry) in app.config().entries() {
+        if key.starts_with("cache.") && key.ends_with(".url") {
+            urls.push(entry.value.clone());
         }
+    }
+    if let Some(sandbox) = sandbox(app) {
+        urls.extend(sandbox.replaced_urls());
+    }
+    urls.iter().filter_map(|url| Target::parse(url).ok()).map(|target| target.login.db()).collect()
+}
+
+async fn wait_for_database(redis: &mut MultiplexedConnection, reserved: &[i64]) -> Result<u32> {
+    let began = Instant::now();
+    loop {
+        if let Some(number) = claim_any(redis, reserved).await? {
+            return Ok(number);
+        }
+        sleep(RETRY_PAUSE).await;
         ensure!(
             began.elapsed() < WAIT_LIMIT,
             "other tests have every database of the server. Run fewer at once, with --test-threads"
         );
-    };
-    let removal = async move {
-        let (mut link, _pool) = (link, pool);
-        Ok(cmd("FLUSHDB").exec_async(&mut link.redis).await?)
-    };
-    Ok(Store { url: with_database(&settings.url, number)?, removal: removal.boxed() })
+    }
 }
 
 /// Selects an empty database that no other test has. Returns `None` if other tests have them all.
 ///
 /// The claim is the connection's name, so it ends when the connection does. A database with keys
 /// in it may be somebody's data, and is never taken.
-async fn claim_any(redis: &mut MultiplexedConnection, own: &[i64]) -> Result<Option<u32>> {
+async fn claim_any(redis: &mut MultiplexedConnection, reserved: &[i64]) -> Result<Option<u32>> {
     let mut others_are_running = false;
-    for number in (1..).filter(|number| !own.contains(&i64::from(*number))) {
+    for number in (1..).filter(|number| !reserved.contains(&i64::from(*number))) {
         match cmd("SELECT").arg(number).exec_async(redis).await {
+            // The server has no database with so high a number.
             Err(error) if matches!(error.kind(), ErrorKind::Server(_)) => break,
             selected => selected?,
         }
@@ -103,9 +124,10 @@ async fn claim_any(redis: &mut MultiplexedConnection, own: &[i64]) -> Result<Opt
         cmd("CLIENT").arg("SETNAME").arg("").exec_async(redis).await?;
         others_are_running |= is_taken;
     }
-    if !others_are_running {
-        bail!("the server has no empty database to spare. Empty one with FLUSHDB");
-    }
+    ensure!(
+        others_are_running,
+        "the server has no empty database to spare. Empty one with FLUSHDB"
+    );
     Ok(None)
 }
 

@@ -28,41 +28,54 @@ pub(crate) enum Address {
 
 impl Target {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let (scheme, rest) = text.trim().split_once("://").unwrap_or_default();
+        let text = text.trim();
+        let (scheme, rest) = text.split_once("://").unwrap_or_default();
         let is_unix = matches!(scheme, "unix" | "redis+unix" | "valkey+unix");
         // An unescaped `/`, `?` or `#` in the password ends the authority early. The start of the
         // password would then be read as a host or a port.
-        let (authority, beyond) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let authority_end = rest.find(['/', '?', '#']).unwrap_or(rest.len());
+        let (authority, beyond) = rest.split_at(authority_end);
         ensure!(is_unix || !beyond.contains('@'), "the URL has a stray @: {ESCAPE}");
-        let url = Url::parse(text.trim()).map_err(|_| anyhow!(FORM))?;
+        let url = Url::parse(text).map_err(|_| anyhow!(FORM))?;
         match url.fragment() {
             Some("insecure") => bail!("#insecure is not supported: set ca_file instead"),
             Some(_) => bail!("the URL has a stray #: {ESCAPE}"),
             None => {}
         }
 
-        let mut parts = Parts::default();
-        parts.set("user", &decode(url.username())?)?;
-        parts.set("password", &decode(url.password().unwrap_or_default())?)?;
-        url.query_pairs().try_for_each(|(name, value)| parts.set(canonical(&name)?, &value))?;
-        let asks_for_tls = parts.0.get("ssl").map(|value| parse_bool(value)).transpose()?;
+        let mut parts = Parts::of(&url)?;
+        // `Url` does not tell an empty password from none.
+        parts.has_empty_password = authority.contains(":@");
+        let ssl = parts.ssl()?;
         let address = if is_unix {
-            ensure!(asks_for_tls != Some(true), "a Unix socket cannot use TLS");
-            let path = url.to_file_path().map_err(|()| anyhow!(FORM))?;
-            ensure!(!path.to_string_lossy().contains(['=', '&']), "the URL's ? is missing");
-            Address::Unix(path)
+            unix_address(&url, ssl)?
         } else {
             parts.set("db", url.path().trim_matches('/'))?;
-            tcp_address(&url, asks_for_tls)?
+            tcp_address(&url, ssl)?
         };
-        Ok(Self { address, login: parts.login(authority.contains(":@"))? })
+        Ok(Self { address, login: parts.login()? })
     }
 }
 
-fn tcp_address(url: &Url, asks_for_tls: Option<bool>) -> Result<Address> {
-    let is_secure = match (url.scheme(), asks_for_tls) {
-        ("redis" | "valkey", _) => asks_for_tls == Some(true),
-        ("rediss" | "valkeys", Some(false)) => bail!("ssl=false contradicts the URL's scheme"),
+/// What the URL's `ssl` parameter says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ssl {
+    Unset,
+    On,
+    Off,
+}
+
+fn unix_address(url: &Url, ssl: Ssl) -> Result<Address> {
+    ensure!(ssl != Ssl::On, "a Unix socket cannot use TLS");
+    let path = url.to_file_path().map_err(|()| anyhow!(FORM))?;
+    ensure!(!path.to_string_lossy().contains(['=', '&']), "the URL's ? is missing");
+    Ok(Address::Unix(path))
+}
+
+fn tcp_address(url: &Url, ssl: Ssl) -> Result<Address> {
+    let is_secure = match (url.scheme(), ssl) {
+        ("redis" | "valkey", _) => ssl == Ssl::On,
+        ("rediss" | "valkeys", Ssl::Off) => bail!("ssl=false contradicts the URL's scheme"),
         ("rediss" | "valkeys", _) => true,
         _ => bail!(FORM),
     };
@@ -76,32 +89,62 @@ fn tcp_address(url: &Url, asks_for_tls: Option<bool>) -> Result<Address> {
 /// The parts of the URL other than the address. Most can be given either in their usual position or
 /// as a query parameter.
 #[derive(Default)]
-struct Parts(BTreeMap<&'static str, String>);
+struct Parts {
+    values: BTreeMap<&'static str, String>,
+    has_empty_password: bool,
+}
 
 impl Parts {
+    fn of(url: &Url) -> Result<Self> {
+        let mut parts = Self::default();
+        parts.set("user", &decode(url.username())?)?;
+        parts.set("password", &decode(url.password().unwrap_or_default())?)?;
+        for (parameter, value) in url.query_pairs() {
+            parts.set(part_name(&parameter)?, &value)?;
+        }
+        Ok(parts)
+    }
+
     fn set(&mut self, name: &'static str, value: &str) -> Result {
         if !value.is_empty() {
-            let first = self.0.entry(name).or_insert_with(|| value.to_owned());
+            let first = self.values.entry(name).or_insert_with(|| value.to_owned());
             ensure!(first == value, "the URL gives two different values for {name}");
         }
         Ok(())
     }
 
-    fn login(&self, has_empty_password: bool) -> Result<RedisConnectionInfo> {
-        let get = |name| self.0.get(name).map(String::as_str);
-        let db = get("db").map_or(Ok(0), str::parse::<u32>);
-        let db = db.map_err(|_| anyhow!("the URL's database is not a number"))?;
-        let protocol = match get("protocol") {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
+    fn ssl(&self) -> Result<Ssl> {
+        let Some(value) = self.get("ssl") else {
+            return Ok(Ssl::Unset);
+        };
+        match value.to_ascii_lowercase().as_str() {
+            "true" | "1" | "yes" => Ok(Ssl::On),
+            "false" | "0" | "no" => Ok(Ssl::Off),
+            _ => bail!("the URL's ssl must be true or false"),
+        }
+    }
+
+    fn login(&self) -> Result<RedisConnectionInfo> {
+        let Ok(db) = self.get("db").unwrap_or("0").parse::<u32>() else {
+            bail!("the URL's database is not a number");
+        };
+        let protocol = match self.get("protocol") {
             None | Some("2" | "resp2") => ProtocolVersion::RESP2,
             Some("3" | "resp3") => ProtocolVersion::RESP3,
             Some(_) => bail!("the URL's protocol must be 2 or 3"),
         };
         let login = RedisConnectionInfo::default().set_db(db.into()).set_protocol(protocol);
-        Ok(match (get("user"), get("password")) {
+        Ok(match (self.get("user"), self.get("password")) {
             (None | Some("default"), None) => login,
             (None, Some(password)) => login.set_password(password),
             (Some(user), Some(password)) => login.set_username(user).set_password(password),
-            (Some(user), None) if has_empty_password => login.set_username(user).set_password(""),
+            (Some(user), None) if self.has_empty_password => {
+                login.set_username(user).set_password("")
+            }
             // Some clients read `redis://word@host` as a user, and others as a password.
             (Some(_), None) => bail!(
                 "the URL has a user and no password: write user:password@, or :password@ for the \
@@ -111,7 +154,8 @@ impl Parts {
     }
 }
 
-fn canonical(parameter: &str) -> Result<&'static str> {
+/// Returns the name of the part that a query parameter sets.
+fn part_name(parameter: &str) -> Result<&'static str> {
     Ok(match parameter {
         "db" => "db",
         "user" | "username" => "user",
@@ -126,17 +170,11 @@ fn canonical(parameter: &str) -> Result<&'static str> {
     })
 }
 
-fn parse_bool(value: &str) -> Result<bool> {
-    match value.to_ascii_lowercase().as_str() {
-        "true" | "1" | "yes" => Ok(true),
-        "false" | "0" | "no" => Ok(false),
-        _ => bail!("the URL's ssl must be true or false"),
-    }
-}
-
 fn decode(text: &str) -> Result<String> {
-    let decoded = percent_decode_str(text).decode_utf8();
-    Ok(decoded.map_err(|_| anyhow!("the URL's user or password is not UTF-8"))?.into_owned())
+    match percent_decode_str(text).decode_utf8() {
+        Ok(decoded) => Ok(decoded.into_owned()),
+        Err(_) => bail!("the URL's user or password is not UTF-8"),
+    }
 }
 
 #[cfg(test)]

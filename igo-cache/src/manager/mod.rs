@@ -3,13 +3,11 @@
 //! igo has its own manager because bb8-redis exposes neither the socket's task nor redis's 500 ms
 //! response timeout, which breaks every command that blocks for longer.
 
+mod link;
+
 use std::{
-    collections::HashMap,
-    future::poll_fn,
-    mem,
-    pin::pin,
+    net::SocketAddr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    task::Poll,
     time::Duration,
 };
 
@@ -17,27 +15,27 @@ use futures_util::{FutureExt, future::select_ok};
 use igo_core::{
     __private::give_up_on_silence,
     Error, Result,
-    anyhow::{Context, anyhow},
+    anyhow::{Context, anyhow, ensure},
     pool::{Sockets, bb8::ManageConnection},
 };
 use redis::{
-    AsyncConnectionConfig, ErrorKind, RedisError, RedisResult, Value,
-    aio::{MultiplexedConnection, PubSub, PubSubStream},
-    cmd,
+    ErrorKind, RedisError,
+    aio::{PubSub, PubSubStream},
 };
 use rustls::pki_types::ServerName;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::{TcpStream, UnixStream, lookup_host},
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsConnector;
-use tokio_util::sync::CancellationToken;
 
-use crate::url::{Address, Target};
+pub(crate) use self::link::Link;
+use self::link::Socket;
+use crate::{
+    settings::Server,
+    url::{Address, Target},
+};
 
-/// How many commands may wait to be written. Beyond that, callers queue for a place.
-const WRITE_QUEUE: usize = 1024;
 /// How long a connection attempt runs before the host's next address is tried in parallel.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -45,45 +43,6 @@ const HEAD_START: Duration = Duration::from_millis(250);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Misconfigured(String);
-
-pub(crate) struct Link {
-    pub(crate) redis: MultiplexedConnection,
-    /// Cancelling this token closes the socket. The token is also cancelled when the socket closes.
-    pub(crate) closed: CancellationToken,
-}
-
-impl Link {
-    /// Waits for every earlier command, and shows that the server answers.
-    pub(crate) async fn ping(&self) -> RedisResult<()> {
-        match cmd("PING").exec_async(&mut self.redis.clone()).await {
-            // NOPERM counts as success: it shows that the server is up and has accepted the login.
-            Err(error) if error.code() == Some("NOPERM") => Ok(()),
-            outcome => outcome,
-        }
-    }
-
-    /// Returns the server's mode, such as `cluster`. `HELLO` is tried first because it needs no
-    /// permission. Servers before Redis 6.2 report their mode only through `INFO`.
-    async fn mode(&mut self) -> Option<String> {
-        if let Ok(mut facts) =
-            cmd("HELLO").query_async::<HashMap<String, Value>>(&mut self.redis).await
-        {
-            return redis::from_redis_value(facts.remove("mode")?).ok();
-        }
-        let facts: redis::InfoDict = cmd("INFO").query_async(&mut self.redis).await.ok()?;
-        facts.get("redis_mode")
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.closed.cancel();
-    }
-}
-
-trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Socket for S {}
 
 pub(crate) struct Manager {
     target: Target,
@@ -96,11 +55,8 @@ pub(crate) struct Manager {
 }
 
 impl Manager {
-    pub(crate) fn new(
-        (target, tls): (Target, Option<TlsConnector>),
-        connect_timeout: Duration,
-        sockets: Sockets,
-    ) -> Self {
+    pub(crate) fn new(server: Server, connect_timeout: Duration, sockets: Sockets) -> Self {
+        let Server { target, tls } = server;
         Self { target, tls, connect_timeout, sockets, host_exists: AtomicBool::new(false) }
     }
 
@@ -131,15 +87,21 @@ impl Manager {
 
     /// Applies the connect timeout to `attempt`, and adds the server's address to its error.
     async fn with_connect_timeout<T>(&self, attempt: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| Err(anyhow!("no answer within {:?}", self.connect_timeout));
-        let outcome = timeout(self.connect_timeout, attempt).await.unwrap_or_else(late);
-        outcome.with_context(|| match &self.target.address {
+        let outcome = match timeout(self.connect_timeout, attempt).await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(anyhow!("no answer within {:?}", self.connect_timeout)),
+        };
+        outcome.with_context(|| self.printable_address())
+    }
+
+    fn printable_address(&self) -> String {
+        match &self.target.address {
             Address::Unix(path) => path.display().to_string(),
             Address::Tcp { host, port, .. } if self.host_exists.load(Relaxed) => {
                 format!("{host}:{port}")
             }
             Address::Tcp { .. } => "the URL's host".into(),
-        })
+        }
     }
 
     async fn open_socket(&self) -> Result<Box<dyn Socket>> {
@@ -149,31 +111,19 @@ impl Manager {
         };
         let addresses = lookup_host((host.as_str(), port)).await?;
         self.host_exists.store(true, Relaxed);
-        let attempts = addresses.zip(0..).map(|(address, turn)| {
-            sleep(HEAD_START * turn).then(move |()| TcpStream::connect(address)).boxed()
-        });
-        let attempts = Some(Vec::from_iter(attempts)).filter(|attempts| !attempts.is_empty());
-        let (stream, _) = select_ok(attempts.context("it has no address")?).await?;
+        let stream = connect_to_any(addresses).await?;
         stream.set_nodelay(true)?;
         give_up_on_silence(&stream)?;
-        Ok(match &self.tls {
-            Some(tls) => Box::new(tls.connect(ServerName::try_from(host.clone())?, stream).await?),
-            None => Box::new(stream),
-        })
+        let Some(tls) = &self.tls else {
+            return Ok(Box::new(stream));
+        };
+        let name = ServerName::try_from(host.clone())?;
+        Ok(Box::new(tls.connect(name, stream).await?))
     }
 
     async fn open_link(&self) -> Result<Link> {
         let socket = self.open_socket().await?;
-        let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let config = config.set_pipeline_buffer_size(WRITE_QUEUE);
-        let connecting = MultiplexedConnection::new_with_config(&self.target.login, socket, config);
-        let (redis, driver) = connecting.await.map_err(explain)?;
-        let link = Link { redis, closed: CancellationToken::new() };
-        let closed = link.closed.clone();
-        let driver = async move {
-            let _ended = closed.drop_guard_ref();
-            batched(closed.run_until_cancelled(driver)).await;
-        };
+        let (link, driver) = Link::log_in(&self.target.login, socket).await.map_err(explain)?;
         // Redis drops a blocked command when the socket closes, so there is nothing to interrupt.
         self.sockets.spawn(driver, async || ());
         // A server that requires a password accepts a connection without one, and reports the
@@ -183,24 +133,24 @@ impl Manager {
     }
 }
 
-/// Runs a connection's `driver`, which first lets the other ready tasks run whenever it is woken.
-///
-/// tokio runs a woken task next, so the driver would otherwise make a system call for nearly every
-/// command. This way, the commands of all those tasks leave in one write.
-async fn batched(driver: impl Future) {
-    let (mut driver, mut has_yielded) = (pin!(driver), false);
-    poll_fn(|cx| {
-        if mem::take(&mut has_yielded) {
-            return driver.as_mut().poll(cx);
-        }
-        has_yielded = true;
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+/// Connects to the first of `addresses` that answers. Each has a head start on the next.
+async fn connect_to_any(addresses: impl Iterator<Item = SocketAddr>) -> Result<TcpStream> {
+    let mut attempts = Vec::new();
+    for (turn, address) in (0..).zip(addresses) {
+        let its_turn = sleep(HEAD_START * turn);
+        let attempt = async move {
+            its_turn.await;
+            TcpStream::connect(address).await
+        };
+        attempts.push(attempt.boxed());
+    }
+    ensure!(!attempts.is_empty(), "it has no address");
+    let (stream, _) = select_ok(attempts).await?;
+    Ok(stream)
 }
 
-/// redis's errors repeat their message as their source, so the chain is left out.
+/// Tells a refused login from other failures. redis's errors repeat their message as their source,
+/// so the chain is left out.
 fn explain(error: RedisError) -> Error {
     let is_refusal = error.kind() == ErrorKind::AuthenticationFailed
         || matches!(error.code(), Some("NOAUTH" | "NOPERM" | "WRONGPASS"));
