@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use igo_core::{Handle, Report, Stage};
-use metrics::{Label, describe_gauge, gauge};
-use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics::Label;
 use tokio::runtime::RuntimeMetrics;
+
+use super::snapshot::{Metric, Snapshot};
 
 const STAGES: [Stage; 6] = [
     Stage::Starting,
@@ -16,101 +17,115 @@ const STAGES: [Stage; 6] = [
     Stage::Stopped,
 ];
 
-pub(super) fn render(app: &Handle, runtime: &RuntimeMetrics, report: Option<&Report>) -> String {
-    let recorder = PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&recorder, || {
-        record_state(app);
-        report.into_iter().for_each(record_shutdown);
-        record_process();
-        record_runtime(runtime);
-    });
-    // The `metrics` crate's counters hold only integers, so totals are recorded as gauges and their
-    // type is corrected here.
-    recorder.handle().render().replace("_total gauge\n", "_total counter\n")
+/// `report` is the shutdown so far, if one has begun.
+pub(super) fn collect(app: &Handle, runtime: &RuntimeMetrics, report: Option<&Report>) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    add_stage(&mut snapshot, app);
+    add_plugins(&mut snapshot, app);
+    if let Some(report) = report {
+        add_shutdown(&mut snapshot, report);
+    }
+    add_process(&mut snapshot);
+    add_runtime(&mut snapshot, runtime);
+    snapshot
 }
 
-fn record_state(app: &Handle) {
-    set("ready", "1 while the readiness probe passes.", None, app.is_ready().into());
+fn add_stage(snapshot: &mut Snapshot, app: &Handle) {
+    let ready = Metric::gauge("igo_ready", "1 while the readiness probe passes.");
+    snapshot.set(&ready, app.is_ready().into());
+
+    let metric = Metric::gauge("igo_stage", "1 for the stage that the app is in.");
+    let current = app.stage();
     for stage in STAGES {
         let label = Label::new("stage", format!("{stage:?}").to_lowercase());
-        set(
-            "stage",
-            "1 for the stage that the app is in.",
-            Some(label),
-            (app.stage() == stage).into(),
-        );
+        snapshot.set_labelled(&metric, label, (stage == current).into());
     }
+}
+
+fn add_plugins(snapshot: &mut Snapshot, app: &Handle) {
     let mut in_flight = BTreeMap::new();
     for (plugin, gauges) in app.gauges() {
         for gauge in gauges {
-            set(gauge.name, gauge.help, Some(Label::new("plugin", plugin.clone())), gauge.value);
+            let name = format!("igo_{}", gauge.name);
+            // This is the rule that `Gauge::name` documents.
+            let metric = if gauge.name.ends_with("_total") {
+                Metric::counter(&name, gauge.help)
+            } else {
+                Metric::gauge(&name, gauge.help)
+            };
+            snapshot.set_labelled(&metric, Label::new("plugin", plugin.clone()), gauge.value);
         }
+        // A plugin has a series even while it has nothing in flight.
         in_flight.insert(plugin, 0.0);
     }
+
     for item in app.in_flight() {
         *in_flight.entry(item.owner).or_default() += 1.0;
     }
+    let metric = Metric::gauge("igo_in_flight", "Unfinished items, by plugin, tracker or worker.");
     for (owner, count) in in_flight {
-        let help = "Unfinished items, by plugin, tracker or worker.";
-        set("in_flight", help, Some(Label::new("plugin", owner)), count);
+        snapshot.set_labelled(&metric, Label::new("plugin", owner), count);
     }
 }
 
-fn record_shutdown(report: &Report) {
-    let seconds = report.duration.as_secs_f64();
-    set("shutdown_duration_seconds", "Time since the shutdown began.", None, seconds);
-    set("shutdown_exit_code", "The exit code as it stands.", None, report.exit_code.into());
-    set("shutdown_cut", "Items unfinished when time ran out.", None, report.cut.total as f64);
+fn add_shutdown(snapshot: &mut Snapshot, report: &Report) {
+    let duration = Metric::gauge("igo_shutdown_duration_seconds", "Time since the shutdown began.");
+    snapshot.set(&duration, report.duration.as_secs_f64());
+
+    let exit_code = Metric::gauge("igo_shutdown_exit_code", "The exit code as it stands.");
+    snapshot.set(&exit_code, report.exit_code.into());
+
+    let cut = Metric::gauge("igo_shutdown_cut", "Items unfinished when time ran out.");
+    snapshot.set(&cut, report.cut.total as f64);
+
+    let phases = Metric::gauge("igo_shutdown_phase_duration_seconds", "Time in each phase.");
     for (phase, duration) in &report.phases {
-        let label = Some(Label::new("phase", phase.to_string()));
-        set(
-            "shutdown_phase_duration_seconds",
-            "Time in each phase.",
-            label,
-            duration.as_secs_f64(),
-        );
+        let label = Label::new("phase", phase.to_string());
+        snapshot.set_labelled(&phases, label, duration.as_secs_f64());
     }
 }
 
-/// The names are those that Prometheus's own client libraries use.
-fn record_process() {
-    let found = metrics_process::collector::collect();
-    let number = |figure: Option<u64>| figure.map(|figure| figure as f64);
-    for (name, help, figure) in [
-        ("cpu_seconds_total", "User and system CPU time.", found.cpu_seconds_total),
-        ("resident_memory_bytes", "Resident memory.", number(found.resident_memory_bytes)),
-        ("virtual_memory_bytes", "Virtual memory.", number(found.virtual_memory_bytes)),
-        ("open_fds", "Open file descriptors.", number(found.open_fds)),
-        ("max_fds", "The limit on file descriptors.", number(found.max_fds)),
-        ("threads", "Threads.", number(found.threads)),
-        ("start_time_seconds", "When it started, in Unix time.", number(found.start_time_seconds)),
-    ] {
-        figure.into_iter().for_each(|value| record(format!("process_{name}"), help, None, value));
+/// The names are those that Prometheus's own client libraries use. A figure that this system does
+/// not provide is left out.
+fn add_process(snapshot: &mut Snapshot) {
+    let process = metrics_process::collector::collect();
+    if let Some(seconds) = process.cpu_seconds_total {
+        let cpu = Metric::counter("process_cpu_seconds_total", "User and system CPU time.");
+        snapshot.set(&cpu, seconds);
     }
-}
-
-fn record_runtime(runtime: &RuntimeMetrics) {
-    let workers = runtime.num_workers();
-    let busy = (0..workers).map(|worker| runtime.worker_total_busy_duration(worker).as_secs_f64());
     for (name, help, value) in [
-        ("workers", "Worker threads.", workers as f64),
-        ("alive_tasks", "Tasks that have not ended.", runtime.num_alive_tasks() as f64),
+        ("process_resident_memory_bytes", "Resident memory.", process.resident_memory_bytes),
+        ("process_virtual_memory_bytes", "Virtual memory.", process.virtual_memory_bytes),
+        ("process_open_fds", "Open file descriptors.", process.open_fds),
+        ("process_max_fds", "The limit on file descriptors.", process.max_fds),
+        ("process_threads", "Threads.", process.threads),
         (
-            "global_queue_depth",
-            "Tasks that no worker has taken.",
-            runtime.global_queue_depth() as f64,
+            "process_start_time_seconds",
+            "When it started, in Unix time.",
+            process.start_time_seconds,
         ),
-        ("busy_seconds_total", "Time in which workers were busy.", busy.sum()),
     ] {
-        record(format!("tokio_{name}"), help, None, value);
+        if let Some(value) = value {
+            snapshot.set(&Metric::gauge(name, help), value as f64);
+        }
     }
 }
 
-fn set(name: &str, help: &'static str, label: Option<Label>, value: f64) {
-    record(format!("igo_{name}"), help, label, value);
-}
+fn add_runtime(snapshot: &mut Snapshot, runtime: &RuntimeMetrics) {
+    let workers = runtime.num_workers();
+    for (name, help, value) in [
+        ("tokio_workers", "Worker threads.", workers),
+        ("tokio_alive_tasks", "Tasks that have not ended.", runtime.num_alive_tasks()),
+        (
+            "tokio_global_queue_depth",
+            "Tasks that no worker has taken.",
+            runtime.global_queue_depth(),
+        ),
+    ] {
+        snapshot.set(&Metric::gauge(name, help), value as f64);
+    }
 
-fn record(name: String, help: &'static str, label: Option<Label>, value: f64) {
-    describe_gauge!(name.clone(), help);
-    gauge!(name, Vec::from_iter(label)).set(value);
+    let busy = Metric::counter("tokio_busy_seconds_total", "Time in which workers were busy.");
+    let seconds_of = |worker| runtime.worker_total_busy_duration(worker).as_secs_f64();
+    snapshot.set(&busy, (0..workers).map(seconds_of).sum());
 }

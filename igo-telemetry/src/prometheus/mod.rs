@@ -5,6 +5,7 @@ mod figures;
 mod jobs;
 mod push;
 mod requests;
+mod snapshot;
 mod text;
 
 use std::{fmt, sync::Arc, time::Duration};
@@ -40,7 +41,10 @@ struct Settings {
     push_url: String,
 }
 
-/// A handle to an app's metrics, for the code that serves them. It is cheap to clone.
+/// An app's metrics, for a server that serves them. It is cheap to clone.
+///
+/// They are igo's own figures, every plugin's gauges, and what the app records through the
+/// `metrics` crate. igo-http's admin port serves them as `/metrics`.
 ///
 /// ```
 /// use igo_core::{App, Config};
@@ -67,28 +71,36 @@ impl Metrics {
 
     /// Returns the metrics of `app`. Under `App::run`, the first call installs the global recorder
     /// of the `metrics` crate, unless the program has installed its own.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a setting under `metrics` is invalid.
     pub fn of(app: &mut App) -> Result<Self> {
-        app.shared(|app| {
-            let recorder = match app.settings::<Settings>(SECTION)?.buckets {
-                Some(Bounds(bounds)) => PrometheusBuilder::new().set_buckets(&bounds)?,
-                None => PrometheusBuilder::new(),
-            };
-            let recorder = recorder.build_recorder();
-            let histograms = PrometheusBuilder::new()
-                .set_buckets(&REQUEST_BUCKETS)?
-                .set_buckets_for_metric(Matcher::Full(JOB_DURATION.into()), &JOB_BUCKETS)?;
-            let metrics = Self {
-                app: app.handle(),
-                runtime: runtime::Handle::current(),
-                recorded: recorder.handle(),
-                histograms: Arc::new(histograms.build_recorder()),
-            };
-            if app.mode() == Mode::Run {
-                process::install_recorder(recorder);
-            }
-            tokio::spawn(metrics.clone().upkeep_loop());
-            Ok(metrics)
-        })
+        app.shared(Self::start)
+    }
+
+    fn start(app: &mut App) -> Result<Self> {
+        let settings: Settings = app.settings(SECTION)?;
+        let mut builder = PrometheusBuilder::new();
+        if let Some(Bounds(bounds)) = settings.buckets {
+            builder = builder.set_buckets(&bounds)?;
+        }
+        let recorder = builder.build_recorder();
+        let histograms = PrometheusBuilder::new()
+            .set_buckets(&REQUEST_BUCKETS)?
+            .set_buckets_for_metric(Matcher::Full(JOB_DURATION.into()), &JOB_BUCKETS)?
+            .build_recorder();
+        let metrics = Self {
+            app: app.handle(),
+            runtime: runtime::Handle::current(),
+            recorded: recorder.handle(),
+            histograms: Arc::new(histograms),
+        };
+        if app.mode() == Mode::Run {
+            process::install_recorder(recorder);
+        }
+        tokio::spawn(metrics.clone().upkeep_loop());
+        Ok(metrics)
     }
 
     /// Returns the current value of every metric, in Prometheus's text format.
@@ -97,8 +109,9 @@ impl Metrics {
     }
 
     fn render_with(&self, report: Option<&Report>) -> String {
-        let own = figures::render(&self.app, &self.runtime.metrics(), report);
-        text::merge(&(own + &self.histograms.handle().render()), &self.recorded.render())
+        let mut own = figures::collect(&self.app, &self.runtime.metrics(), report).encode();
+        own.push_str(&self.histograms.handle().render());
+        text::merge(&own, &self.recorded.render())
     }
 
     async fn upkeep_loop(self) {
