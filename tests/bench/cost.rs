@@ -8,7 +8,7 @@ use igo_tests::{Wire, request, succeed};
 use crate::{
     http2::{Ask, Client, Fate},
     server::{CLIENTS, FRAMEWORKS, HELLO, PROGRAM, Server, number_after, word_after},
-    table::{heading, medians, row},
+    table::{heading, medians, milliseconds, row},
 };
 
 pub(crate) fn measure() {
@@ -79,15 +79,22 @@ fn callgrind(name: &str) -> Command {
 
 /// The difference between a long run and a short one leaves out the start and the stop.
 fn per_request(run: impl Fn(usize) -> Server) -> f64 {
+    const SHORT: usize = 100;
+    const LONG: usize = 1100;
     let total = |batches| number_after(&run(batches).process.stop(), "Collected :");
-    (total(1100) - total(100)) / (1000 * CLIENTS) as f64
+    let requests = (LONG - SHORT) * CLIENTS;
+    (total(LONG) - total(SHORT)) / requests as f64
 }
 
 fn ask_in_step(server: Server, batches: usize) -> Server {
     let mut wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address)).collect();
     for _ in 0..batches {
-        wires.iter_mut().for_each(|wire| wire.send(request(HELLO)));
-        wires.iter_mut().for_each(|wire| assert_eq!(wire.reply().unwrap().body, "hello"));
+        for wire in &mut wires {
+            wire.send(request(HELLO));
+        }
+        for wire in &mut wires {
+            assert_eq!(wire.reply().unwrap().body, "hello");
+        }
     }
     server
 }
@@ -97,7 +104,9 @@ async fn call_in_step(server: Server, batches: usize) -> Server {
     let mut clients = join_all((0..CLIENTS).map(|_| Client::connect(server.address))).await;
     for _ in 0..batches {
         let calls = clients.iter_mut().map(|client| client.as_mut().unwrap().ask(Ask::HealthCheck));
-        assert!(join_all(calls).await.iter().all(|fate| *fate == Fate::Answered));
+        for fate in join_all(calls).await {
+            assert_eq!(fate, Fate::Answered);
+        }
     }
     server
 }
@@ -121,5 +130,5 @@ fn throughput(server: &Server) -> [f64; 2] {
     let report = succeed(wrk.arg(format!("http://{}/hello", server.address)));
     assert!(!report.contains("errors") && !report.contains("Non-2xx"), "{report}");
     let p99 = humantime::parse_duration(word_after(&report, "  99%")).unwrap();
-    [number_after(&report, "Requests/sec:"), p99.as_secs_f64() * 1e3]
+    [number_after(&report, "Requests/sec:"), milliseconds(p99)]
 }

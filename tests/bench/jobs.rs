@@ -8,7 +8,7 @@ use std::{
 };
 
 use graphile_worker::{LocalQueueConfig, TaskHandler, WorkerContext, WorkerOptions};
-use igo_core::{App, Config, Handle, Result};
+use igo_core::{App, Config, Event, Handle, Result};
 use igo_db::Db;
 use igo_jobs::{Job, JobContext, Jobs};
 use igo_tests::Postgres;
@@ -17,7 +17,7 @@ use tokio::{runtime::Runtime, sync::mpsc};
 
 use crate::{
     server::number_after,
-    table::{heading, medians, row},
+    table::{heading, medians, milliseconds, row},
 };
 
 const SMALL: usize = 100_000;
@@ -27,6 +27,7 @@ static RAN: AtomicUsize = AtomicUsize::new(0);
 
 /// Gets the time at which each `Timed` job begins.
 type Starts = mpsc::UnboundedSender<Instant>;
+type Started = mpsc::UnboundedReceiver<Instant>;
 
 #[derive(Serialize, Deserialize)]
 struct Empty {}
@@ -73,29 +74,11 @@ struct Bench {
 pub(crate) fn measure() {
     let (starts, mut started) = mpsc::unbounded_channel();
     let bench = Bench { postgres: Postgres::start(), runtime: Runtime::new().unwrap(), starts };
-    let (mut app, (db, jobs)) = bench.replica();
-    let runtime = &bench.runtime;
-    let [[latency]] = medians(201, &[()], |()| {
-        sleep(Duration::from_millis(20));
-        runtime.block_on(async {
-            let mut tx = db.transaction().await.unwrap();
-            jobs.enqueue(&mut tx, Timed { is_endless: false }).await.unwrap();
-            let committing = Instant::now();
-            tx.commit().await.unwrap();
-            [(started.recv().await.unwrap() - committing).as_secs_f64() * 1e3]
-        })
-    });
-    runtime.block_on(jobs.enqueue(&db, Timed { is_endless: true })).unwrap();
+    let (app, (db, jobs)) = bench.replica();
+    let latency = bench.commit_to_start(&db, &jobs, &mut started);
+    bench.runtime.block_on(jobs.enqueue(&db, Timed { is_endless: true })).unwrap();
     started.blocking_recv();
-    let moves = (0..9).map(|_| {
-        let (leaving, began) = (std::mem::replace(&mut app, bench.replica().0), Instant::now());
-        let events = runtime.block_on(leaving.shutdown()).events;
-        let (at, _) =
-            events.iter().find(|it| matches!(it.1, igo_core::Event::HandedBack { .. })).unwrap();
-        (started.blocking_recv().unwrap() - began - *at).as_secs_f64() * 1e3
-    });
-    let slowest = moves.fold(0.0, f64::max);
-    runtime.block_on(app.shutdown());
+    let slowest = bench.slowest_hand_back(app, &mut started);
 
     // igo goes first, so that the memory is not what its peer has left behind.
     let [small, large] = [SMALL, LARGE].map(|size| {
@@ -103,7 +86,7 @@ pub(crate) fn measure() {
         peak_megabytes()
     });
     let subjects: [fn(&Bench) -> f64; 3] =
-        [|it| it.igo(SMALL), |it| it.engine(SMALL), |it| it.igo(LARGE)];
+        [|bench| bench.igo(SMALL), |bench| bench.graphile(SMALL), |bench| bench.igo(LARGE)];
     let [rates] = medians(5, &subjects, |subject| [subject(&bench)]);
     heading(&["igo", "graphile_worker"]);
     row("Empty jobs per second, from a backlog of 100,000", 0, &rates[..2]);
@@ -128,6 +111,40 @@ impl Bench {
         self.runtime.block_on(App::start(config.set("shutdown.timeout", "1s"), assemble)).unwrap()
     }
 
+    /// The median time from a commit to the start of its job, in milliseconds.
+    fn commit_to_start(&self, db: &Db, jobs: &Jobs, started: &mut Started) -> f64 {
+        let [[median]] = medians(201, &[()], |()| {
+            sleep(Duration::from_millis(20));
+            self.runtime.block_on(async {
+                let mut tx = db.transaction().await.unwrap();
+                jobs.enqueue(&mut tx, Timed { is_endless: false }).await.unwrap();
+                let committing = Instant::now();
+                tx.commit().await.unwrap();
+                [milliseconds(started.recv().await.unwrap() - committing)]
+            })
+        });
+        median
+    }
+
+    /// Passes the endless job that `running` has from replica to replica, and gives the longest
+    /// time from a hand-back to the next start, in milliseconds.
+    fn slowest_hand_back(&self, mut running: Handle, started: &mut Started) -> f64 {
+        let mut slowest = Duration::ZERO;
+        for _ in 0..9 {
+            let (next, _) = self.replica();
+            let began = Instant::now();
+            let report = self.runtime.block_on(running.shutdown());
+            let mut events = report.events.iter();
+            let (after, _) =
+                events.find(|(_, event)| matches!(event, Event::HandedBack { .. })).unwrap();
+            let handed_back = began + *after;
+            slowest = slowest.max(started.blocking_recv().unwrap() - handed_back);
+            running = next;
+        }
+        self.runtime.block_on(running.shutdown());
+        milliseconds(slowest)
+    }
+
     fn igo(&self, size: usize) -> f64 {
         self.fill(size);
         let (app, _) = self.replica();
@@ -137,7 +154,7 @@ impl Bench {
     }
 
     /// With igo's concurrency and its largest batch, and completions gathered for 1 ms.
-    fn engine(&self, size: usize) -> f64 {
+    fn graphile(&self, size: usize) -> f64 {
         self.fill(size);
         let options = WorkerOptions::default()
             .database_url(&self.postgres.url())
@@ -173,7 +190,8 @@ impl Bench {
 }
 
 fn rate_until(size: usize) -> f64 {
-    let (began, before) = (Instant::now(), RAN.load(Relaxed));
+    let began = Instant::now();
+    let before = RAN.load(Relaxed);
     while RAN.load(Relaxed) < size {
         assert!(began.elapsed() < Duration::from_secs(600), "the backlog does not move");
         sleep(Duration::from_millis(10));

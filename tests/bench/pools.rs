@@ -26,9 +26,11 @@ const SQL: &str = "select name from items where id = $1";
 type Subject = Box<dyn Fn(usize) -> LocalBoxFuture<'static, f64>>;
 
 pub(crate) fn measure() {
-    let (postgres, redis, runtime) = (Postgres::start(), Redis::start(), Runtime::new().unwrap());
+    let runtime = Runtime::new().unwrap();
+    let postgres = Postgres::start();
     postgres.sql("create table items (id int primary key, name text)");
     postgres.sql("insert into items select n, 'item' from generate_series(1, 1000) n");
+    let redis = Redis::start();
     redis.command("set answer 42");
 
     let config = Config::default().set("db.main.url", postgres.url());
@@ -36,18 +38,19 @@ pub(crate) fn measure() {
         async |app: &mut App| Ok((Db::open(app, "main").await?, Cache::open(app, "main").await?));
     let opening = App::configure(config.set("cache.main.url", redis.url()), open);
     let (_app, (db, cache)) = runtime.block_on(opening).unwrap();
-    let with = |tasks| {
+    let sample_with = |tasks| {
         let runtime = &runtime;
         move |subject: &Subject| [runtime.block_on(subject(tasks))]
     };
 
     heading(&["igo-db", "deadpool-postgres", "the same with a time limit", "sqlx", "bb8-postgres"]);
-    let [rates] = medians(151, &runtime.block_on(databases(db, postgres.url())), with(CLIENTS));
+    let [rates] =
+        medians(151, &runtime.block_on(databases(db, postgres.url())), sample_with(CLIENTS));
     row("One-row queries per second", 0, &rates);
     heading(&["igo-cache", "redis, multiplexed"]);
     let caches = runtime.block_on(caches(cache, redis.url()));
     for tasks in [CLIENTS, 256] {
-        let [rates] = medians(151, &caches, with(tasks));
+        let [rates] = medians(151, &caches, sample_with(tasks));
         row(&format!("`GET`s per second from {tasks} tasks"), 0, &rates);
     }
 }
@@ -106,7 +109,8 @@ where
     let rate = async move |pool: P, tasks: usize| {
         let began = Instant::now();
         let tasks: JoinSet<_> = (0..tasks).map(|_| task(pool.clone(), began)).collect();
-        f64::from(tasks.join_all().await.iter().sum::<u32>()) / began.elapsed().as_secs_f64()
+        let done: u32 = tasks.join_all().await.iter().sum();
+        f64::from(done) / began.elapsed().as_secs_f64()
     };
     Box::new(move |tasks| {
         let pool = pool.clone();

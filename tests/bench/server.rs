@@ -42,7 +42,8 @@ impl Server {
     fn start_at(command: &mut Command, address: SocketAddr) -> Self {
         let process = Process::spawn(command.env("PORT", address.port().to_string()));
         eventually("it listens", || Wire::try_connect(address).is_ok());
-        if !command.get_args().any(|name| name == "tonic" || name == "igo-tonic") {
+        let is_grpc = command.get_args().any(|name| name == "tonic" || name == "igo-tonic");
+        if !is_grpc {
             assert_eq!(get(address, "/hello").body, "hello");
         }
         Self { process, address }
@@ -59,8 +60,13 @@ impl Server {
     /// What all its threads have used, in the kernel too.
     pub(crate) fn cpu(&self) -> Duration {
         let threads = fs::read_dir(format!("/proc/{}/task", self.process.pid())).unwrap();
-        let stats = threads.map(|thread| fs::read_to_string(thread?.path().join("schedstat")));
-        Duration::from_nanos(stats.map(|stat| number_after(&stat.unwrap(), "") as u64).sum())
+        let mut total = Duration::ZERO;
+        for thread in threads {
+            let stat = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
+            let (nanoseconds, _) = stat.split_once(' ').unwrap();
+            total += Duration::from_nanos(nanoseconds.parse().unwrap());
+        }
+        total
     }
 
     pub(crate) fn resident_bytes(&self) -> f64 {

@@ -16,7 +16,7 @@ use socket2::{Domain, Socket, Type};
 use crate::{
     http2::{Ask, keep_asking},
     server::{CLIENTS, FRAMEWORKS, HELLO, PROGRAM, Server},
-    table::{heading, medians, row},
+    table::{heading, medians, milliseconds, row},
 };
 
 pub(crate) fn idle() {
@@ -43,7 +43,8 @@ fn hold(name: &str, connections: usize) -> [f64; 2] {
         // One source address has too few ports.
         let source = SocketAddr::from((Ipv4Addr::new(127, 0, 1, 1 + (index % 200) as u8), 0));
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket.bind(&source.into()).and_then(|()| socket.connect(&server.address.into())).unwrap();
+        socket.bind(&source.into()).unwrap();
+        socket.connect(&server.address.into()).unwrap();
         let mut wire = Wire::over(socket.into()).unwrap();
         assert_eq!(wire.ask(HELLO).body, "hello");
         wire
@@ -52,7 +53,7 @@ fn hold(name: &str, connections: usize) -> [f64; 2] {
     // Longer than igo's idle grace.
     sleep(Duration::from_millis(700));
     let each = (server.resident_bytes() - before) / connections as f64;
-    [each, server.stop().as_secs_f64() * 1e3]
+    [each, milliseconds(server.stop())]
 }
 
 pub(crate) fn losses() {
@@ -83,7 +84,8 @@ fn lost_over_http_1(mut server: Server) -> usize {
 }
 
 fn lost_over_http_2(mut server: Server, ask: Ask) -> usize {
-    let (address, answered) = (server.address, AtomicUsize::new(0));
+    let address = server.address;
+    let answered = AtomicUsize::new(0);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     thread::scope(|scope| {
         scope.spawn(|| {

@@ -1,6 +1,6 @@
 //! Taking samples, and printing them.
 
-use std::array;
+use std::{array, time::Duration};
 
 /// The median of each figure, for each subject. They take turns, so that noise meets them alike.
 pub(crate) fn medians<S, const SUBJECTS: usize, const FIGURES: usize>(
@@ -15,6 +15,10 @@ pub(crate) fn medians<S, const SUBJECTS: usize, const FIGURES: usize>(
             samples[rounds / 2][subject][figure]
         })
     })
+}
+
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
 }
 
 /// The first subject is igo, and the second its yardstick.
