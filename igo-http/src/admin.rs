@@ -1,18 +1,26 @@
 //! The admin port.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{
+    Json, Router,
+    extract::State,
+    routing::{MethodRouter, get},
+};
 use igo_core::{App, Context, Handle, Layer, Plugin, Result, async_trait, config::non_empty};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{connection::Drain, server::Server, settings::Settings};
+use crate::{
+    connection::Drain,
+    server::Server,
+    settings::{Settings, TlsFiles},
+};
 
 const NAME: &str = "admin";
 /// `/in-flight` lists this many of the oldest items.
-const LISTED: usize = 1000;
+const MAX_ITEMS: usize = 1000;
 /// How long a request that is still being answered at the end of the shutdown may delay the exit.
 const FINAL_RESPONSE_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -33,35 +41,45 @@ impl Default for AdminSettings {
 pub(crate) fn add(app: &mut App) -> Result {
     let admin: AdminSettings = app.settings(NAME)?;
     let http = Settings::read(app.config())?;
-    let Some(port) = admin.port.filter(|_| !app.has_plugin(NAME)) else { return Ok(()) };
+    let Some(port) = admin.port else { return Ok(()) };
+    if app.has_plugin(NAME) {
+        return Ok(());
+    }
     let settings =
-        Settings { host: admin.host, port, syn_filter: false, tls: Default::default(), ..http };
-    let routes = Router::new().route("/in-flight", get(in_flight));
-    #[cfg(feature = "metrics")]
-    let routes = {
-        use igo_telemetry::Metrics;
-        let (metrics, kind) = (Metrics::of(app)?, [("content-type", Metrics::CONTENT_TYPE)]);
-        routes.route("/metrics", get(async move || (kind, metrics.render())))
-    };
-    #[cfg(not(feature = "metrics"))]
-    let routes = {
-        let advice = "This build has no metrics. To turn them on, run `igo enable metrics`.\n";
-        routes.route("/metrics", get((axum::http::StatusCode::NOT_FOUND, advice)))
-    };
-    let routes = routes.with_state::<()>(app.handle());
-    app.add(Admin(Server::new(app.handle(), settings, routes, None, None)));
+        Settings { host: admin.host, port, syn_filter: false, tls: TlsFiles::default(), ..http };
+    let routes = Router::new()
+        .route("/in-flight", get(in_flight))
+        .route("/metrics", metrics_route(app)?)
+        .with_state::<()>(app.handle());
+    app.add(Admin { server: Server::new(app.handle(), settings, routes, None, None) });
     Ok(())
+}
+
+#[cfg(feature = "metrics")]
+fn metrics_route(app: &mut App) -> Result<MethodRouter<Handle>> {
+    use igo_telemetry::Metrics;
+
+    let metrics = Metrics::of(app)?;
+    Ok(get(async move || ([("content-type", Metrics::CONTENT_TYPE)], metrics.render())))
+}
+
+#[cfg(not(feature = "metrics"))]
+fn metrics_route(_: &mut App) -> Result<MethodRouter<Handle>> {
+    let advice = "This build has no metrics. To turn them on, run `igo enable metrics`.\n";
+    Ok(get((axum::http::StatusCode::NOT_FOUND, advice)))
 }
 
 async fn in_flight(State(app): State<Handle>) -> Json<Value> {
     let mut items = app.in_flight();
     let total = items.len();
-    items.sort_by_key(|item| std::cmp::Reverse(item.age));
-    items.truncate(LISTED);
+    items.sort_by_key(|item| Reverse(item.age));
+    items.truncate(MAX_ITEMS);
     Json(json!({ "stage": app.stage(), "total": total, "items": items }))
 }
 
-struct Admin(Server);
+struct Admin {
+    server: Server,
+}
 
 #[async_trait]
 impl Plugin for Admin {
@@ -74,7 +92,7 @@ impl Plugin for Admin {
     }
 
     async fn start(&self, cx: &Context) -> Result {
-        let address = self.0.listen(cx)?;
+        let address = self.server.listen(cx)?;
         tracing::info!(target: "igo", "admin port on http://{address}");
         Ok(())
     }
@@ -83,14 +101,15 @@ impl Plugin for Admin {
         // After a reload the admin port must report on the new process, so this one stops
         // accepting.
         if cx.app().is_reloading() {
-            self.0.stop_accepting(self.0.drain_within(cx)).await;
+            self.server.stop_accepting(self.server.drain_within(cx)).await;
         }
         Ok(())
     }
 
     async fn drain(&self, _: &Context) -> Result {
-        if self.0.state.draining.is_cancelled() {
-            self.0.state.connections.emptied().await;
+        // Only a reload has begun a drain of this server.
+        if self.server.state.draining.is_cancelled() {
+            self.server.state.connections.emptied().await;
         }
         Ok(())
     }
@@ -99,11 +118,12 @@ impl Plugin for Admin {
     async fn finish(&self) {
         let drained = async {
             let now = Instant::now();
-            self.0.stop_accepting(Drain::new(now, Some(now + FINAL_RESPONSE_TIMEOUT))).await;
-            self.0.state.connections.emptied().await;
+            self.server.stop_accepting(Drain::new(now, Some(now + FINAL_RESPONSE_TIMEOUT))).await;
+            self.server.state.connections.emptied().await;
         };
-        let _cut_either_way = timeout(FINAL_RESPONSE_TIMEOUT, drained).await;
-        self.0.cut();
+        // Whatever is still open after this is cut.
+        let _ = timeout(FINAL_RESPONSE_TIMEOUT, drained).await;
+        self.server.cut();
     }
 }
 

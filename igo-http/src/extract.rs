@@ -55,7 +55,8 @@ impl PeerCertificates {
     /// Returns the client's certificates for the request that this task is handling, for a service
     /// that has no extractors.
     pub fn current() -> Option<Self> {
-        CURRENT.try_with(|connection| connection.peer_certificates()).ok()?.map(Self)
+        let chain = CURRENT.try_with(|connection| connection.peer_certificates()).ok()?;
+        chain.map(Self)
     }
 }
 

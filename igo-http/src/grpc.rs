@@ -5,11 +5,14 @@ use hyper::{
     header::{CONTENT_TYPE, HeaderValue},
 };
 
+/// The length of a message's prefix: one byte of flags and four of length.
+const PREFIX_BYTES: u8 = 5;
+
 /// Whether a request or a reply is gRPC. gRPC-Web is not, since it has no trailers.
 #[inline]
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    let kind = headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
-    let rest = kind.and_then(|kind| kind.strip_prefix(b"application/grpc"));
+    let Some(content_type) = headers.get(CONTENT_TYPE) else { return false };
+    let rest = content_type.as_bytes().strip_prefix(b"application/grpc");
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
@@ -29,10 +32,10 @@ pub(crate) fn unavailable<B>(body: B) -> Response<B> {
     response
 }
 
-/// A position in a stream of gRPC messages. Each message has a five-byte prefix: one byte of flags
-/// and four of length.
+/// A position in a stream of gRPC messages.
 #[derive(Debug, Default)]
 pub(crate) struct Position {
+    /// How much of the current message's prefix has passed.
     prefix_bytes: u8,
     /// Within the prefix, the length read so far. After it, the bytes left in the message.
     left: u32,
@@ -41,16 +44,17 @@ pub(crate) struct Position {
 impl Position {
     pub(crate) fn advance(&mut self, mut bytes: &[u8]) {
         while let [first, rest @ ..] = bytes {
-            if self.prefix_bytes < 5 {
+            if self.prefix_bytes < PREFIX_BYTES {
+                self.prefix_bytes += 1;
                 // The flags are shifted out again by the length's four bytes.
-                (self.prefix_bytes, self.left) =
-                    (self.prefix_bytes + 1, self.left << 8 | u32::from(*first));
+                self.left = (self.left << 8) | u32::from(*first);
                 bytes = rest;
             } else {
                 let taken = bytes.len().min(self.left as usize);
-                (self.left, bytes) = (self.left - taken as u32, &bytes[taken..]);
+                self.left -= taken as u32;
+                bytes = &bytes[taken..];
             }
-            if self.prefix_bytes == 5 && self.left == 0 {
+            if self.prefix_bytes == PREFIX_BYTES && self.left == 0 {
                 self.prefix_bytes = 0;
             }
         }
@@ -69,7 +73,8 @@ mod tests {
     fn the_end_of_a_message_is_found_however_the_bytes_are_split() {
         let bytes = [&[1, 0, 0, 1, 2][..], &[7; 258], &[0; 5], &[0, 0, 0, 0, 1, 9]].concat();
         for size in [1, 2, 3, 263, 300] {
-            let (mut position, mut at) = (Position::default(), 0);
+            let mut position = Position::default();
+            let mut at = 0;
             for chunk in bytes.chunks(size) {
                 position.advance(chunk);
                 at += chunk.len();

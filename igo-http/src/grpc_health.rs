@@ -1,5 +1,7 @@
 //! The service `grpc.health.v1.Health`.
 
+use std::future;
+
 use axum::Router;
 use futures_util::{
     FutureExt, StreamExt,
@@ -31,6 +33,7 @@ use crate::OnDrain;
 /// # }
 /// ```
 pub fn grpc_health<S: Clone + Send + Sync + 'static>(app: &App, services: &[&str]) -> Router<S> {
+    // The empty name stands for the server as a whole.
     let services = [""].iter().chain(services).map(|name| name.to_string()).collect();
     let health = HealthServer::new(Readiness { app: app.handle(), services });
     Router::new().route_service("/grpc.health.v1.Health/{method}", health)
@@ -53,19 +56,19 @@ impl Health for Readiness {
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<HealthCheckResponse>, Status> {
-        match self.services.contains(&request.get_ref().service) {
-            true => Ok(Response::new(HealthCheckResponse { status: status(&self.app).into() })),
-            false => Err(Status::not_found("this server has no such service")),
+        if !self.services.contains(&request.get_ref().service) {
+            return Err(Status::not_found("this server has no such service"));
         }
+        Ok(Response::new(HealthCheckResponse { status: status(&self.app).into() }))
     }
 
     async fn watch(
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
-        let (app, is_known) =
-            (self.app.clone(), self.services.contains(&request.get_ref().service));
-        let at_stage = move |stage| {
+        let app = self.app.clone();
+        let is_known = self.services.contains(&request.get_ref().service);
+        let status_at = move |stage| {
             let app = app.clone();
             async move {
                 app.reached(stage).await;
@@ -73,9 +76,13 @@ impl Health for Readiness {
             }
         };
         let mut last = None;
+        let has_changed = move |status: &ServingStatus| {
+            let previous = last.replace(*status);
+            future::ready(previous != Some(*status))
+        };
         let changes = stream::iter([Stage::Ready, Stage::Delaying, Stage::Draining])
-            .then(at_stage)
-            .filter(move |status| std::future::ready(last.replace(*status) != Some(*status)))
+            .then(status_at)
+            .filter(has_changed)
             .map(|status| Ok(HealthCheckResponse { status: status.into() }));
         let end = async { Err(Status::unavailable("the server is shutting down")) };
         let mut response = Response::new(changes.chain(end.into_stream()).boxed());

@@ -12,7 +12,7 @@ use hyper::{
     Request, StatusCode, Version,
     header::{CONNECTION, RETRY_AFTER},
 };
-use igo_core::Tracker;
+use igo_core::{Tracker, Work};
 use serde_json::json;
 use tower::{Layer, Service};
 
@@ -36,18 +36,35 @@ use crate::grpc;
 #[derive(Debug, Clone)]
 pub struct DrainGuard {
     tracker: Tracker,
-    rejects: bool,
+    in_drain: InDrain,
+}
+
+/// What happens to a request that arrives during the drain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum InDrain {
+    Reject,
+    Admit,
 }
 
 impl DrainGuard {
     /// Counts requests, and rejects new ones during the drain.
     pub fn new(tracker: Tracker) -> Self {
-        Self { tracker, rejects: true }
+        Self { tracker, in_drain: InDrain::Reject }
     }
 
     /// Only counts requests.
     pub fn counting(tracker: Tracker) -> Self {
-        Self { tracker, rejects: false }
+        Self { tracker, in_drain: InDrain::Admit }
+    }
+
+    /// Counts the request, or returns `None` if it must be rejected.
+    fn admit<B>(&self, request: &Request<B>) -> Option<Work> {
+        let is_draining = self.tracker.is_draining() && !self.tracker.app().is_reloading();
+        if is_draining && self.in_drain == InDrain::Reject {
+            return None;
+        }
+        let name = format!("{} {:.200}", request.method(), request.uri().path());
+        self.tracker.track(name).ok()
     }
 }
 
@@ -79,14 +96,8 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let DrainGuard { tracker, rejects } = &self.guard;
-        let shut = *rejects && tracker.is_draining() && !tracker.app().is_reloading();
-        let name = || format!("{} {:.200}", request.method(), request.uri().path());
-        let Some(Ok(work)) = (!shut).then(|| tracker.track(name())) else {
-            let rejection = match grpc::is_grpc(request.headers()) {
-                true => grpc::unavailable(Body::empty()),
-                false => rejection(request.version()),
-            };
+        let Some(work) = self.guard.admit(&request) else {
+            let rejection = rejection(&request);
             return async move { Ok(rejection) }.boxed();
         };
         let response = self.inner.call(request);
@@ -97,9 +108,12 @@ where
     }
 }
 
-fn rejection(version: Version) -> Response {
+fn rejection<B>(request: &Request<B>) -> Response {
+    if grpc::is_grpc(request.headers()) {
+        return grpc::unavailable(Body::empty());
+    }
     let message = "This instance is shutting down. The request was not run: send it again.";
     let body = Json(json!({ "code": "SERVICE_UNAVAILABLE", "message": message }));
-    let close = (version < Version::HTTP_2).then_some([(CONNECTION, "close")]);
+    let close = (request.version() < Version::HTTP_2).then_some([(CONNECTION, "close")]);
     (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "0")], close, body).into_response()
 }

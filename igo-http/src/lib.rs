@@ -31,6 +31,8 @@ mod plugin;
 mod probes;
 mod server;
 mod settings;
+mod tcp;
+mod throttle;
 #[cfg_attr(not(feature = "tls"), path = "tls/off.rs")]
 mod tls;
 mod websocket;

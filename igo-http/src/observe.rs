@@ -28,6 +28,7 @@ pub fn observe(app: &mut App) -> Result {
     admin::add(app)
 }
 
+/// Marks an app that has been checked, so that it gets the warning only once.
 #[cfg(not(feature = "otel"))]
 #[derive(Clone)]
 struct Warned;
@@ -35,8 +36,10 @@ struct Warned;
 #[cfg(not(feature = "otel"))]
 fn warn_of_missing_traces(app: &mut App) -> Result<Warned> {
     let names = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
-    let set = names.iter().find(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()));
-    if let Some(name) = set.filter(|_| !app.has_plugin("traces")) {
+    let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if let Some(name) = names.into_iter().find(is_set)
+        && !app.has_plugin("traces")
+    {
         tracing::warn!(
             target: "igo",
             "{name} is set, but igo was built without traces. To turn them on, run `igo enable otel`"

@@ -63,10 +63,8 @@ impl Http {
         service: impl HttpService,
     ) -> Result {
         let observer = Observer::of(app, &settings, name.as_deref())?;
-        let tls = match app.mode().is_service() && settings.tls != TlsFiles::default() {
-            true => Some(Tls::open(app.config(), &settings)?),
-            false => None,
-        };
+        let uses_tls = app.mode().is_service() && settings.tls != TlsFiles::default();
+        let tls = if uses_tls { Some(Tls::open(app.config(), &settings)?) } else { None };
         let server = Server::new(app.handle(), settings, service, Some(observer), tls);
         app.add(Self { name: name.unwrap_or("http".into()), server });
         Ok(())
@@ -90,7 +88,7 @@ impl Plugin for Http {
     }
 
     async fn begin_drain(&self, cx: &Context) -> Result {
-        let cut = CutOnDrop { server: &self.server, cx };
+        let guard = CutOnDrop { server: &self.server, cx };
         if let Some(address) = cx.app().local_addr(self.name()) {
             let open = self.server.state.connections.len();
             cx.emit(
@@ -99,18 +97,19 @@ impl Plugin for Http {
             );
         }
         self.server.stop_accepting(self.server.drain_within(cx)).await;
-        mem::forget(cut);
+        // This step has finished in time, so the connections stay for the drain.
+        mem::forget(guard);
         Ok(())
     }
 
     async fn drain(&self, cx: &Context) -> Result {
-        let _cut = CutOnDrop { server: &self.server, cx };
+        let _guard = CutOnDrop { server: &self.server, cx };
         self.server.state.drained().await;
         Ok(())
     }
 
     async fn close(&self, cx: &Context) -> Result {
-        drop(CutOnDrop { server: &self.server, cx });
+        cut(&self.server, cx);
         Ok(())
     }
 
@@ -119,9 +118,10 @@ impl Plugin for Http {
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let (open, cut) =
-            (self.server.state.connections.len() as f64, self.server.state.requests_cut() as f64);
-        let parked = self.server.state.parked() as f64;
+        let state = &self.server.state;
+        let open = state.connections.len() as f64;
+        let parked = state.parked() as f64;
+        let cut = state.requests_cut() as f64;
         vec![
             Gauge::new("http_connections", "Open connections.", open),
             Gauge::new(
@@ -134,6 +134,16 @@ impl Plugin for Http {
     }
 }
 
+/// Cuts the remaining connections, and reports it if there were any.
+fn cut(server: &Server, cx: &Context) {
+    let connections = server.cut();
+    if connections > 0 {
+        let requests = server.state.requests_cut();
+        let message = format_args!("cut {connections} connection(s) with {requests} request(s)");
+        cx.emit(Phase::TimeoutReached, message);
+    }
+}
+
 /// A guard that cuts the remaining connections when it is dropped. A shutdown step that times out
 /// has its future dropped, so this is how the step reacts to the timeout.
 struct CutOnDrop<'a> {
@@ -143,12 +153,7 @@ struct CutOnDrop<'a> {
 
 impl Drop for CutOnDrop<'_> {
     fn drop(&mut self) {
-        if let connections @ 1.. = self.server.cut() {
-            let requests = self.server.state.requests_cut();
-            let message =
-                format_args!("cut {connections} connection(s) with {requests} request(s)");
-            self.cx.emit(Phase::TimeoutReached, message);
-        }
+        cut(self.server, self.cx);
     }
 }
 

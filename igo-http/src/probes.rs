@@ -28,33 +28,35 @@ impl Probe {
             _ => return None,
         };
         // OPTIONS is what HAProxy's check sends by default.
-        let asks = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
-        (asks && !path.is_empty()).then_some(probe)
+        let is_probe_method = matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS);
+        (is_probe_method && !path.is_empty()).then_some(probe)
     }
 
     pub(crate) async fn answer(self, server: Arc<ServerState>) -> Response<Bytes> {
         let app = &server.app;
-        let word = |is_healthy| if is_healthy { "ok" } else { "failing" };
         match self {
             Self::Ready => json_reply(app.is_ready(), &json!({ "stage": app.stage() })),
             Self::Live => json_reply(true, &json!({ "stage": app.stage() })),
-            Self::Health => {
-                let (mut checks, mut is_healthy) = (BTreeMap::new(), true);
-                for (plugin, outcome) in app.check(server.settings.health_timeout).await {
-                    // The cause is logged but not returned, since anybody may call this endpoint.
-                    if let Err(error) = &outcome {
-                        tracing::warn!(target: "igo", "the check of {plugin} failed: {error:#}");
-                    }
-                    is_healthy &= outcome.is_ok();
-                    checks.insert(plugin, word(outcome.is_ok()));
-                }
-                json_reply(
-                    is_healthy,
-                    &json!({ "status": word(is_healthy), "stage": app.stage(), "checks": checks }),
-                )
-            }
+            Self::Health => check_plugins(&server).await,
         }
     }
+}
+
+async fn check_plugins(server: &ServerState) -> Response<Bytes> {
+    let app = &server.app;
+    let verdict = |is_healthy| if is_healthy { "ok" } else { "failing" };
+    let mut checks = BTreeMap::new();
+    let mut is_healthy = true;
+    for (plugin, outcome) in app.check(server.settings.health_timeout).await {
+        if let Err(error) = &outcome {
+            // The cause is logged but not returned, since anybody may call this endpoint.
+            tracing::warn!(target: "igo", "the check of {plugin} failed: {error:#}");
+            is_healthy = false;
+        }
+        checks.insert(plugin, verdict(outcome.is_ok()));
+    }
+    let body = json!({ "status": verdict(is_healthy), "stage": app.stage(), "checks": checks });
+    json_reply(is_healthy, &body)
 }
 
 fn json_reply(is_healthy: bool, body: &Value) -> Response<Bytes> {

@@ -108,7 +108,8 @@ impl Settings {
         let section = format!("http.servers.{name}");
         let settings: Self =
             section_inheriting(config, &section, "http", &["port", "servers", "tls"])?;
-        let (key, variable) = (format!("{section}.port"), name.to_uppercase());
+        let key = format!("{section}.port");
+        let variable = name.to_uppercase();
         let missing = format!(
             "the server '{name}' needs a port: set this key, or IGO_HTTP__SERVERS__{variable}__PORT"
         );

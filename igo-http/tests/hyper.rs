@@ -39,8 +39,11 @@ impl AsyncRead for Narrow {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let count = self.input.len().min(buffer.remaining());
+        if count == 0 {
+            return Poll::Pending;
+        }
         buffer.put_slice(self.input.split_off(..count).unwrap());
-        if count == 0 { Poll::Pending } else { Poll::Ready(Ok(())) }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -73,7 +76,8 @@ impl AsyncWrite for Narrow {
 /// Serves `input` until nothing more happens, and gives what had been written at each flush.
 async fn flushes(input: &'static [u8]) -> Vec<Vec<u8>> {
     let socket = Narrow { input, ..Narrow::default() };
-    let (flushes, socket) = (socket.flushes.clone(), TokioIo::new(socket));
+    let flushes = socket.flushes.clone();
+    let socket = TokioIo::new(socket);
     let service = service_fn(async |_| Ok::<_, Infallible>(Response::new(Body::from(BODY))));
     if input.starts_with(b"PRI") {
         tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(socket, service));
@@ -100,6 +104,7 @@ async fn http_2_flushes_only_between_frames() {
     let input = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\
                   \0\0\x03\x01\x05\0\0\0\x01\x82\x86\x84";
     for written in flushes(input).await {
+        // A frame has a header of nine bytes, which begins with three for the payload's length.
         let mut end = 0;
         while let Some(&[_, high, low]) = written.get(end..end + 3) {
             end += 9 + usize::from(u16::from_be_bytes([high, low]));

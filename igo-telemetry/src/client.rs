@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     Request, Response, Uri,
     header::{AUTHORIZATION, HeaderValue, USER_AGENT},
+    http::uri::Authority,
 };
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -18,7 +19,7 @@ use hyper_util::{
 use igo_core::{
     __private::pem,
     Result,
-    anyhow::{Context, anyhow, bail, ensure},
+    anyhow::{Context, bail, ensure},
 };
 use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
@@ -45,6 +46,7 @@ pub(crate) struct TlsFiles {
     pub(crate) certificate_and_key: Option<(String, String)>,
 }
 
+/// A server that igo sends to, such as a collector.
 #[derive(Clone)]
 pub(crate) struct Receiver {
     url: Url,
@@ -60,19 +62,19 @@ impl Url {
         let scheme = parts.scheme.as_ref().map(|scheme| scheme.as_str());
         ensure!(matches!(scheme, Some("http" | "https")), EXPECTED);
         let authority = parts.authority.take().context(EXPECTED)?;
-        let (credentials, address) = authority.as_str().rsplit_once('@').unzip();
-        let address = parts.authority.insert(address.unwrap_or(authority.as_str()).parse()?);
+        let (credentials, address) = match authority.as_str().rsplit_once('@') {
+            Some((credentials, address)) => (Some(credentials), address),
+            None => (None, authority.as_str()),
+        };
+        let address: Authority = address.parse()?;
         ensure!(!address.host().is_empty(), EXPECTED);
         // hyper would fall back to the scheme's default port if it could not parse this one.
         let has_port = address.as_str().len() > address.host().len() + 1;
         ensure!(!has_port || address.port_u16().is_some(), "its port must be from 0 to 65535");
 
-        let authorization = credentials.map(|credentials| {
-            let mut decoded: Vec<u8> = percent_decode_str(credentials).collect();
-            decoded.extend((!credentials.contains(':')).then_some(b':'));
-            format!("Basic {}", BASE64_STANDARD.encode(decoded)).try_into()
-        });
-        Ok(Self { uri: Uri::from_parts(parts)?, authorization: authorization.transpose()? })
+        parts.authority = Some(address);
+        let authorization = credentials.map(basic_authorization).transpose()?;
+        Ok(Self { uri: Uri::from_parts(parts)?, authorization })
     }
 
     /// Replaces the path, and keeps the query.
@@ -83,6 +85,15 @@ impl Url {
         parts.path_and_query = Some(format!("{path}{query}").parse()?);
         Ok(Self { uri: Uri::from_parts(parts)?, ..self })
     }
+}
+
+fn basic_authorization(credentials: &str) -> Result<HeaderValue> {
+    let mut decoded: Vec<u8> = percent_decode_str(credentials).collect();
+    // A user without a password has an empty one.
+    if !credentials.contains(':') {
+        decoded.push(b':');
+    }
+    Ok(format!("Basic {}", BASE64_STANDARD.encode(decoded)).try_into()?)
 }
 
 impl Receiver {
@@ -106,6 +117,11 @@ impl Receiver {
         Ok(Self { url, client })
     }
 
+    #[cfg(feature = "metrics")]
+    pub(crate) fn path(&self) -> &str {
+        self.url.uri.path()
+    }
+
     /// Sends `request` to this receiver's URL, without retries. The returned body is empty if the
     /// real one is too long or does not arrive within `limit`.
     pub(crate) async fn send(
@@ -116,14 +132,21 @@ impl Receiver {
         *request.uri_mut() = self.url.uri.clone();
         let headers = request.headers_mut();
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static("igo"));
-        headers.extend(self.url.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        if let Some(authorization) = &self.url.authorization {
+            headers.insert(AUTHORIZATION, authorization.clone());
+        }
 
-        let by = Instant::now() + limit;
-        let sent = timeout_at(by, self.client.request(request.map(Full::new))).await;
-        let (head, body) = sent.map_err(|_| anyhow!("no answer within {limit:.1?}"))??.into_parts();
-        let body = timeout_at(by, Limited::new(body, MAX_REPLY_BYTES).collect()).await;
-        let body = body.ok().and_then(Result::ok).unwrap_or_default();
-        Ok(Response::from_parts(head, body.to_bytes()))
+        let deadline = Instant::now() + limit;
+        let sending = self.client.request(request.map(Full::new));
+        let Ok(response) = timeout_at(deadline, sending).await else {
+            bail!("no answer within {limit:.1?}");
+        };
+        let (head, body) = response?.into_parts();
+        let body = match timeout_at(deadline, Limited::new(body, MAX_REPLY_BYTES).collect()).await {
+            Ok(Ok(body)) => body.to_bytes(),
+            _ => Bytes::new(),
+        };
+        Ok(Response::from_parts(head, body))
     }
 
     /// Logs a failure to send `what`, since no caller could handle the error.
@@ -151,7 +174,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_port_that_is_no_port_is_refused_and_not_taken_for_80() {
+    fn an_invalid_port_is_not_taken_for_80() {
         for port in ["90911", "9o91", "-1"] {
             let error = Url::parse(&format!("http://ann:hush@gateway:{port}/")).err().unwrap();
             assert!(!format!("{error:#}").contains("hush"));

@@ -11,6 +11,10 @@
 //!     igo_telemetry::observe(app)
 //! }
 //! ```
+//!
+//! A server of your own can serve `Metrics`. To record metrics or to continue a trace, use the
+//! crates that are re-exported here: other versions of them have globals of their own, which igo
+//! does not export.
 
 #[cfg(any(feature = "metrics", feature = "otel", feature = "webhook"))]
 mod client;
@@ -27,15 +31,22 @@ use igo_core::{App, Result};
 #[cfg(feature = "metrics")]
 pub use metrics;
 #[cfg(feature = "otel")]
-#[doc(hidden)]
 pub use {opentelemetry, tracing_opentelemetry};
 
 #[cfg(feature = "metrics")]
 #[doc(hidden)]
-pub use crate::prometheus::{JobMetrics, Metrics, RequestMetrics};
-#[cfg(feature = "otel")]
+pub use crate::prometheus::JobMetrics;
+#[cfg(feature = "metrics")]
+pub use crate::prometheus::Metrics;
+
+/// What igo's other crates need from this one. It may change in any release.
 #[doc(hidden)]
-pub use crate::traces::{continue_trace, rename_span};
+pub mod __private {
+    #[cfg(feature = "metrics")]
+    pub use crate::prometheus::{JobMetrics, RequestMetrics};
+    #[cfg(feature = "otel")]
+    pub use crate::traces::continue_trace;
+}
 
 /// Adds each of the following that the settings turn on. It does nothing when called a second time
 /// or in a script.
@@ -50,18 +61,23 @@ pub use crate::traces::{continue_trace, rename_span};
 ///
 /// Fails if a setting or an `OTEL_…` variable is invalid or unsupported. The error names it.
 pub fn observe(app: &mut App) -> Result {
-    #[derive(Clone)]
-    struct Observed;
+    if app.mode().is_service() {
+        app.shared(add_plugins)?;
+    }
+    Ok(())
+}
 
-    #[allow(unused_variables, reason = "it has nothing to add without a feature")]
-    let add = |app: &mut App| {
-        #[cfg(feature = "webhook")]
-        webhook::add(app)?;
-        #[cfg(feature = "metrics")]
-        prometheus::add_push(app)?;
-        #[cfg(feature = "otel")]
-        traces::add(app)?;
-        Ok(Observed)
-    };
-    if app.mode().is_service() { app.shared(add).map(drop) } else { Ok(()) }
+/// Marks an app to which [`observe`] has added the plugins.
+#[derive(Clone)]
+struct Observed;
+
+#[allow(unused_variables, reason = "it has nothing to add without a feature")]
+fn add_plugins(app: &mut App) -> Result<Observed> {
+    #[cfg(feature = "webhook")]
+    webhook::add(app)?;
+    #[cfg(feature = "metrics")]
+    prometheus::add_push(app)?;
+    #[cfg(feature = "otel")]
+    traces::add(app)?;
+    Ok(Observed)
 }

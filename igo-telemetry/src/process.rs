@@ -2,7 +2,8 @@
 
 #[cfg(feature = "metrics")]
 pub(crate) fn install_recorder(recorder: metrics_exporter_prometheus::PrometheusRecorder) {
-    let _the_program_has_its_own = metrics::set_global_recorder(recorder);
+    // This fails if the program has installed its own recorder, which then stays.
+    let _ = metrics::set_global_recorder(recorder);
 }
 
 /// Sets the global provider, for libraries that create spans or propagate the trace through

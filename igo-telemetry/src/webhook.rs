@@ -31,7 +31,7 @@ pub(crate) fn add(app: &mut App) -> Result {
     };
     let receiver = Url::parse(&url).and_then(|url| Receiver::new(url, &TlsFiles::default()));
     let receiver = receiver.map_err(|error| app.config().invalid("webhook.url", error))?;
-    let webhook = Webhook { app: app.handle(), receiver, started: Arc::default() };
+    let webhook = Webhook { app: app.handle(), receiver, announced: Arc::default() };
     app.add(webhook.clone());
     tokio::spawn(async move {
         webhook.app.reached(Stage::Delaying).await;
@@ -44,7 +44,8 @@ pub(crate) fn add(app: &mut App) -> Result {
 struct Webhook {
     app: Handle,
     receiver: Receiver,
-    started: Arc<OnceCell<()>>,
+    /// Set once the first POST has been sent.
+    announced: Arc<OnceCell<()>>,
 }
 
 impl Webhook {
@@ -53,18 +54,18 @@ impl Webhook {
         let Some(Report { shutdown_id, cause, .. }) = self.app.progress() else { return };
         let body =
             json!({ "event": "shutdown_started", "shutdown_id": shutdown_id, "cause": cause });
-        self.started.get_or_init(|| self.post(body, FIRST_REQUEST_TIMEOUT)).await;
+        self.announced.get_or_init(|| self.post(body, FIRST_REQUEST_TIMEOUT)).await;
     }
 
     async fn post(&self, body: Value, limit: Duration) {
         let what = format!("the webhook {}", body["event"]);
-        let sent = async {
-            let request = Request::post("/").header(CONTENT_TYPE, "application/json");
-            ensure_success(
-                &self.receiver.send(request.body(body.to_string().into())?, limit).await?,
-            )
-        };
-        self.receiver.log_failure(&what, sent.await);
+        self.receiver.log_failure(&what, self.try_post(&body, limit).await);
+    }
+
+    async fn try_post(&self, body: &Value, limit: Duration) -> Result {
+        let request = Request::post("/").header(CONTENT_TYPE, "application/json");
+        let reply = self.receiver.send(request.body(body.to_string().into())?, limit).await?;
+        ensure_success(&reply)
     }
 }
 
@@ -79,10 +80,10 @@ impl Plugin for Webhook {
     }
 
     async fn report(&self, report: &Report) {
+        let began = Instant::now();
         // Wait for the first POST so that the two arrive in order, but leave time to send the
         // second.
-        let began = Instant::now();
-        let _still_on_its_way = timeout(FINAL_REQUEST_TIMEOUT / 2, self.announce()).await;
+        let _ = timeout(FINAL_REQUEST_TIMEOUT / 2, self.announce()).await;
         let body = json!({
             "event": "shutdown_complete",
             "shutdown_id": report.shutdown_id,

@@ -2,53 +2,44 @@
 
 use std::{
     future::poll_fn,
-    mem,
     task::{Context, Poll, ready},
 };
 
 use igo_core::Stage;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Connection, life::TAIL_POLL, watch::Watch};
+use super::{Connection, ending::Ending, life::TAIL_POLL, watch::Watch};
 
 impl Connection {
-    /// Whether the staged close can be skipped: no response can be waiting in the kernel, and no
-    /// more input is expected.
-    pub(crate) fn may_close_at_once(&self, orderly: bool) -> bool {
+    /// Whether a response may still be waiting in the kernel, or more input may arrive. Otherwise
+    /// the connection can be closed at once.
+    pub(crate) fn needs_staged_close(&self, ending: &Ending) -> bool {
+        // Before a limit expires, `Watch` has done the waiting that the limit allows.
+        if matches!(ending, Ending::Expired(_) | Ending::HandshakeFailed(_)) {
+            return false;
+        }
         let inner = self.lock();
-        let asked_to_close = || {
-            orderly
-                && !inner.had_body
-                && self.server.app.stage() == Stage::Ready
-                && inner.transport.status(false).unread == 0
-        };
-        !inner.upgraded
-            && !inner.transport.may_have_tail()
-            && (inner.peer_closed || asked_to_close())
+        if inner.upgraded || inner.transport.may_have_tail() {
+            return true;
+        }
+        if inner.peer_closed {
+            return false;
+        }
+        let asked_to_close = ending.is_orderly()
+            && !inner.had_body
+            && self.server.app.stage() == Stage::Ready
+            && inner.transport.status().unread == 0;
+        !asked_to_close
     }
 
     /// Waits until the response has been sent, sends a FIN, and then reads until the client's FIN
     /// (RFC 9112, section 9.6). Closing a socket with unread input would send a reset, which
     /// discards the data that is still on its way to the client.
     pub(crate) async fn close_in_stages(&self) {
-        poll_fn(|_| if self.lock().lent { Poll::Pending } else { Poll::Ready(()) }).await;
-        if !self.wait_until_sent().await {
-            return;
+        self.socket_returned().await;
+        if self.wait_until_sent().await {
+            self.linger().await;
         }
-        self.lock().life.sent_fin(Instant::now());
-        self.alert();
-        let (mut watch, mut has_sent_fin) = (Watch::new(self).await, false);
-        let mut linger = |cx: &mut Context<'_>, _| {
-            if !has_sent_fin {
-                let inner = &mut *self.lock();
-                has_sent_fin = ready!(inner.transport.poll_shutdown(cx)).is_ok();
-                if inner.peer_closed || !has_sent_fin {
-                    return Poll::Ready(());
-                }
-            }
-            self.poll_discard_input(cx)
-        };
-        poll_fn(|cx| watch.poll(cx, &mut linger)).await;
     }
 
     pub(crate) fn close(&self) {
@@ -59,29 +50,29 @@ impl Connection {
         inner.transport.close();
     }
 
+    /// Resolves once the owner of an upgraded socket has dropped it, which wakes this task.
+    async fn socket_returned(&self) {
+        poll_fn(|_| if self.lock().lent { Poll::Pending } else { Poll::Ready(()) }).await;
+    }
+
     /// Waits until the kernel has sent all that was written. Returns `false` on a timeout.
     async fn wait_until_sent(&self) -> bool {
-        let (server, began) = (&self.server, Instant::now());
-        let mut undelivered = 0;
-        while self.lock().transport.status(true).unsent {
-            {
-                let inner = &mut *self.lock();
-                let before = mem::replace(&mut undelivered, inner.transport.undelivered());
-                if undelivered < before {
-                    inner.tail_limit = inner.tail_limit.map(|_| server.wait_limit());
-                }
-                let limit = match server.drain() {
-                    Some(drain) => inner.tail_limit.map(|limit| drain.bound(limit)),
-                    // Outside a drain the kernel can finish sending after we close, since the host
-                    // is not going away.
-                    None => Some(began + server.settings.idle_timeout),
-                };
-                if limit.is_some_and(|limit| Instant::now() >= limit) {
-                    return false;
-                }
-                inner.life.found_tail(Instant::now());
+        let began = Instant::now();
+        let mut last_undelivered = 0;
+        while self.lock().transport.status_with_tail().unsent {
+            let undelivered = self.lock().transport.undelivered();
+            if undelivered < last_undelivered {
+                self.renew_tail_limit();
             }
-            if timeout(TAIL_POLL, poll_fn(|cx| self.poll_discard_input(cx))).await.is_ok() {
+            last_undelivered = undelivered;
+            if self.tail_deadline(began).is_some_and(|deadline| Instant::now() >= deadline) {
+                return false;
+            }
+
+            self.lock().life.found_tail(Instant::now());
+            let discarding = poll_fn(|cx| self.poll_discard_input(cx));
+            let input_has_ended = timeout(TAIL_POLL, discarding).await.is_ok();
+            if input_has_ended {
                 sleep(TAIL_POLL).await;
             }
             self.lock().life.reply_left(Instant::now());
@@ -89,6 +80,45 @@ impl Connection {
         true
     }
 
+    /// Gives more time to a peer that is still reading.
+    fn renew_tail_limit(&self) {
+        if let Some(limit) = &mut self.lock().tail_limit {
+            *limit = self.server.wait_limit();
+        }
+    }
+
+    /// When to stop a wait for unsent bytes that has gone on since `began`.
+    fn tail_deadline(&self, began: Instant) -> Option<Instant> {
+        match self.server.drain() {
+            Some(drain) => self.lock().tail_limit.map(|limit| drain.bound(limit)),
+            // Outside a drain the kernel can finish sending after we close, since the host is not
+            // going away.
+            None => Some(began + self.server.settings.idle_timeout),
+        }
+    }
+
+    /// Sends our FIN, and discards input until the client's FIN or a timeout.
+    async fn linger(&self) {
+        self.lock().life.sent_fin(Instant::now());
+        self.alert();
+        let mut watch = Watch::new(self).await;
+        let mut has_sent_fin = false;
+        let mut poll_linger = |cx: &mut Context<'_>, _| {
+            if !has_sent_fin {
+                let mut inner = self.lock();
+                let shutdown = ready!(inner.transport.poll_shutdown(cx));
+                if shutdown.is_err() || inner.peer_closed {
+                    return Poll::Ready(());
+                }
+                has_sent_fin = true;
+            }
+            self.poll_discard_input(cx)
+        };
+        // The connection is closed next, whether or not the client's FIN came in time.
+        let _ = poll_fn(|cx| watch.poll(cx, &mut poll_linger)).await;
+    }
+
+    /// Resolves once the peer will send no more.
     fn poll_discard_input(&self, cx: &mut Context<'_>) -> Poll<()> {
         while ready!(self.poll_input(cx, |_| ())) {}
         Poll::Ready(())

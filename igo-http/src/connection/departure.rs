@@ -17,13 +17,15 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use super::{Connection, Inner, ServerState, UnsafeRequest, life::State};
+use super::{Connection, Inner, ServerState, UnsafeRequest, life::State, transport::Transport};
 
 /// How often to check for a reset. After the FIN, tokio has no readiness event left to report it.
 const RESET_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(crate) struct Departure(Option<Box<HalfClosed>>);
+pub(crate) struct Departure {
+    half_closed: Option<Box<HalfClosed>>,
+}
 
 /// A connection that stays open after the client's FIN, for the reply to an unsafe method.
 struct HalfClosed {
@@ -53,13 +55,15 @@ impl Departure {
             return if inner.life.park() { Poll::Ready(Pause::Parked) } else { Poll::Pending };
         }
         // A peek cannot see a FIN behind input that hyper has not read yet.
-        if !inner.peer_closed && ready!(inner.transport.poll_has_input(cx)).unwrap_or(false) {
+        if !inner.peer_closed && matches!(ready!(inner.transport.poll_has_input(cx)), Ok(true)) {
             return Poll::Pending;
         }
         inner.peer_closed = true;
-        self.poll_after_fin(&connection.server, &inner, cx).map(|()| Pause::Departed)
+        ready!(self.poll_after_fin(&connection.server, &inner, cx));
+        Poll::Ready(Pause::Departed)
     }
 
+    /// Resolves once the client counts as disconnected.
     #[cold]
     fn poll_after_fin(
         &mut self,
@@ -70,26 +74,58 @@ impl Departure {
         if inner.unsafe_request == UnsafeRequest::None {
             return Poll::Ready(());
         }
-        let this = self.0.get_or_insert_with(|| {
-            let (written, timer) = (inner.transport.written(), Box::pin(sleep(RESET_POLL)));
-            Box::new(HalfClosed { permit: None, written, give_up_at: None, timer })
-        });
+        let half_closed = self.half_closed.get_or_insert_with(|| HalfClosed::new(&inner.transport));
         if inner.unsafe_request == UnsafeRequest::Running {
-            let acquire = || server.detached.clone().try_acquire_owned().ok();
-            this.permit = this.permit.take().or_else(acquire);
-            return if this.permit.is_some() { Poll::Pending } else { Poll::Ready(()) };
+            half_closed.poll_running(server)
+        } else {
+            half_closed.poll_answered(server, &inner.transport, cx)
         }
+    }
+}
 
-        this.permit = None;
-        let is_read = inner.transport.written() > this.written || inner.transport.undelivered() > 0;
+impl HalfClosed {
+    fn new(transport: &Transport) -> Box<Self> {
+        Box::new(Self {
+            permit: None,
+            written: transport.written(),
+            give_up_at: None,
+            timer: Box::pin(sleep(RESET_POLL)),
+        })
+    }
+
+    /// The handler may go on if there is a permit for it.
+    fn poll_running(&mut self, server: &ServerState) -> Poll<()> {
+        if self.permit.is_none() {
+            self.permit = server.detached.clone().try_acquire_owned().ok();
+        }
+        if self.permit.is_some() { Poll::Pending } else { Poll::Ready(()) }
+    }
+
+    /// The response's body may go on until the client answers with a reset. If nothing is written
+    /// that could provoke one, we give up after a while.
+    fn poll_answered(
+        &mut self,
+        server: &ServerState,
+        transport: &Transport,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        self.permit = None;
         let now = Instant::now();
-        let give_up_at = (!is_read).then(|| *this.give_up_at.get_or_insert(server.wait_limit()));
-        if give_up_at.is_some_and(|at| at <= now) || inner.transport.status(false).broken {
+        let mut next_check = now + RESET_POLL;
+        let may_provoke_reset = transport.written() > self.written || transport.undelivered() > 0;
+        if !may_provoke_reset {
+            let give_up_at = *self.give_up_at.get_or_insert_with(|| server.wait_limit());
+            if give_up_at <= now {
+                return Poll::Ready(());
+            }
+            next_check = next_check.min(give_up_at);
+        }
+        if transport.status().broken {
             return Poll::Ready(());
         }
-        let next = give_up_at.map_or(now + RESET_POLL, |at| at.min(now + RESET_POLL));
-        this.timer.as_mut().reset(next);
-        if this.timer.as_mut().poll(cx).is_ready() {
+
+        self.timer.as_mut().reset(next_check);
+        if self.timer.as_mut().poll(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
         Poll::Pending

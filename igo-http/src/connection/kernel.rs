@@ -4,32 +4,45 @@ use std::io;
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    io::ioctl_fionread,
+    io::{ioctl_fionread, retry_on_intr},
 };
 use tokio::net::TcpStream;
 
 use super::life::SocketStatus;
 
-/// Queries the kernel directly, since tokio's cached readiness may be slightly out of date.
-///
-/// With `tail`, it also checks whether written bytes are still unsent. That check works only before
-/// we have sent our FIN.
-pub(super) fn status(stream: &TcpStream, tail: bool) -> SocketStatus {
-    let tail = tail && writable_only_when_all_is_sent(stream).is_ok();
-    let found = readiness(stream);
-    if found.intersects(PollFlags::ERR | PollFlags::HUP) {
-        return SocketStatus { broken: true, ..SocketStatus::default() };
+/// Queries the kernel directly, since tokio's cached readiness may be slightly out of date. It does
+/// not look for unsent bytes.
+pub(super) fn status(stream: &TcpStream) -> SocketStatus {
+    status_from(stream, readiness(stream))
+}
+
+/// Also checks whether written bytes are still unsent. That works only before we have sent our FIN.
+pub(super) fn status_with_tail(stream: &TcpStream) -> SocketStatus {
+    let shows_tail = writable_only_when_all_is_sent(stream).is_ok();
+    let flags = readiness(stream);
+    let mut status = status_from(stream, flags);
+    status.unsent = shows_tail && !status.broken && !flags.contains(PollFlags::OUT);
+    status
+}
+
+fn status_from(stream: &TcpStream, flags: PollFlags) -> SocketStatus {
+    if flags.intersects(PollFlags::ERR | PollFlags::HUP) {
+        return SocketStatus::BROKEN;
     }
-    let unread =
-        if found.contains(PollFlags::IN) { ioctl_fionread(stream).unwrap_or(0) } else { 0 };
-    SocketStatus { unread, unsent: tail && !found.contains(PollFlags::OUT), broken: false }
+    let mut status = SocketStatus::default();
+    if flags.contains(PollFlags::IN) {
+        status.unread = ioctl_fionread(stream).unwrap_or(0);
+    }
+    status
 }
 
 fn readiness(stream: &TcpStream) -> PollFlags {
-    let mut asked = [PollFd::new(stream, PollFlags::IN | PollFlags::OUT)];
+    let mut sockets = [PollFd::new(stream, PollFlags::IN | PollFlags::OUT)];
     // A signal handler may interrupt even a poll that does not wait.
-    let answered = rustix::io::retry_on_intr(|| poll(&mut asked, Some(&Timespec::default())));
-    answered.map_or(PollFlags::ERR, |_| asked[0].revents())
+    match retry_on_intr(|| poll(&mut sockets, Some(&Timespec::default()))) {
+        Ok(_) => sockets[0].revents(),
+        Err(_) => PollFlags::ERR,
+    }
 }
 
 /// How many written bytes the peer has not acknowledged yet. Counting writes would miss a slow

@@ -4,9 +4,11 @@
 //! socket, and [`requests`] tracks the requests in flight on it. [`watch`] enforces its deadlines,
 //! [`departure`] detects a client that has disconnected, and [`stall`] one that has stalled.
 //! [`registry`] lists all of a server's connections, and [`sweep`] checks them periodically.
+//! [`ending`] says why a connection ended, and [`close`] closes it.
 
 mod close;
 mod departure;
+mod ending;
 mod handshake;
 mod kernel;
 mod life;
@@ -34,7 +36,8 @@ use tokio::{net::TcpStream, time::Instant};
 
 pub(crate) use self::{
     departure::{Departure, Pause},
-    life::Drain,
+    ending::Ending,
+    life::{Drain, Limit},
     requests::{Exchange, Queued},
     socket::Socket,
     state::ServerState,
@@ -43,7 +46,7 @@ pub(crate) use self::{
 use self::{
     life::{Life, State},
     requests::Slot,
-    stall::Progress,
+    stall::{Progress, Stall},
     transport::Transport,
 };
 
@@ -55,6 +58,7 @@ tokio::task_local! {
 pub(crate) struct Connection {
     pub(crate) server: Arc<ServerState>,
     pub(crate) peer: SocketAddr,
+    /// Its key in the server's registry.
     key: usize,
     /// Whether the connection's task checks its own deadlines. Until this is set, it has no timer.
     alerted: AtomicBool,
@@ -64,11 +68,13 @@ pub(crate) struct Connection {
 struct Inner {
     life: Life,
     transport: Transport,
+    /// Wakes the connection's task.
     task: Waker,
     /// hyper has the socket, or has passed it on in an upgrade.
     lent: bool,
     upgraded: bool,
     peer_closed: bool,
+    /// Whether the last request had a body.
     had_body: bool,
     unsafe_request: UnsafeRequest,
     /// A read has found nothing since the sweep last cleared this.
@@ -125,6 +131,7 @@ impl Connection {
         self.inner.lock()
     }
 
+    /// Makes the connection's task check its own deadlines from now on.
     fn alert(&self) {
         self.alerted.store(true, Ordering::Release);
         self.lock().task.wake_by_ref();
@@ -143,18 +150,17 @@ impl Connection {
 
     /// Resets the connection of a peer that has stalled. The reset frees the kernel's buffers, and
     /// shows the peer that the response is incomplete.
-    fn reset(&self, reason: &str) {
+    fn reset(&self, stall: Stall) {
         let mut inner = self.lock();
-        inner.progress.is_over = true;
+        inner.progress.reset_for = Some(stall);
         inner.transport.reset_on_close();
-        let request = inner.slots.first().map(Slot::name);
         drop(inner);
-        tracing::info!(target: "igo", peer = %self.peer, request, "dropped a client: {reason}");
+        self.log_stall(stall);
         self.shutdown_both();
     }
 
-    pub(crate) fn speaks_http2(&self) {
-        self.lock().life.speaks_http2();
+    pub(crate) fn switch_to_http2(&self) {
+        self.lock().life.switch_to_http2();
     }
 
     /// Omits TLS's `close_notify` at the close, because a response may be incomplete.
@@ -175,24 +181,31 @@ impl Connection {
         let inner = self.lock();
         let is_open = inner.transport.is_open() && !inner.peer_closed;
         let note = if is_open { "" } else { " (connection closed)" };
-        let open = inner.slots.iter().filter(|slot| slot.is_open());
-        let mut items: Vec<_> = open.map(|slot| slot.in_flight(note)).collect();
+        let open_slots = inner.slots.iter().filter(|slot| slot.is_open());
+        let mut items: Vec<_> = open_slots.map(|slot| slot.in_flight(note)).collect();
         if items.is_empty() {
-            let last = |note| inner.slots.first().map(|slot| slot.in_flight(note));
-            items.extend(match (inner.life.state(), self.server.drain()) {
-                _ if inner.upgraded => last(" (upgraded)"),
-                (State::Sending | State::Tail, _) if inner.transport.is_open() => {
-                    last(" (sending the reply)")
-                }
-                (_, Some(drain))
-                    if inner.life.is_idle() && inner.transport.status(false).unread > 0 =>
-                {
-                    Some(InFlight::new("a request that has not been read", drain.began.elapsed()))
-                }
-                _ => None,
-            });
+            items.extend(inner.work_without_a_request(self.server.drain()));
         }
         items
+    }
+}
+
+impl Inner {
+    /// What a drain waits for on a connection that has no request in flight.
+    fn work_without_a_request(&self, drain: Option<&Drain>) -> Option<InFlight> {
+        if self.upgraded {
+            return Some(self.slots.first()?.in_flight(" (upgraded)"));
+        }
+        if matches!(self.life.state(), State::Sending | State::Tail) && self.transport.is_open() {
+            return Some(self.slots.first()?.in_flight(" (sending the reply)"));
+        }
+        if let Some(drain) = drain
+            && self.life.is_idle()
+            && self.transport.status().unread > 0
+        {
+            return Some(InFlight::new("a request that has not been read", drain.began.elapsed()));
+        }
+        None
     }
 }
 

@@ -2,14 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hyper::{Method, Version};
+use hyper::{
+    Method, Request, Version,
+    body::{Body, Incoming},
+};
 use igo_core::InFlight;
 use tokio::time::Instant;
 
 use super::{Connection, Inner, UnsafeRequest, life::State};
 
 /// A path is truncated to this many bytes for the log.
-const NAMED_PATH: usize = 200;
+const MAX_PATH_BYTES: usize = 200;
 
 /// The record of one request. Slots are reused, so that storing the method and path does not
 /// allocate.
@@ -26,6 +29,17 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    fn free(since: Instant) -> Self {
+        Self {
+            holds: 0,
+            queued: 0,
+            blocked: Duration::ZERO,
+            method: Method::GET,
+            path: String::new(),
+            since,
+        }
+    }
+
     pub(super) fn is_open(&self) -> bool {
         self.holds > 0
     }
@@ -41,17 +55,21 @@ impl Slot {
     /// Records that `period` has passed, and returns how long flow control has blocked the
     /// response.
     pub(super) fn blocked_after(&mut self, period: Duration) -> Duration {
+        if self.queued == 0 {
+            self.blocked = Duration::ZERO;
+            return Duration::ZERO;
+        }
+        // The chunk may have been queued at the very end of this period, so that does not count.
         let before = self.blocked;
-        self.blocked = if self.queued > 0 { before + period } else { Duration::ZERO };
-        before.min(self.blocked)
+        self.blocked += period;
+        before
     }
 }
 
 impl Inner {
     #[cold]
     fn add_slot(&mut self) -> usize {
-        let (method, path, since) = (Method::GET, String::new(), self.life.last_active());
-        self.slots.push(Slot { holds: 0, queued: 0, blocked: Duration::ZERO, method, path, since });
+        self.slots.push(Slot::free(self.life.last_active()));
         self.slots.len() - 1
     }
 }
@@ -66,26 +84,34 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     #[inline(always)]
-    pub(crate) fn begin(
-        connection: &Arc<Connection>,
-        (method, path, version): (&Method, &str, Version),
-        has_body: bool,
-    ) -> Self {
-        let (inner, is_unsafe) = (&mut *connection.lock(), !method.is_safe());
+    pub(crate) fn begin(connection: &Arc<Connection>, request: &Request<Incoming>) -> Self {
+        let method = request.method();
+        let path = request.uri().path();
+        let has_body = !request.body().is_end_stream();
+        let is_unsafe = !method.is_safe();
+
+        let inner = &mut *connection.lock();
         inner.life.request_began(has_body);
         inner.had_body = has_body;
         inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
-        let since = inner.life.last_active();
+
         let free = inner.slots.iter().position(|slot| !slot.is_open());
-        let free = free.unwrap_or_else(|| inner.add_slot());
-        let slot = &mut inner.slots[free];
-        (slot.holds, slot.since) = (1, since);
+        let index = free.unwrap_or_else(|| inner.add_slot());
+        let slot = &mut inner.slots[index];
+        slot.holds = 1;
+        slot.since = inner.life.last_active();
         if slot.method != *method {
             slot.method.clone_from(method);
         }
         slot.path.clear();
-        slot.path.push_str(&path[..path.floor_char_boundary(NAMED_PATH)]);
-        Self { connection: connection.clone(), slot: free as u32, version, is_unsafe }
+        slot.path.push_str(&path[..path.floor_char_boundary(MAX_PATH_BYTES)]);
+
+        Self {
+            connection: connection.clone(),
+            slot: index as u32,
+            version: request.version(),
+            is_unsafe,
+        }
     }
 
     #[inline]
@@ -116,8 +142,11 @@ impl Exchange {
 
     /// Keeps the request in flight while a chunk of its reply waits for HTTP/2 flow control.
     pub(crate) fn queue_chunk(&self) -> Queued {
-        self.with_slot(|slot| (slot.holds, slot.queued) = (slot.holds + 1, slot.queued + 1));
-        Queued(Self { connection: self.connection.clone(), ..*self })
+        self.with_slot(|slot| {
+            slot.holds += 1;
+            slot.queued += 1;
+        });
+        Queued { exchange: Self { connection: self.connection.clone(), ..*self } }
     }
 
     fn with_slot<T>(&self, visit: impl FnOnce(&mut Slot) -> T) -> T {
@@ -149,16 +178,21 @@ impl Drop for Exchange {
 }
 
 /// A guard that keeps a queued chunk's request in flight. See [`Exchange::queue_chunk`].
-pub(crate) struct Queued(Exchange);
+pub(crate) struct Queued {
+    exchange: Exchange,
+}
 
 impl Queued {
     pub(crate) fn made_progress(&self) {
-        self.0.with_slot(|slot| slot.blocked = Duration::ZERO);
+        self.exchange.with_slot(|slot| slot.blocked = Duration::ZERO);
     }
 }
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        self.0.with_slot(|slot| (slot.queued, slot.blocked) = (slot.queued - 1, Duration::ZERO));
+        self.exchange.with_slot(|slot| {
+            slot.queued -= 1;
+            slot.blocked = Duration::ZERO;
+        });
     }
 }

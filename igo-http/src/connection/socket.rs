@@ -58,7 +58,8 @@ impl Inner {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        let (polled, received) = self.transport.poll_read(cx, buffer);
+        let polled = self.transport.poll_read(cx, buffer);
+        let received = self.transport.take_received();
         let has_input = buffer.filled().len() > before;
         if has_input || received > 0 {
             self.life.received(received, Instant::now());
@@ -66,8 +67,8 @@ impl Inner {
         if polled.is_pending() {
             self.wants_input = true;
             self.life.found_no_input();
-        } else if !has_input {
-            self.peer_closed |= buffer.remaining() > 0;
+        } else if !has_input && buffer.remaining() > 0 {
+            self.peer_closed = true;
         }
         polled
     }

@@ -14,7 +14,7 @@ use super::{
     life::{Drain, LINGER, Timing},
     registry::Registry,
 };
-use crate::{settings::Settings, tls::Tls};
+use crate::{settings::Settings, throttle::Throttles, tls::Tls};
 
 pub(crate) struct ServerState {
     pub(crate) app: Handle,
@@ -23,9 +23,12 @@ pub(crate) struct ServerState {
     pub(crate) connections: Registry<Connection>,
     /// One permit for each handler that keeps running after its client has disconnected.
     pub(crate) detached: Arc<Semaphore>,
+    pub(crate) throttles: Throttles,
+    /// Cancelled when the drain begins.
     pub(crate) draining: CancellationToken,
     /// Cancelled shortly before the drain deadline, while a stream can still be ended cleanly.
     pub(crate) last_call: CancellationToken,
+    /// Cancelled when whatever is left must be dropped.
     pub(crate) cut: CancellationToken,
     drain: OnceLock<Drain>,
     requests_cut: OnceLock<usize>,
@@ -39,6 +42,7 @@ impl ServerState {
             detached: Arc::new(Semaphore::new(settings.max_detached.min(Semaphore::MAX_PERMITS))),
             settings,
             tls,
+            throttles: Throttles::default(),
             last_call: CancellationToken::new(),
             draining: CancellationToken::new(),
             cut: CancellationToken::new(),
@@ -51,14 +55,16 @@ impl ServerState {
     pub(crate) fn begin_drain(&self, drain: Drain) {
         self.drain.get_or_init(|| drain);
         self.draining.cancel();
-        self.connections.all().iter().for_each(|connection| connection.alert());
+        for connection in self.connections.all() {
+            connection.alert();
+        }
     }
 
     /// Resolves once no connection is left. Cancels `last_call` if some are still open shortly
     /// before the drain deadline.
     pub(crate) async fn drained(&self) {
-        if let Some(at) = self.drain().and_then(Drain::last_call)
-            && timeout_at(at, self.connections.emptied()).await.is_err()
+        if let Some(last_call) = self.drain().and_then(Drain::last_call)
+            && timeout_at(last_call, self.connections.emptied()).await.is_err()
         {
             self.last_call.cancel();
         }
@@ -82,7 +88,9 @@ impl ServerState {
         let connections = self.connections.all();
         self.cut.cancel();
         self.draining.cancel();
-        connections.iter().for_each(|connection| connection.shutdown_both());
+        for connection in &connections {
+            connection.shutdown_both();
+        }
         connections.len()
     }
 
@@ -106,7 +114,10 @@ impl ServerState {
     /// the drain deadline.
     pub(crate) fn wait_limit(&self) -> Instant {
         let until = Instant::now() + LINGER;
-        self.drain().map_or(until, |drain| drain.bound(until))
+        match self.drain() {
+            Some(drain) => drain.bound(until),
+            None => until,
+        }
     }
 
     pub(super) fn timing(&self, drain: Option<Drain>) -> Timing {

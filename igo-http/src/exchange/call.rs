@@ -3,6 +3,7 @@
 use std::{
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
@@ -30,9 +31,11 @@ pub(super) struct Call {
 }
 
 impl Call {
+    /// Records a chunk that the handler sends.
     pub(super) fn pass(&mut self, chunk: &[u8]) {
         self.position.advance(chunk);
-        (self.has_sent, self.quiet_since) = (true, None);
+        self.has_sent = true;
+        self.quiet_since = None;
     }
 
     /// Whether the call must end now, even though the handler may have more to send.
@@ -41,7 +44,8 @@ impl Call {
         let server = &exchange.connection.server;
         if server.app.stage() < Stage::Draining || !self.position.is_between_messages() {
             return false;
-        } else if self.on_drain == Some(OnDrain::End) {
+        }
+        if self.on_drain == Some(OnDrain::End) {
             return server.draining.is_cancelled();
         }
         let is_out_of_time = server.last_call.is_cancelled();
@@ -54,30 +58,43 @@ impl Call {
     /// Resolves when a call whose handler is pending should end.
     pub(super) fn poll_end(&mut self, exchange: &Exchange, cx: &mut Context<'_>) -> Poll<()> {
         let server = &exchange.connection.server;
-        let quiet = server.settings.grpc_quiet;
-        let may_go_quiet = self.has_sent && self.on_drain.is_none() && !quiet.is_zero();
-        let quiet_at =
-            may_go_quiet.then(|| *self.quiet_since.get_or_insert_with(Instant::now) + quiet);
+        let quiet_deadline = self.quiet_deadline(server.settings.grpc_quiet);
         while self.position.is_between_messages() {
             let is_draining = server.draining.is_cancelled();
-            let has_been_quiet = || quiet_at.is_some_and(|at| at <= Instant::now());
-            if self.must_end(exchange) || is_draining && has_been_quiet() {
+            let is_too_quiet = is_draining && quiet_deadline.is_some_and(|at| at <= Instant::now());
+            if self.must_end(exchange) || is_too_quiet {
                 return Poll::Ready(());
             }
-            let alarm = self.alarm.get_or_insert_with(|| match is_draining {
-                true => limit(server.clone(), quiet_at).boxed(),
-                false => server.draining.clone().cancelled_owned().boxed(),
+            let alarm = self.alarm.get_or_insert_with(|| {
+                if is_draining {
+                    last_call_or(quiet_deadline, server.clone()).boxed()
+                } else {
+                    server.draining.clone().cancelled_owned().boxed()
+                }
             });
             ready!(alarm.poll_unpin(cx));
             self.alarm = None;
         }
         Poll::Pending
     }
+
+    /// Records that the handler has nothing to send, and returns when that will have lasted for
+    /// `limit`. Returns `None` if the limit does not apply to this call.
+    fn quiet_deadline(&mut self, limit: Duration) -> Option<Instant> {
+        if !self.has_sent || self.on_drain.is_some() || limit.is_zero() {
+            return None;
+        }
+        let since = *self.quiet_since.get_or_insert_with(Instant::now);
+        Some(since + limit)
+    }
 }
 
-async fn limit(server: Arc<ServerState>, quiet_at: Option<Instant>) {
-    match quiet_at {
-        Some(at) => drop(timeout_at(at, server.last_call.cancelled()).await),
-        None => server.last_call.cancelled().await,
+async fn last_call_or(deadline: Option<Instant>, server: Arc<ServerState>) {
+    let last_call = server.last_call.cancelled();
+    if let Some(deadline) = deadline {
+        // The caller finds out for itself which of the two came first.
+        let _ = timeout_at(deadline, last_call).await;
+    } else {
+        last_call.await;
     }
 }

@@ -10,7 +10,10 @@ use futures_util::future::BoxFuture;
 use tokio::runtime;
 use tracing::Instrument;
 
-use crate::connection::{CURRENT, Exchange};
+use crate::{
+    connection::{CURRENT, Exchange},
+    throttle::throttled,
+};
 
 /// hyper drops a handler when the client disconnects, which would leave a POST's work half done. If
 /// this wrapper has an exchange, dropping it moves the handler to its own task instead, and the
@@ -46,22 +49,24 @@ impl<T> Future for Detachable<T> {
 
 impl<T> Drop for Detachable<T> {
     fn drop(&mut self) {
-        let (Some(future), Some(exchange)) = (self.future.take(), self.exchange.take()) else {
-            return;
-        };
+        let Some(future) = self.future.take() else { return };
+        let Some(exchange) = self.exchange.take() else { return };
         let Ok(runtime) = runtime::Handle::try_current() else { return };
-        let server = exchange.connection.server.clone();
+        let connection = exchange.connection.clone();
+        let server = connection.server.clone();
         let Ok(permit) = server.detached.clone().try_acquire_owned() else {
             let name = exchange.name();
-            return tracing::warn!(target: "igo", "dropped {name} with its client: http.max_detached are running");
+            throttled!(
+                server.throttles.dropped_handler,
+                warn!("dropped {name} with its client: http.max_detached are running")
+            );
+            return;
         };
-        runtime.spawn(
-            CURRENT
-                .scope(exchange.connection.clone(), async move {
-                    let _held = (exchange, permit);
-                    server.cut.run_until_cancelled(future).await;
-                })
-                .in_current_span(),
-        );
+        let detached = async move {
+            let _exchange = exchange;
+            let _permit = permit;
+            server.cut.run_until_cancelled(future).await;
+        };
+        runtime.spawn(CURRENT.scope(connection, detached).in_current_span());
     }
 }

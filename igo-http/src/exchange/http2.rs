@@ -25,7 +25,15 @@ use super::{
 use crate::{connection::Queued, grpc};
 
 /// What hyper calls for each stream of one connection.
-pub(crate) struct DispatchStreams<S>(pub(crate) Dispatch<S>);
+pub(crate) struct DispatchStreams<S> {
+    dispatch: Dispatch<S>,
+}
+
+impl<S> DispatchStreams<S> {
+    pub(crate) fn new(dispatch: Dispatch<S>) -> Self {
+        Self { dispatch }
+    }
+}
 
 impl<S: HttpService> Service<Request<Incoming>> for DispatchStreams<S> {
     type Response = Response<StreamBody<S::Body>>;
@@ -35,12 +43,9 @@ impl<S: HttpService> Service<Request<Incoming>> for DispatchStreams<S> {
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let is_head = request.method() == Method::HEAD;
         let call = grpc::is_grpc(request.headers()).then(Call::default);
-        let refuses = self.0.connection.refuses_streams();
-        StreamReply {
-            reply: if refuses { Reply::refused() } else { self.0.call(request) },
-            is_head,
-            call,
-        }
+        let is_refused = self.dispatch.connection.refuses_streams();
+        let reply = if is_refused { Reply::refused() } else { self.dispatch.call(request) };
+        StreamReply { reply, is_head, call }
     }
 }
 
@@ -63,19 +68,16 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let mut response =
-            match (this.reply.as_mut().poll(cx), &mut *this.call, this.reply.exchange()) {
-                (Poll::Ready(response), ..) => response?,
-                (Poll::Pending, Some(call), Some(exchange)) => {
-                    ready!(call.poll_end(exchange, cx));
-                    grpc::unavailable(ReplyBody::new(
-                        Source::own(Bytes::new()),
-                        None,
-                        exchange.clone(),
-                    ))
-                }
-                (Poll::Pending, ..) => return Poll::Pending,
-            };
+        let mut response = match this.reply.as_mut().poll(cx) {
+            Poll::Ready(response) => response?,
+            Poll::Pending => {
+                let (Some(call), Some(exchange)) = (&mut *this.call, this.reply.exchange()) else {
+                    return Poll::Pending;
+                };
+                ready!(call.poll_end(exchange, cx));
+                grpc::unavailable(ReplyBody::new(Source::own(Bytes::new()), None, exchange.clone()))
+            }
+        };
         // hyper leaves out the body of a reply to HEAD only in HTTP/1.
         if *this.is_head
             && let Some(length @ 1..) = response.body().size_hint().exact()
@@ -83,7 +85,9 @@ where
             response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
         }
         let mut call = this.call.take().filter(|_| grpc::is_grpc(response.headers()));
-        call.iter_mut().for_each(|call| call.on_drain = response.extensions().get().copied());
+        if let Some(call) = &mut call {
+            call.on_drain = response.extensions().get().copied();
+        }
         Poll::Ready(Ok(response.map(|body| StreamBody { body, is_withheld: *this.is_head, call })))
     }
 }
@@ -92,37 +96,50 @@ pin_project! {
     pub(crate) struct StreamBody<B> {
         #[pin]
         body: ReplyBody<B>,
+        // The request was a HEAD.
         is_withheld: bool,
         call: Option<Call>,
     }
 }
 
-impl<B: Body<Data = Bytes>> Body for StreamBody<B> {
+impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for StreamBody<B> {
     type Data = Chunk;
-    type Error = B::Error;
+    type Error = BoxError;
 
-    /// hyper asks for nothing more after trailers.
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Chunk>, B::Error>>> {
+    ) -> Poll<Option<Result<Frame<Chunk>, BoxError>>> {
+        // This ends the call, since hyper asks for nothing more after trailers.
         let unavailable = || Poll::Ready(Some(Ok(Frame::trailers(grpc::unavailable_trailers()))));
-        let this = self.project();
-        let (mut body, mut call) = (this.body, this.call.as_mut());
-        if call.as_ref().is_some_and(|call| call.must_end(body.exchange())) {
+        let mut this = self.project();
+        if this.call.as_ref().is_some_and(|call| call.must_end(this.body.exchange())) {
             return unavailable();
         }
-        let polled = body.as_mut().poll_frame(cx);
-        let exchange = body.exchange();
-        if let (Poll::Pending, Some(call)) = (&polled, &mut call) {
-            ready!(call.poll_end(exchange, cx));
-            return unavailable();
+
+        let polled = this.body.as_mut().poll_frame(cx);
+        let exchange = this.body.exchange();
+        match polled {
+            Poll::Ready(Some(Ok(frame))) => {
+                if let (Some(call), Some(bytes)) = (this.call, frame.data_ref()) {
+                    call.pass(bytes);
+                }
+                let frame = frame.map_data(|bytes| Chunk { bytes, queued: exchange.queue_chunk() });
+                Poll::Ready(Some(Ok(frame)))
+            }
+            // hyper resets the stream, and passes the error on to nobody.
+            Poll::Ready(Some(Err(error))) => {
+                let error = error.into();
+                exchange.connection.log_failed_response(&exchange.name(), &*error);
+                Poll::Ready(Some(Err(error)))
+            }
+            Poll::Ready(None) => Poll::Ready(None),
+            Poll::Pending => {
+                let Some(call) = this.call else { return Poll::Pending };
+                ready!(call.poll_end(exchange, cx));
+                unavailable()
+            }
         }
-        let chunk = |bytes: Bytes| {
-            call.into_iter().for_each(|call| call.pass(&bytes));
-            Chunk { bytes, queued: exchange.queue_chunk() }
-        };
-        polled.map_ok(|frame| frame.map_data(chunk))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -22,7 +22,7 @@ use axum::BoxError;
 use bytes::Bytes;
 use futures_util::{FutureExt, TryFutureExt};
 use hyper::{
-    Method, Request, Response,
+    Request, Response,
     body::{Body, Incoming},
 };
 use tower::{Service, ServiceExt};
@@ -31,7 +31,7 @@ use tracing::Instrument;
 use self::{
     body::ReplyBody,
     detach::Detachable,
-    reply::{Handler, Reply},
+    reply::{Handler, MethodKind, Reply},
 };
 pub(crate) use self::{http2::DispatchStreams, observer::Observer};
 pub use self::{request_id::RequestId, route::RecordRoute, stream::OnDrain};
@@ -97,12 +97,12 @@ impl<S: HttpService> Dispatch<S> {
         let span = observation.span().clone();
         let reply = span.in_scope(|| self.dispatch(request));
         let exchange = reply.exchange().cloned();
-        let followed = async move {
+        let observed = async move {
             let mut response = reply.await?;
             observation.answered(&mut response);
             Ok(response)
         };
-        Reply::observed(Box::pin(followed.instrument(span)), exchange)
+        Reply::observed(Box::pin(observed.instrument(span)), exchange)
     }
 
     /// The slow path, for a request that must wait until the service is ready, or whose handler may
@@ -114,43 +114,45 @@ impl<S: HttpService> Dispatch<S> {
         request: Request<Incoming>,
         exchange: &Exchange,
     ) -> Handler<S::Future, S::Body> {
-        let detaches = !request.method().is_safe();
-        let future = catch_unwind(AssertUnwindSafe(|| match readiness {
+        let may_outlive_client = !request.method().is_safe();
+        let called = catch_unwind(AssertUnwindSafe(|| match readiness {
             Poll::Ready(Ok(())) => service.call(request).map_err(Into::into).boxed(),
             Poll::Ready(Err(error)) => async { Err(error.into()) }.boxed(),
             // The instance that was polled holds a place in the service's queue, so the request
             // must go to that instance and not to the clone.
             Poll::Pending => {
-                let asked = mem::replace(service, service.clone());
-                asked.oneshot(request).map_err(Into::into).boxed()
+                let polled = mem::replace(service, service.clone());
+                polled.oneshot(request).map_err(Into::into).boxed()
             }
         }));
-        future.map_or(Handler::Nothing, |future| Handler::Boxed {
-            future: Detachable::new(future, detaches.then(|| exchange.clone())),
-        })
+        let Ok(future) = called else { return Handler::Nothing };
+        let exchange = may_outlive_client.then(|| exchange.clone());
+        Handler::Boxed { future: Detachable::new(future, exchange) }
     }
 
     /// Requests and futures are large, so the usual path is written to move them as little as
     /// possible.
     #[inline(always)]
     fn dispatch(&self, request: Request<Incoming>) -> Reply<S::Future, S::Body> {
-        let (connection, method, path) = (&self.connection, request.method(), request.uri().path());
-        let has_body = !request.body().is_end_stream();
-        let exchange = Exchange::begin(connection, (method, path, request.version()), has_body);
-        let kind = reply::Kind { get: method == Method::GET, connect: method == Method::CONNECT };
-        if let Some(probe) = Probe::at(&connection.server.settings, method, path) {
-            let future = probe.answer(connection.server.clone()).boxed();
-            return Reply::new(Handler::Own { future }, exchange, kind);
+        let server = &self.connection.server;
+        let method = request.method();
+        let exchange = Exchange::begin(&self.connection, &request);
+        let kind = MethodKind::of(method);
+        if let Some(probe) = Probe::at(&server.settings, method, request.uri().path()) {
+            let future = probe.answer(server.clone()).boxed();
+            return Reply::new(Handler::Probe { future }, exchange, kind);
         }
 
         let service = &mut *self.service.borrow_mut();
-        let ask = || service.poll_ready(&mut Context::from_waker(Waker::noop()));
-        match catch_unwind(AssertUnwindSafe(ask)) {
+        let poll_ready = || service.poll_ready(&mut Context::from_waker(Waker::noop()));
+        match catch_unwind(AssertUnwindSafe(poll_ready)) {
             Ok(Poll::Ready(Ok(()))) if method.is_safe() => {
-                // `catch_unwind` would copy a return value twice.
+                // The future is stored in place, since `catch_unwind` would copy a return value
+                // twice. After a panic, `called` is still `None`.
                 let mut called = None;
-                let call = || _ = called.get_or_insert_with(|| service.call(request));
-                let _stays_none = catch_unwind(AssertUnwindSafe(call));
+                let _ = catch_unwind(AssertUnwindSafe(|| {
+                    called.get_or_insert_with(|| service.call(request));
+                }));
                 match called {
                     Some(future) => Reply::new(Handler::Inline { future }, exchange, kind),
                     None => Reply::new(Handler::Nothing, exchange, kind),

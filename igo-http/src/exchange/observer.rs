@@ -1,11 +1,16 @@
 //! Observability for a request: its id, its line in the access log, its metric and its span.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use hyper::{Method, Request, Response};
 use igo_core::{App, Result};
 #[cfg(feature = "metrics")]
-use igo_telemetry::RequestMetrics;
+use igo_telemetry::__private::RequestMetrics;
+#[cfg(feature = "otel")]
+use igo_telemetry::{
+    __private::continue_trace, opentelemetry::trace::TraceContextExt,
+    tracing_opentelemetry::OpenTelemetrySpanExt,
+};
 use tokio::time::Instant;
 use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
 
@@ -18,7 +23,9 @@ use crate::{connection::Connection, probes::Probe, settings::Settings};
 /// The status recorded for a request that was dropped before it had a response, as in nginx.
 const DROPPED: u16 = 499;
 /// A path is truncated to this many bytes in the log and in spans.
-const SHOWN_PATH: usize = 200;
+const MAX_PATH_BYTES: usize = 200;
+const STANDARD_METHODS: [&str; 9] =
+    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
 
 /// A server has an observer only if one of these features is on. Otherwise they cost nothing.
 pub(crate) struct Observer {
@@ -61,7 +68,8 @@ impl Observer {
     /// Returns `None` if the access log, request ids, metrics and traces are all off.
     pub(crate) fn start(mut self) -> Option<Arc<Self>> {
         self.traces = LevelFilter::current() >= Level::DEBUG;
-        (self.access_log || self.request_id || self.wants_routes()).then(|| Arc::new(self))
+        let is_needed = self.access_log || self.request_id || self.wants_routes();
+        is_needed.then(|| Arc::new(self))
     }
 
     pub(crate) fn wants_routes(&self) -> bool {
@@ -78,12 +86,14 @@ impl Observer {
         connection: &Connection,
     ) -> Observation {
         let id = self.request_id.then(|| RequestId::assign(request.headers_mut()));
-        let (method, path) = (request.method().clone(), request.uri().path());
+        let method = request.method().clone();
+        let path = request.uri().path();
         let is_probe = Probe::at(&connection.server.settings, &method, path).is_some();
-        let path = &path[..path.floor_char_boundary(SHOWN_PATH)];
-        let span = match !is_probe && (self.traces || self.request_id) {
-            true => span(request, path, connection, id.as_ref()),
-            false => Span::none(),
+        let path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)];
+        let span = if !is_probe && (self.traces || self.request_id) {
+            span(request, path, connection, id.as_ref())
+        } else {
+            Span::none()
         };
         let path = if self.access_log { path.to_owned() } else { String::new() };
         let route = (!is_probe && self.wants_routes()).then(Route::default);
@@ -93,8 +103,17 @@ impl Observer {
         if let Some(id) = &id {
             request.extensions_mut().insert(id.clone());
         }
-        let (observer, began, peer) = (self.clone(), Instant::now(), connection.peer);
-        Observation { observer, began, method, path, peer, id, route, span, status: DROPPED }
+        Observation {
+            observer: self.clone(),
+            began: Instant::now(),
+            method,
+            path,
+            peer: connection.peer,
+            id,
+            route,
+            span,
+            status: DROPPED,
+        }
     }
 }
 
@@ -116,7 +135,7 @@ fn span<B>(
                 otel.name = span_name(request.method()),
                 otel.kind = "server",
                 otel.status_code = Empty,
-                http.request.method = standard_name(request.method()),
+                http.request.method = method_label(request.method()),
                 http.route = Empty,
                 http.response.status_code = Empty,
                 url.path = path,
@@ -129,19 +148,22 @@ fn span<B>(
     // the request's log lines passes.
     let span = if id.is_some() { at_level!(Level::ERROR) } else { at_level!(Level::DEBUG) };
     #[cfg(feature = "otel")]
-    igo_telemetry::continue_trace(&span, request.headers());
+    continue_trace(&span, request.headers());
     span
+}
+
+fn standard_name(method: &Method) -> Option<&'static str> {
+    STANDARD_METHODS.into_iter().find(|name| method == name)
 }
 
 /// Maps non-standard methods to `_OTHER`. A client can make up any number of methods, and each
 /// would create a new metric series.
-fn standard_name(method: &Method) -> &'static str {
-    let standard = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
-    standard.into_iter().find(|name| method == name).unwrap_or("_OTHER")
+fn method_label(method: &Method) -> &'static str {
+    standard_name(method).unwrap_or("_OTHER")
 }
 
 fn span_name(method: &Method) -> &'static str {
-    Some(standard_name(method)).filter(|name| *name != "_OTHER").unwrap_or("HTTP")
+    standard_name(method).unwrap_or("HTTP")
 }
 
 impl Observation {
@@ -155,37 +177,55 @@ impl Observation {
             response.headers_mut().entry(request_id::HEADER).or_insert_with(|| id.clone());
         }
     }
+
+    #[cfg(feature = "metrics")]
+    fn count(&self, duration: Duration) {
+        if let Some(metrics) = &self.observer.metrics
+            && let Some(route) = &self.route
+        {
+            let pattern = route.pattern().unwrap_or_default();
+            metrics.record(method_label(&self.method), pattern, self.status, duration);
+        }
+    }
+
+    fn complete_span(&self) {
+        let pattern = self.route.as_ref().and_then(Route::pattern);
+        // Once a span has started, setting its field `otel.name` has no effect.
+        #[cfg(feature = "otel")]
+        if let Some(pattern) = pattern {
+            let name = format!("{} {pattern}", span_name(&self.method));
+            self.span.context().span().update_name(name);
+        }
+        self.span.record("http.route", pattern);
+        self.span.record("http.response.status_code", i64::from(self.status));
+        self.span.record("otel.status_code", (self.status >= 500).then_some("error"));
+    }
+
+    fn log_access(&self, duration: Duration) {
+        let Self { method, path, status, .. } = self;
+        tracing::info!(
+            target: "igo::access",
+            status,
+            duration_ms = duration.as_micros() as f64 / 1000.0,
+            peer = %self.peer,
+            method = method.as_str(),
+            path,
+            request_id = self.id.as_ref().map(RequestId::as_str),
+            "{method} {path}"
+        );
+    }
 }
 
 impl Drop for Observation {
     fn drop(&mut self) {
-        let Self { observer, method, path, status, span, .. } = &*self;
         let duration = self.began.elapsed();
-        let pattern = self.route.as_ref().and_then(Route::pattern);
         #[cfg(feature = "metrics")]
-        if let Some(metrics) = observer.metrics.as_ref().filter(|_| self.route.is_some()) {
-            metrics.record(standard_name(method), pattern.unwrap_or_default(), *status, duration);
+        self.count(duration);
+        if self.observer.traces && !self.span.is_disabled() {
+            self.complete_span();
         }
-        if observer.traces && !span.is_disabled() {
-            #[cfg(feature = "otel")]
-            if let Some(route) = pattern {
-                igo_telemetry::rename_span(span, format!("{} {route}", span_name(method)));
-            }
-            span.record("http.route", pattern)
-                .record("http.response.status_code", i64::from(*status));
-            span.record("otel.status_code", (*status >= 500).then_some("error"));
-        }
-        if observer.access_log {
-            tracing::info!(
-                target: "igo::access",
-                status,
-                duration_ms = duration.as_micros() as f64 / 1000.0,
-                peer = %self.peer,
-                method = method.as_str(),
-                path,
-                request_id = self.id.as_ref().map(RequestId::as_str),
-                "{method} {path}"
-            );
+        if self.observer.access_log {
+            self.log_access(duration);
         }
     }
 }

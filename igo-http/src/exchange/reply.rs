@@ -11,7 +11,7 @@ use axum::BoxError;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hyper::{
-    Response, StatusCode, Version,
+    Method, Response, StatusCode, Version,
     body::Body,
     header::{CONNECTION, HeaderValue},
 };
@@ -31,8 +31,7 @@ pin_project! {
         /// The usual case, which allocates nothing.
         Inline { #[pin] future: F },
         Boxed { future: Detachable<Response<B>> },
-        /// A probe.
-        Own { future: BoxFuture<'static, Response<Bytes>> },
+        Probe { future: BoxFuture<'static, Response<Bytes>> },
         /// Another `Reply`, wrapped by an observer.
         Observed { future: BoxFuture<'static, Answer<B>> },
         /// The service panicked when it was called, or was never called.
@@ -41,10 +40,22 @@ pin_project! {
 }
 
 /// What the reply needs to know of the request's method.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Kind {
-    pub(super) get: bool,
-    pub(super) connect: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MethodKind {
+    Get,
+    Connect,
+    Other,
+}
+
+impl MethodKind {
+    #[inline]
+    pub(super) fn of(method: &Method) -> Self {
+        match *method {
+            Method::GET => Self::Get,
+            Method::CONNECT => Self::Connect,
+            _ => Self::Other,
+        }
+    }
 }
 
 pin_project! {
@@ -53,13 +64,13 @@ pin_project! {
         handler: Handler<F, B>,
         // Passed on to the body. A request that is refused never has one.
         exchange: Option<Exchange>,
-        kind: Kind,
+        kind: MethodKind,
     }
 }
 
 impl<F, B> Reply<F, B> {
     #[inline]
-    pub(super) fn new(handler: Handler<F, B>, exchange: Exchange, kind: Kind) -> Self {
+    pub(super) fn new(handler: Handler<F, B>, exchange: Exchange, kind: MethodKind) -> Self {
         Self { handler, exchange: Some(exchange), kind }
     }
 
@@ -67,7 +78,7 @@ impl<F, B> Reply<F, B> {
         future: BoxFuture<'static, Answer<B>>,
         exchange: Option<Exchange>,
     ) -> Self {
-        Self { handler: Handler::Observed { future }, exchange, kind: Kind::default() }
+        Self { handler: Handler::Observed { future }, exchange, kind: MethodKind::Other }
     }
 
     pub(super) fn exchange(&self) -> Option<&Exchange> {
@@ -76,7 +87,7 @@ impl<F, B> Reply<F, B> {
 
     /// Tells an HTTP/2 peer that the request was never run, and is safe to send elsewhere.
     pub(super) fn refused() -> Self {
-        Self { handler: Handler::Nothing, exchange: None, kind: Kind::default() }
+        Self { handler: Handler::Nothing, exchange: None, kind: MethodKind::Other }
     }
 }
 
@@ -91,23 +102,24 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (slot, kind) = (this.exchange, *this.kind);
+        let exchange = this.exchange;
+        let kind = *this.kind;
         let poll = || match this.handler.project() {
             HandlerProjection::Inline { future } => match ready!(future.poll(cx)) {
-                Ok(response) => Poll::Ready(finish(response, Source::app, slot, kind)),
-                Err(error) => Poll::Ready(internal_error(&error.into(), slot)),
+                Ok(response) => Poll::Ready(finish(response, Source::app, exchange, kind)),
+                Err(error) => Poll::Ready(internal_error(&error.into(), exchange)),
             },
-            HandlerProjection::Boxed { future } => poll_boxed(future, cx, slot, kind),
-            HandlerProjection::Own { future } => poll_own(future, cx, slot),
+            HandlerProjection::Boxed { future } => poll_boxed(future, cx, exchange, kind),
+            HandlerProjection::Probe { future } => poll_probe(future, cx, exchange),
             HandlerProjection::Observed { future } => {
                 let answer = ready!(future.as_mut().poll(cx));
-                *slot = None;
+                *exchange = None;
                 Poll::Ready(answer)
             }
-            HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", slot)),
+            HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", exchange)),
         };
         catch_unwind(AssertUnwindSafe(poll))
-            .unwrap_or_else(|_| Poll::Ready(internal_error(&"it panicked", slot)))
+            .unwrap_or_else(|_| Poll::Ready(internal_error(&"it panicked", exchange)))
     }
 }
 
@@ -118,24 +130,22 @@ fn poll_boxed<B: Body>(
     future: &mut Detachable<Response<B>>,
     cx: &mut Context<'_>,
     exchange: &mut Option<Exchange>,
-    kind: Kind,
+    kind: MethodKind,
 ) -> Poll<Answer<B>> {
-    Pin::new(future).poll(cx).map(|outcome| match outcome {
+    Poll::Ready(match ready!(Pin::new(future).poll(cx)) {
         Ok(response) => finish(response, Source::app, exchange, kind),
         Err(error) => internal_error(&error, exchange),
     })
 }
 
 #[inline(never)]
-fn poll_own<B: Body>(
+fn poll_probe<B: Body>(
     future: &mut BoxFuture<'static, Response<Bytes>>,
     cx: &mut Context<'_>,
     exchange: &mut Option<Exchange>,
 ) -> Poll<Answer<B>> {
-    future
-        .as_mut()
-        .poll(cx)
-        .map(|response| finish(response, Source::own, exchange, Kind::default()))
+    let response = ready!(future.as_mut().poll(cx));
+    Poll::Ready(finish(response, Source::own, exchange, MethodKind::Other))
 }
 
 #[cold]
@@ -145,30 +155,33 @@ fn internal_error<B: Body>(cause: &dyn Display, exchange: &mut Option<Exchange>)
     }
     let mut response = Response::new(Bytes::new());
     *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
-    finish(response, Source::own, exchange, Kind::default())
+    finish(response, Source::own, exchange, MethodKind::Other)
 }
 
 /// hyper adds `keep-alive` to any response to an HTTP/1.0 client that asked for it, even if the
 /// response says `Connection: close`. Marking the response itself as HTTP/1.0 prevents that.
 #[cold]
 fn suppress_keep_alive_on_close<T>(response: &mut Response<T>) {
-    let said = response.headers().get(CONNECTION);
-    if said.is_some_and(|said| said.as_bytes().eq_ignore_ascii_case(b"close")) {
+    let header = response.headers().get(CONNECTION);
+    if header.is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"close")) {
         *response.version_mut() = Version::HTTP_10;
     }
 }
 
+/// Adjusts a response to the app's stage, and passes the exchange on to its body.
 #[inline(always)]
 fn finish<T, B: Body>(
     mut response: Response<T>,
     into_source: impl FnOnce(T) -> Source<B>,
     exchange: &mut Option<Exchange>,
-    kind: Kind,
+    kind: MethodKind,
 ) -> Answer<B> {
     let exchange = exchange.take().ok_or(h2::Reason::REFUSED_STREAM)?;
     exchange.answered();
-    let (status, server) = (response.status(), &exchange.connection.server);
-    if status == StatusCode::SWITCHING_PROTOCOLS || kind.connect && status.is_success() {
+    let server = &exchange.connection.server;
+    let status = response.status();
+    let opens_tunnel = kind == MethodKind::Connect && status.is_success();
+    if status == StatusCode::SWITCHING_PROTOCOLS || opens_tunnel {
         exchange.upgrade();
     } else if server.app.stage() >= Stage::Delaying && exchange.version != Version::HTTP_2 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -179,6 +192,7 @@ fn finish<T, B: Body>(
     let (head, body) = response.into_parts();
     let source = into_source(body);
     let is_stream = source.size_hint().exact().is_none();
-    let end_on_drain = is_stream.then(|| EndOnDrain::of(&head, kind.get, server)).flatten();
+    let answers_get = kind == MethodKind::Get;
+    let end_on_drain = if is_stream { EndOnDrain::of(&head, answers_get, server) } else { None };
     Ok(Response::from_parts(head, ReplyBody::new(source, end_on_drain, exchange)))
 }

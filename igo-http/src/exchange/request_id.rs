@@ -32,17 +32,20 @@ impl RequestId {
     /// Keeps the id that the client or a proxy sent if it is valid. Otherwise generates a new id
     /// and puts it in the header.
     pub(super) fn assign(headers: &mut HeaderMap) -> Self {
-        let is_sane = |id: &&HeaderValue| {
-            let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(byte);
-            (1..=MAX_BYTES).contains(&id.len()) && id.as_bytes().iter().all(is_plain)
+        let id = match headers.get(HEADER).map(HeaderValue::as_bytes) {
+            // A clone of the header would keep hyper's whole read buffer alive.
+            Some(sent) if is_valid(sent) => sent.to_vec(),
+            _ => format!("{:032x}", fastrand::u128(..)).into_bytes(),
         };
-        // A clone of the header would keep hyper's whole read buffer alive.
-        let sent = headers.get(HEADER).filter(is_sane).map(|id| id.as_bytes().to_vec());
-        let id = sent.unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)).into());
         let id = HeaderValue::try_from(id).expect("it has only visible characters");
         headers.insert(HEADER, id.clone());
         Self(id)
     }
+}
+
+fn is_valid(id: &[u8]) -> bool {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(byte);
+    (1..=MAX_BYTES).contains(&id.len()) && id.iter().all(is_allowed)
 }
 
 impl fmt::Display for RequestId {

@@ -57,8 +57,10 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for RecordRoute<S> {
 
     fn call(&mut self, request: Request<B>) -> S::Future {
         let extensions = request.extensions();
-        if let (Some(Route(route)), Some(matched)) = (extensions.get(), extensions.get()) {
-            route.get_or_init(|| MatchedPath::clone(matched));
+        if let Some(Route(pattern)) = extensions.get::<Route>()
+            && let Some(matched) = extensions.get::<MatchedPath>()
+        {
+            pattern.get_or_init(|| matched.clone());
         }
         self.0.call(request)
     }

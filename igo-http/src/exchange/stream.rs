@@ -5,12 +5,15 @@ use std::{convert::Infallible, pin::Pin, task::Context};
 use axum::response::{IntoResponseParts, ResponseParts};
 use bytes::Bytes;
 use hyper::{
+    HeaderMap,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
     http::response::Parts,
 };
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::{connection::ServerState, grpc::is_grpc};
+
+const EVENT_STREAM: &[u8] = b"text/event-stream";
 
 /// What a drain does to a streamed response. Return it with the body to override the default, which
 /// is `End` for an event stream that answers a GET, and `Finish` for everything else.
@@ -47,34 +50,38 @@ impl IntoResponseParts for OnDrain {
 /// Ends a streamed body at a clean boundary once the drain has begun.
 pub(super) struct EndOnDrain {
     drain: Pin<Box<WaitForCancellationFutureOwned>>,
-    draining: bool,
+    is_draining: bool,
     /// The position in an event stream. `None` if the body may end after any chunk.
     events: Option<Position>,
 }
 
 impl EndOnDrain {
+    /// Returns `None` for a body that a drain waits for.
     pub(super) fn of(head: &Parts, answers_get: bool, server: &ServerState) -> Option<Box<Self>> {
-        let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..17));
-        let is_events = kind.is_some_and(|kind| kind.eq_ignore_ascii_case(b"text/event-stream"));
-        let chosen = head.extensions.get::<OnDrain>();
-        let ends = chosen.map_or(is_events && answers_get, |chosen| *chosen == OnDrain::End);
+        let is_events = is_event_stream(&head.headers);
+        let ends = match head.extensions.get::<OnDrain>() {
+            Some(chosen) => *chosen == OnDrain::End,
+            None => is_events && answers_get,
+        };
         // A gRPC call must end with trailers, so `Call` ends it instead.
-        (ends && !is_grpc(&head.headers)).then(|| {
-            let can_parse_events = is_events && !head.headers.contains_key(CONTENT_ENCODING);
-            let drain = Box::pin(server.draining.clone().cancelled_owned());
-            Box::new(Self {
-                drain,
-                draining: false,
-                events: can_parse_events.then(Position::default),
-            })
-        })
+        if !ends || is_grpc(&head.headers) {
+            return None;
+        }
+        let can_parse_events = is_events && !head.headers.contains_key(CONTENT_ENCODING);
+        Some(Box::new(Self {
+            drain: Box::pin(server.draining.clone().cancelled_owned()),
+            is_draining: false,
+            events: can_parse_events.then(Position::default),
+        }))
     }
 
     /// Whether the body should end now. Before the drain, this registers the task to be woken when
     /// the drain begins.
     pub(super) fn is_due(&mut self, cx: &mut Context<'_>) -> bool {
-        self.draining = self.draining || self.drain.as_mut().poll(cx).is_ready();
-        self.draining && self.events.is_none_or(Position::is_between_events)
+        if !self.is_draining {
+            self.is_draining = self.drain.as_mut().poll(cx).is_ready();
+        }
+        self.is_draining && self.events.is_none_or(Position::is_between_events)
     }
 
     /// Advances the position over `chunk`. During a drain, truncates the chunk at the end of the
@@ -83,12 +90,19 @@ impl EndOnDrain {
         let Some(position) = &mut self.events else { return };
         for (index, byte) in chunk.iter().enumerate() {
             position.advance(*byte);
-            let half_a_line_end = *byte == b'\r' && chunk.get(index + 1) == Some(&b'\n');
-            if self.draining && position.is_between_events() && !half_a_line_end {
-                return chunk.truncate(index + 1);
+            let is_inside_crlf = *byte == b'\r' && chunk.get(index + 1) == Some(&b'\n');
+            if self.is_draining && position.is_between_events() && !is_inside_crlf {
+                chunk.truncate(index + 1);
+                return;
             }
         }
     }
+}
+
+fn is_event_stream(headers: &HeaderMap) -> bool {
+    let Some(content_type) = headers.get(CONTENT_TYPE) else { return false };
+    let start = content_type.as_bytes().get(..EVENT_STREAM.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(EVENT_STREAM))
 }
 
 /// A position in an event stream. An event ends at a blank line, and a line at CR, LF or CRLF.
@@ -103,10 +117,15 @@ impl Position {
     fn advance(&mut self, byte: u8) {
         match byte {
             b'\n' if self.after_cr => {}
-            b'\n' | b'\r' => self.in_event &= std::mem::take(&mut self.in_line),
+            b'\n' | b'\r' if self.in_line => self.in_line = false,
+            b'\n' | b'\r' => self.in_event = false,
+            _ if self.in_line => {}
             // A comment, which servers send to keep the connection alive, begins no event.
-            b':' if !self.in_line => self.in_line = true,
-            _ => (self.in_event, self.in_line) = (self.in_event || !self.in_line, true),
+            b':' => self.in_line = true,
+            _ => {
+                self.in_event = true;
+                self.in_line = true;
+            }
         }
         self.after_cr = byte == b'\r';
     }
@@ -124,7 +143,9 @@ mod tests {
     fn an_event_ends_at_a_blank_line_in_any_line_ending() {
         let between = |text: &str| {
             let mut position = Position::default();
-            text.bytes().for_each(|byte| position.advance(byte));
+            for byte in text.bytes() {
+                position.advance(byte);
+            }
             position.is_between_events()
         };
         for text in

@@ -21,11 +21,15 @@ use tokio::{
 };
 
 use super::Launch;
-use crate::connection::{Connection, ServerState};
+use crate::{
+    connection::{Connection, ServerState},
+    throttle::throttled,
+};
 
 /// How long accepting pauses when file descriptors run short.
 const PAUSE: Duration = Duration::from_millis(50);
-const FULL: &[u8] =
+/// The answer to a connection beyond `http.max_connections`.
+const REFUSAL: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 /// The listener, and everything needed to serve a connection from it.
@@ -39,8 +43,7 @@ pub(super) struct Acceptor {
     runtime: runtime::Handle,
     descriptors: Descriptors,
     /// When we last searched for idle connections to evict.
-    searched: Option<Instant>,
-    recent_warnings: Vec<(&'static str, Instant)>,
+    last_search: Option<Instant>,
 }
 
 /// What to do after one attempt to accept.
@@ -73,14 +76,12 @@ impl Acceptor {
         // Accepted sockets inherit these options, which saves system calls on each.
         SockRef::from(listener.socket()).set_tcp_nodelay(true)?;
         set_keepalive(listener.socket(), server.settings.keepalive)?;
-        let (runtime, descriptors) = (runtime::Handle::current(), Descriptors::allowed());
         Ok(Self {
             listener,
             launch,
-            runtime,
-            descriptors,
-            searched: None,
-            recent_warnings: Vec::new(),
+            runtime: runtime::Handle::current(),
+            descriptors: Descriptors::allowed(),
+            last_search: None,
         })
     }
 
@@ -88,7 +89,7 @@ impl Acceptor {
     pub(super) async fn close(mut self, server: &Arc<ServerState>) {
         while let Some(attempt) = self.listener.accept_remaining().await {
             if let Ok((stream, peer)) = attempt {
-                let _entered = self.runtime.enter();
+                let _guard = self.runtime.enter();
                 self.admit(server, stream, peer);
             } else {
                 self.make_room(server);
@@ -103,14 +104,19 @@ impl Acceptor {
             return Poll::Ready(Pace::Pause);
         };
         if server.connections.len() >= server.settings.max_connections {
-            self.refuse(server, &stream);
+            refuse(server, &stream);
             return Poll::Ready(Pace::GoOn);
         }
-        let (free, reserve) = (self.descriptors.free_after(&stream), self.descriptors.reserve);
+        let free = self.descriptors.free_after(&stream);
+        let reserve = self.descriptors.reserve;
         self.admit(server, stream, peer);
+        if free > reserve {
+            return Poll::Ready(Pace::GoOn);
+        }
         // The pause gives evicted connections time to close, and leaves the last file descriptors
         // to the handlers.
-        let pauses = free <= reserve && (self.make_room(server) || free <= reserve / 4);
+        let has_evicted = self.make_room(server);
+        let pauses = has_evicted || free <= reserve / 4;
         Poll::Ready(if pauses { Pace::Pause } else { Pace::GoOn })
     }
 
@@ -118,42 +124,39 @@ impl Acceptor {
         (self.launch)(Connection::register(server, stream, peer));
     }
 
-    fn refuse(&mut self, server: &ServerState, stream: &TcpStream) {
-        // Under TLS we send no 503, since it would need a handshake and the server is already full.
-        if server.tls.is_none() {
-            let socket = SockRef::from(stream);
-            // Unread input would turn the close into a reset.
-            let _best_effort = ((&*socket).read(&mut [0; 4096]), socket.send(FULL));
-        }
-        let reason = format_args!("{}.max_connections are open", server.settings.section);
-        self.warn_throttled("refusing connections", &reason);
-    }
-
     /// Evicts idle connections, and returns whether there were any. The search visits every
     /// connection, so it runs at most once per `PAUSE`.
     fn make_room(&mut self, server: &ServerState) -> bool {
-        if self.searched.is_some_and(|at| at.elapsed() < PAUSE) {
+        if self.last_search.is_some_and(|at| at.elapsed() < PAUSE) {
             return false;
         }
-        (self.searched, self.descriptors) = (Some(Instant::now()), Descriptors::allowed());
+        self.last_search = Some(Instant::now());
+        self.descriptors = Descriptors::allowed();
         let has_evicted = server.evict_idle(self.descriptors.reserve);
         if has_evicted {
-            self.warn_throttled(
-                "closing idle connections",
-                &"the process is short of file descriptors",
+            throttled!(
+                server.throttles.eviction,
+                warn!("closing idle connections: the process is short of file descriptors")
             );
         }
         has_evicted
     }
+}
 
-    /// Logs a warning, at most every ten seconds for each `action`.
-    fn warn_throttled(&mut self, action: &'static str, reason: &dyn std::fmt::Display) {
-        self.recent_warnings.retain(|(_, at)| at.elapsed() < Duration::from_secs(10));
-        if self.recent_warnings.iter().all(|(recent, _)| *recent != action) {
-            self.recent_warnings.push((action, Instant::now()));
-            tracing::warn!(target: "igo", "{action}: {reason}");
-        }
+fn refuse(server: &ServerState, stream: &TcpStream) {
+    // Under TLS we send no 503, since it would need a handshake and the server is already full.
+    if server.tls.is_none() {
+        let socket = SockRef::from(stream);
+        // Unread input would turn the close into a reset. Neither call waits, and the connection is
+        // closed even if they fail.
+        let _ = (&*socket).read(&mut [0; 4096]);
+        let _ = socket.send(REFUSAL);
     }
+    let section = &server.settings.section;
+    throttled!(
+        server.throttles.refusal,
+        warn!("refusing connections: {section}.max_connections are open")
+    );
 }
 
 /// Turns on TCP keepalive: the kernel probes a peer that has been silent for `idle`, and drops it
@@ -164,6 +167,7 @@ fn set_keepalive(listener: &TcpListener, idle: Duration) -> io::Result<()> {
     if idle.is_zero() {
         return socket.set_keepalive(false);
     }
+    // This is the range that Linux accepts.
     let in_range = |time: Duration| time.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
     let keepalive = TcpKeepalive::new().with_time(in_range(idle)).with_retries(PROBES);
     socket.set_tcp_keepalive(&keepalive.with_interval(in_range(idle / PROBES)))

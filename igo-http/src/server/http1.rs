@@ -13,45 +13,51 @@ use hyper_util::rt::TokioIo;
 
 use crate::{
     HttpService,
-    connection::{Connection, Departure, Pause, Socket, Watch},
+    connection::{Connection, Departure, Ending, Limit, Pause, Socket, Watch},
     exchange::Dispatch,
 };
 
 type Hyper<S> = UpgradeableConnection<TokioIo<Socket>, Dispatch<S>>;
 
+/// Why hyper is no longer polled.
 enum Stop {
-    Ended { orderly: bool },
+    Ended(Ending),
     Parked,
 }
 
-/// `unread` is what has been read from the connection so far.
+/// `unread` is what has been read from the connection so far. Fails if a limit ends the connection
+/// before HTTP does.
 pub(super) async fn serve(
     connection: &Arc<Connection>,
     watch: &mut Watch<'_>,
     mut unread: Vec<u8>,
     mut service: Dispatch<impl HttpService>,
-) -> Option<bool> {
+) -> Result<Ending, Limit> {
     loop {
         // hyper lives in this block, so that its box is freed before the wait below.
         (unread, service) = {
             let mut http = start_hyper(connection, mem::take(&mut unread), service);
             let mut departure = Departure::default();
-            let mut serve =
+            let mut poll =
                 |cx: &mut Context<'_>, _| poll_hyper(&mut http, &mut departure, connection, cx);
-            if let Stop::Ended { orderly } = poll_fn(|cx| watch.poll(cx, &mut serve)).await? {
-                return Some(orderly);
+            if let Stop::Ended(ending) = poll_fn(|cx| watch.poll(cx, &mut poll)).await? {
+                return Ok(ending);
             }
 
             // hyper may have buffered the start of a pipelined request. Keep those bytes for the next
             // hyper connection.
-            let Parts { io, read_buf, service, .. } = http.into_parts()?;
-            ([&read_buf[..], &io.into_inner().into_unread()].concat(), service)
+            let Parts { io, read_buf, service, .. } =
+                http.into_parts().expect("a parked connection has not been upgraded");
+            let not_yet_given = io.into_inner().into_unread();
+            ([&read_buf[..], &not_yet_given].concat(), service)
         };
-        let mut wait = |cx: &mut Context<'_>, _| {
+
+        let mut poll_input = |cx: &mut Context<'_>, _| {
             connection.poll_input(cx, |bytes| unread.extend_from_slice(bytes))
         };
-        if !poll_fn(|cx| watch.poll(cx, &mut wait)).await? && unread.is_empty() {
-            return Some(true);
+        let is_open = poll_fn(|cx| watch.poll(cx, &mut poll_input)).await?;
+        if !is_open && unread.is_empty() {
+            return Ok(Ending::Finished);
         }
     }
 }
@@ -79,18 +85,20 @@ fn poll_hyper(
     connection: &Connection,
     cx: &mut Context<'_>,
 ) -> Poll<Stop> {
-    let is_refusal = match Pin::new(http).poll(cx) {
-        Poll::Ready(Ok(())) => return Poll::Ready(Stop::Ended { orderly: true }),
-        Poll::Ready(Err(error)) => error.is_parse(),
+    let ending = match Pin::new(http).poll(cx) {
+        Poll::Ready(outcome) => Ending::of(outcome),
         Poll::Pending => match ready!(departure.poll(connection, cx)) {
             Pause::Parked => return Poll::Ready(Stop::Parked),
-            Pause::Departed => false,
+            Pause::Departed => Ending::ClientLeft,
         },
     };
+    if let Ending::ResponseFailed(error) = &ending {
+        connection.log_failed_response(&connection.last_request().unwrap_or_default(), error);
+    }
     // hyper's response to a malformed request is complete. After any other failure, a response may
     // have been truncated.
-    if !is_refusal {
+    if !matches!(ending, Ending::Finished | Ending::Malformed(_)) {
         connection.withhold_close_notify();
     }
-    Poll::Ready(Stop::Ended { orderly: false })
+    Poll::Ready(Stop::Ended(ending))
 }

@@ -1,13 +1,13 @@
-//! Serving HTTP/2.
+//! Serves HTTP/2.
 
-use std::{future::poll_fn, mem, pin::pin, sync::Arc, task::Context, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Context, time::Duration};
 
 use hyper::server::conn::http2::Builder;
 use hyper_util::rt::{TokioIo, TokioTimer};
 
 use crate::{
     HttpService,
-    connection::{CURRENT, Connection, Socket, Watch},
+    connection::{CURRENT, Connection, Ending, Limit, Socket, Watch},
     exchange::{Dispatch, DispatchStreams},
 };
 
@@ -15,40 +15,45 @@ use crate::{
 /// drop a peer whose answer we are late to read, or whose ping is queued behind a slow download.
 const NEVER: Duration = Duration::from_secs(1 << 30);
 
-/// `unread` is what has been read from the connection so far.
+/// `unread` is what has been read from the connection so far. Fails if a limit ends the connection
+/// before HTTP does.
 pub(super) async fn serve(
     connection: &Arc<Connection>,
     watch: &mut Watch<'_>,
     unread: Vec<u8>,
     service: Dispatch<impl HttpService>,
-) -> Option<bool> {
-    connection.speaks_http2();
+) -> Result<Ending, Limit> {
+    connection.switch_to_http2();
     let settings = &connection.server.settings;
+    let ping_interval = if settings.keepalive.is_zero() { None } else { Some(settings.keepalive) };
     let socket = TokioIo::new(Socket::lend(connection.clone(), unread));
     let mut http = pin!(
-        Builder::new(Streams(connection.clone()))
+        Builder::new(StreamSpawner { connection: connection.clone() })
             .max_header_list_size(settings.max_head_bytes)
             .timer(TokioTimer::new())
-            .keep_alive_interval(Some(settings.keepalive).filter(|every| !every.is_zero()))
+            .keep_alive_interval(ping_interval)
             .keep_alive_timeout(NEVER)
-            .serve_connection(socket, DispatchStreams(service))
+            .serve_connection(socket, DispatchStreams::new(service))
     );
     let mut has_sent_goaway = false;
-    let mut serve = |cx: &mut Context<'_>, is_draining: bool| {
-        if is_draining && !mem::replace(&mut has_sent_goaway, true) {
+    let mut poll = |cx: &mut Context<'_>, is_draining: bool| {
+        if is_draining && !has_sent_goaway {
             http.as_mut().graceful_shutdown();
+            has_sent_goaway = true;
         }
-        http.as_mut().poll(cx).map(|outcome| outcome.is_ok())
+        http.as_mut().poll(cx).map(Ending::of)
     };
-    poll_fn(|cx| watch.poll(cx, &mut serve)).await
+    poll_fn(|cx| watch.poll(cx, &mut poll)).await
 }
 
 /// Spawns the tasks of a connection's streams.
 #[derive(Clone)]
-struct Streams(Arc<Connection>);
+struct StreamSpawner {
+    connection: Arc<Connection>,
+}
 
-impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Streams {
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for StreamSpawner {
     fn execute(&self, stream: F) {
-        tokio::spawn(CURRENT.scope(self.0.clone(), stream));
+        tokio::spawn(CURRENT.scope(self.connection.clone(), stream));
     }
 }

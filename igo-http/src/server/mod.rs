@@ -9,10 +9,10 @@ mod task;
 use std::{any::Any, mem, net::SocketAddr, sync::Arc};
 
 use axum::Router;
-use futures_util::FutureExt;
 use igo_core::{Context, Handle, Result};
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use self::accept::Acceptor;
 use crate::{
@@ -48,20 +48,24 @@ impl Server {
         }
     }
 
+    /// Opens the port, and starts the server's tasks. It accepts once the app is ready.
     pub(crate) fn listen(&self, cx: &Context) -> Result<SocketAddr> {
         let state = &self.state;
         let listener = cx.listen(&state.settings.host, state.settings.port)?;
         let address = listener.socket().local_addr()?;
-        let launch = self.prepare.lock().take().expect("a plugin starts once")();
         let ready = listener.ready();
-        *self.acceptor.lock() = Some(Acceptor::new(state, listener, launch)?);
+        let prepare = self.prepare.lock().take().expect("a plugin starts once");
+        *self.acceptor.lock() = Some(Acceptor::new(state, listener, prepare())?);
+
         let accepting = accept::run(state.clone(), self.acceptor.clone());
-        let accepting = ready.then(|()| accepting);
+        spawn_until(&state.draining, async move {
+            ready.await;
+            accepting.await;
+        });
+        spawn_until(&state.cut, state.clone().enforce_limits());
         if let Some(tls) = &state.tls {
-            tokio::spawn(state.cut.clone().run_until_cancelled_owned(tls.watch_files()));
+            spawn_until(&state.cut, tls.watch_files());
         }
-        tokio::spawn(state.draining.clone().run_until_cancelled_owned(accepting));
-        tokio::spawn(state.cut.clone().run_until_cancelled_owned(state.clone().enforce_limits()));
         Ok(address)
     }
 
@@ -87,6 +91,11 @@ impl Server {
     }
 }
 
+fn spawn_until(end: &CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(end.clone().run_until_cancelled_owned(task));
+}
+
+/// A `Router` gets the preparation that only its own type allows.
 fn launcher(mut service: impl HttpService, observer: Option<Observer>) -> Launch {
     let observer = observer.and_then(Observer::start);
     let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<Router>() else {

@@ -9,7 +9,7 @@ use std::{
 use super::{http1, http2};
 use crate::{
     HttpService,
-    connection::{CURRENT, Connection, Watch},
+    connection::{CURRENT, Connection, Ending, Watch},
     exchange::{Dispatch, Observer},
 };
 
@@ -23,33 +23,47 @@ pub(super) fn spawn(
 ) {
     let service = Dispatch::new(connection.clone(), service, observer);
     tokio::spawn(CURRENT.scope(connection.clone(), async move {
-        if let Some(orderly) = serve(&connection, service).await
-            && !connection.may_close_at_once(orderly)
-        {
+        let ending = serve(&connection, service).await;
+        if connection.needs_staged_close(&ending) {
             Box::pin(connection.close_in_stages()).await;
         }
+        connection.log_ending(ending);
         connection.close();
     }));
 }
 
-/// Returns whether HTTP ended cleanly, or `None` if the connection timed out or was cut.
-async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>) -> Option<bool> {
+async fn serve(connection: &Arc<Connection>, service: Dispatch<impl HttpService>) -> Ending {
     let mut watch = Watch::new(connection).await;
-    if let Some(tls) = &connection.server.tls {
-        Box::pin(connection.tls_handshake(tls, &mut watch)).await?;
+    if let Some(tls) = &connection.server.tls
+        && let Err(ending) = Box::pin(connection.tls_handshake(tls, &mut watch)).await
+    {
+        return ending;
     }
+
     let mut opening = Vec::new();
-    poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await?;
-    match opening.starts_with(PREFACE) {
-        true => Box::pin(http2::serve(connection, &mut watch, opening, service)).await,
-        false => http1::serve(connection, &mut watch, opening, service).await,
+    if let Err(limit) =
+        poll_fn(|cx| watch.poll(cx, |cx, _| poll_opening(connection, cx, &mut opening))).await
+    {
+        return Ending::Expired(limit);
+    }
+
+    let served = if opening.starts_with(PREFACE) {
+        Box::pin(http2::serve(connection, &mut watch, opening, service)).await
+    } else {
+        http1::serve(connection, &mut watch, opening, service).await
+    };
+    match served {
+        Ok(Ending::Finished) => watch.drain_cause().map_or(Ending::Finished, Ending::Retired),
+        Ok(ending) => ending,
+        Err(limit) => Ending::Expired(limit),
     }
 }
 
 /// Reads until the input either contains the whole HTTP/2 preface or differs from it.
 fn poll_opening(connection: &Connection, cx: &mut Context<'_>, opening: &mut Vec<u8>) -> Poll<()> {
     while opening.len() < PREFACE.len() && PREFACE.starts_with(opening) {
-        if !ready!(connection.poll_input(cx, |bytes| opening.extend_from_slice(bytes))) {
+        let is_open = ready!(connection.poll_input(cx, |bytes| opening.extend_from_slice(bytes)));
+        if !is_open {
             break;
         }
     }

@@ -6,11 +6,15 @@ use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use igo_core::{__private::pem, Config, Result, anyhow::Context};
 use parking_lot::Mutex;
-use rustls::{ServerConfig, ServerConnection, crypto::aws_lc_rs, server::WebPkiClientVerifier};
+use rustls::{ServerConfig, crypto::aws_lc_rs, server::WebPkiClientVerifier};
 use tokio::{sync::Semaphore, task::spawn_blocking, time::sleep};
+use tokio_rustls::TlsAcceptor;
 
 pub(crate) use self::session::Session;
-use crate::settings::{Settings, TlsFiles};
+use crate::{
+    settings::{Settings, TlsFiles},
+    tcp::Tcp,
+};
 
 /// How often the files are read. We compare contents, since modification times would miss the
 /// symlink swap with which Kubernetes updates them.
@@ -19,63 +23,80 @@ const POLL: Duration = Duration::from_secs(2);
 const HANDSHAKES: usize = 1024;
 
 #[derive(Clone)]
-pub(crate) struct Tls(Arc<Shared>);
+pub(crate) struct Tls {
+    shared: Arc<Shared>,
+}
 
 struct Shared {
     files: TlsFiles,
     config: Mutex<Arc<ServerConfig>>,
-    /// The files' contents at the last attempt to load them, and whether that attempt succeeded.
-    seen: Mutex<(Contents, bool)>,
+    last_attempt: Mutex<Attempt>,
     handshake_permits: Semaphore,
 }
 
+/// One attempt to load the files.
+struct Attempt {
+    contents: Contents,
+    succeeded: bool,
+}
+
+/// What is in each of the files, if it is set and can be read.
 type Contents = [Option<Vec<u8>>; 3];
 
 impl Tls {
     pub(crate) fn open(config: &Config, settings: &Settings) -> Result<Self> {
-        let (files, key) = (settings.tls.clone(), format!("{}.tls", settings.section));
-        let seen = Mutex::new((contents(&files), true));
+        let files = settings.tls.clone();
+        let contents = read_contents(&files);
+        let key = format!("{}.tls", settings.section);
         let loaded =
             load(&files).map_err(|error| config.invalid(&key, format_args!("{error:#}")))?;
-        let handshake_permits = Semaphore::new(HANDSHAKES);
-        Ok(Self(Arc::new(Shared { files, config: Mutex::new(loaded), seen, handshake_permits })))
+        let shared = Shared {
+            files,
+            config: Mutex::new(loaded),
+            last_attempt: Mutex::new(Attempt { contents, succeeded: true }),
+            handshake_permits: Semaphore::new(HANDSHAKES),
+        };
+        Ok(Self { shared: Arc::new(shared) })
     }
 
     /// Reloads the files whenever they change, for as long as this future is polled.
     pub(crate) fn watch_files(&self) -> impl Future<Output = ()> + use<> {
-        let shared = self.0.clone();
+        let shared = self.shared.clone();
         async move {
             loop {
                 sleep(POLL).await;
                 let shared = shared.clone();
-                let _tried_again_next_time = spawn_blocking(move || shared.refresh()).await;
+                // If this could not run, the next round tries again.
+                let _ = spawn_blocking(move || shared.refresh()).await;
             }
         }
     }
 
     /// One permit for each handshake that is under way.
     pub(crate) fn handshake_permits(&self) -> &Semaphore {
-        &self.0.handshake_permits
+        &self.shared.handshake_permits
     }
 
-    pub(crate) fn session(&self) -> Option<Box<Session>> {
-        let config = self.0.config.lock().clone();
-        ServerConnection::new(config).ok().map(Session::new).map(Box::new)
+    /// Begins a session with the current certificate.
+    pub(crate) fn accept(&self, tcp: Tcp) -> Box<Session> {
+        let config = self.shared.config.lock().clone();
+        Box::new(Session::new(TlsAcceptor::from(config).accept(tcp)))
     }
 }
 
 impl Shared {
     fn refresh(&self) {
         // Read the contents before loading, so that a change in between is detected next time.
-        let (now, mut seen) = (contents(&self.files), self.seen.lock());
-        let has_changed = seen.0 != now;
-        if !has_changed && seen.1 {
-            return;
-        }
+        let contents = read_contents(&self.files);
+        let mut last_attempt = self.last_attempt.lock();
+        let has_changed = last_attempt.contents != contents;
         // A failed load is retried, since the cause may be temporary, such as a lack of file
         // descriptors.
+        if !has_changed && last_attempt.succeeded {
+            return;
+        }
         let loaded = load(&self.files);
-        *seen = (now, loaded.is_ok());
+        *last_attempt = Attempt { contents, succeeded: loaded.is_ok() };
         match loaded {
             Ok(config) => {
                 *self.config.lock() = config;
@@ -83,14 +104,14 @@ impl Shared {
                 tracing::info!(target: "igo", "now using the new certificate in {file}");
             }
             Err(error) if has_changed => {
-                tracing::warn!(target: "igo", "keeping the old certificate: {error:#}")
+                tracing::warn!(target: "igo", "keeping the old certificate: {error:#}");
             }
             Err(_) => {}
         }
     }
 }
 
-fn contents(files: &TlsFiles) -> Contents {
+fn read_contents(files: &TlsFiles) -> Contents {
     [&files.cert, &files.key, &files.client_ca].map(|file| fs::read(file.as_ref()?).ok())
 }
 
@@ -103,10 +124,11 @@ fn load(files: &TlsFiles) -> Result<Arc<ServerConfig>> {
         .with_safe_default_protocol_versions()?;
     let builder = match &files.client_ca {
         None => builder.with_no_client_auth(),
-        Some(file) => builder.with_client_cert_verifier(
-            WebPkiClientVerifier::builder_with_provider(pem::roots(Some(file))?.into(), provider)
-                .build()?,
-        ),
+        Some(file) => {
+            let roots = Arc::new(pem::roots(Some(file))?);
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider).build()?;
+            builder.with_client_cert_verifier(verifier)
+        }
     };
     let config = builder.with_single_cert(pem::certificates(cert)?, pem::private_key(key)?);
     let mut config = config.with_context(|| {

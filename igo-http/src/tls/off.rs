@@ -6,9 +6,9 @@ use std::{
 };
 
 use igo_core::{Config, Result};
-use tokio::{io::ReadBuf, net::TcpStream, sync::Semaphore};
+use tokio::{io::ReadBuf, sync::Semaphore};
 
-use crate::settings::Settings;
+use crate::{settings::Settings, tcp::Tcp};
 
 #[derive(Clone)]
 pub(crate) enum Tls {}
@@ -30,17 +30,21 @@ impl Tls {
         match *self {}
     }
 
-    pub(crate) fn session(&self) -> Option<Box<Session>> {
+    pub(crate) fn accept(&self, _: Tcp) -> Box<Session> {
         match *self {}
     }
 }
 
 impl Session {
-    pub(crate) fn is_handshaking(&self) -> bool {
+    pub(crate) fn tcp(&self) -> Option<&Tcp> {
         match *self {}
     }
 
-    pub(crate) fn buffered(&self) -> u64 {
+    pub(crate) fn tcp_mut(&mut self) -> Option<&mut Tcp> {
+        match *self {}
+    }
+
+    pub(crate) fn is_handshaking(&self) -> bool {
         match *self {}
     }
 
@@ -48,21 +52,16 @@ impl Session {
         match *self {}
     }
 
-    pub(crate) fn written(&self) -> u64 {
+    pub(crate) fn poll_handshake(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         match *self {}
     }
 
-    pub(crate) fn poll_has_input(
-        &mut self,
-        _: &mut TcpStream,
-        _: &mut Context<'_>,
-    ) -> Poll<io::Result<bool>> {
+    pub(crate) fn poll_has_input(&mut self, _: &mut Context<'_>) -> Poll<io::Result<bool>> {
         match *self {}
     }
 
     pub(crate) fn poll_read(
         &mut self,
-        _: &mut TcpStream,
         _: &mut Context<'_>,
         _: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
@@ -71,18 +70,13 @@ impl Session {
 
     pub(crate) fn poll_write(
         &mut self,
-        _: &mut TcpStream,
         _: &mut Context<'_>,
         _: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         match *self {}
     }
 
-    pub(crate) fn poll_flush(
-        &mut self,
-        _: &mut TcpStream,
-        _: &mut Context<'_>,
-    ) -> Poll<io::Result<()>> {
+    pub(crate) fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         match *self {}
     }
 
@@ -90,7 +84,7 @@ impl Session {
         match *self {}
     }
 
-    pub(crate) fn queue_close_notify(&mut self) {
+    pub(crate) fn poll_close_notify(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         match *self {}
     }
 }

@@ -14,16 +14,17 @@ pub(crate) fn add(app: &mut App) -> Result {
     if push_url.is_empty() {
         return Ok(());
     }
-    let open = |url: Url| {
-        let path = with_group(url.uri.path());
-        Receiver::new(url.with_path(&path)?, &TlsFiles::default()).map(|gateway| (gateway, path))
-    };
-    let opened = Url::parse(&push_url).and_then(open);
-    let (gateway, path) =
-        opened.map_err(|error| app.config().invalid("metrics.push_url", error))?;
+    let gateway =
+        open_gateway(&push_url).map_err(|error| app.config().invalid("metrics.push_url", error))?;
     let metrics = Metrics::of(app)?;
-    app.add(Push { metrics, gateway, path });
+    app.add(Push { metrics, gateway });
     Ok(())
+}
+
+fn open_gateway(url: &str) -> Result<Receiver> {
+    let url = Url::parse(url)?;
+    let path = with_group(url.uri.path());
+    Receiver::new(url.with_path(&path)?, &TlsFiles::default())
 }
 
 /// Adds a grouping key to a path that has none: the program's name as `job`, and the host's name as
@@ -34,35 +35,37 @@ fn with_group(path: &str) -> String {
         return path.into();
     }
     let program = PathBuf::from(env::args_os().next().unwrap_or_default());
-    let system = rustix::system::uname();
-    let [job, instance] = [
-        program.file_name().unwrap_or_default().to_string_lossy(),
-        system.nodename().to_string_lossy(),
-    ]
-    .map(|label| utf8_percent_encode(&label, NON_ALPHANUMERIC).to_string());
+    let job = encode_segment(&program.file_name().unwrap_or_default().to_string_lossy());
+    let instance = encode_segment(&rustix::system::uname().nodename().to_string_lossy());
     let prefix = path.strip_suffix("/metrics").unwrap_or(path);
     format!("{prefix}/metrics/job/{job}/instance/{instance}")
+}
+
+fn encode_segment(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 struct Push {
     metrics: Metrics,
     gateway: Receiver,
-    path: String,
 }
 
 impl Push {
     /// The labels that the gateway sets on every series. It would overwrite the app's labels of the
     /// same names, and then refuse the whole push because of the resulting duplicate series.
     fn group_labels(&self) -> Vec<&str> {
-        let group =
-            self.path.find("/metrics/job").map_or("", |at| &self.path[at + "/metrics/".len()..]);
+        let path = self.gateway.path();
+        let Some(start) = path.find("/metrics/job") else { return Vec::new() };
+        // From `job` on, the path alternates between a label's name and its value.
+        let group = &path[start + "/metrics/".len()..];
         group.split('/').step_by(2).map(|name| name.trim_end_matches("@base64")).collect()
     }
 
     async fn push(&self, report: &Report) -> Result {
-        let figures = rename_labels(&self.metrics.render_with(Some(report)), &self.group_labels());
+        let text = self.metrics.render_with(Some(report));
+        let text = rename_labels(&text, &self.group_labels());
         let request = Request::put("/").header(CONTENT_TYPE, Metrics::CONTENT_TYPE);
-        let reply = self.gateway.send(request.body(figures.into())?, FINAL_REQUEST_TIMEOUT).await?;
+        let reply = self.gateway.send(request.body(text.into())?, FINAL_REQUEST_TIMEOUT).await?;
         // Only the body of a 400 is logged, since it is known to be about the metrics. Another body
         // might quote the URL, which may contain a secret.
         if reply.status() == StatusCode::BAD_REQUEST {

@@ -11,23 +11,29 @@ use super::{Metrics, SECTION, Settings};
 const NAME: &str = "http_server_request_duration_seconds";
 const HELP: &str = "Time from a request's head to its reply's head.";
 
-/// The histograms of one route, by method and status. A route has few, so a list is enough.
-type Series = Vec<((&'static str, u16), Histogram)>;
-
-/// The request metrics of one server. This is for igo-http, and may change in any release.
+/// The request metrics of one server.
 #[derive(Debug)]
 pub struct RequestMetrics {
     metrics: Metrics,
     plugin: Option<Label>,
-    /// Finding a series here is far cheaper than building its key.
-    by_route: RwLock<HashMap<Box<str>, Series>>,
+    /// Finding a series here is far cheaper than building its key. A route has few, so a list is
+    /// enough.
+    by_route: RwLock<HashMap<Box<str>, Vec<Series>>>,
+}
+
+#[derive(Debug)]
+struct Series {
+    method: &'static str,
+    status: u16,
+    histogram: Histogram,
 }
 
 impl RequestMetrics {
     /// Returns `None` unless `metrics.requests` is on. A named server passes its `plugin` name,
     /// which becomes a label.
     pub fn of(app: &mut App, plugin: Option<&str>) -> Result<Option<Self>> {
-        if !app.settings::<Settings>(SECTION)?.requests {
+        let settings: Settings = app.settings(SECTION)?;
+        if !settings.requests {
             return Ok(None);
         }
         let metrics = Metrics::of(app)?;
@@ -41,21 +47,28 @@ impl RequestMetrics {
     pub fn record(&self, method: &'static str, route: &str, status: u16, duration: Duration) {
         let by_route = self.by_route.read();
         let mut known = by_route.get(route).into_iter().flatten();
-        if let Some((_, series)) = known.find(|(key, _)| *key == (method, status)) {
-            return series.record(duration);
+        if let Some(series) =
+            known.find(|series| series.method == method && series.status == status)
+        {
+            series.histogram.record(duration);
+            return;
         }
         drop(by_route);
 
-        let labels = [
+        let histogram = self.register(method, route, status);
+        histogram.record(duration);
+        let series = Series { method, status, histogram };
+        self.by_route.write().entry(route.into()).or_default().push(series);
+    }
+
+    fn register(&self, method: &'static str, route: &str, status: u16) -> Histogram {
+        let mut labels = vec![
             Label::new("http_request_method", method),
             Label::new("http_route", route.to_owned()),
             Label::new("http_response_status_code", status.to_string()),
         ];
-        let key =
-            Key::from_parts(NAME, Vec::from_iter(labels.into_iter().chain(self.plugin.clone())));
+        labels.extend(self.plugin.clone());
         let metadata = Metadata::new("igo", Level::INFO, None);
-        let series = self.metrics.histograms.register_histogram(&key, &metadata);
-        series.record(duration);
-        self.by_route.write().entry(route.into()).or_default().push(((method, status), series));
+        self.metrics.histograms.register_histogram(&Key::from_parts(NAME, labels), &metadata)
     }
 }

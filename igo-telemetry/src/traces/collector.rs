@@ -41,11 +41,15 @@ impl Collector {
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let reply = self.send(request);
-        let outcome = reply.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(ensure_success);
-        match (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {
-            (false, _) => self.receiver.log_failure("traces", outcome),
-            (true, Ok(())) => tracing::info!(target: "igo", "the collector accepts traces again"),
-            (true, Err(_)) => {}
+        let outcome = match &reply {
+            Ok(reply) => ensure_success(reply),
+            Err(error) => Err(anyhow!("{error:#}")),
+        };
+        let was_failing = self.is_failing.swap(outcome.is_err(), Ordering::Relaxed);
+        if !was_failing {
+            self.receiver.log_failure("traces", outcome);
+        } else if outcome.is_ok() {
+            tracing::info!(target: "igo", "the collector accepts traces again");
         }
         Ok(reply?)
     }

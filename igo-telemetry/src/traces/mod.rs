@@ -20,16 +20,12 @@ use self::collector::Collector;
 use crate::{client::FINAL_REQUEST_TIMEOUT, process};
 
 /// Makes `span` a child of the caller's span, if `headers` name one. Call it before the span is
-/// first entered. igo-http does this for each request.
+/// first entered.
 pub fn continue_trace(span: &tracing::Span, headers: &HeaderMap) {
-    let parent = global::get_text_map_propagator(|it| it.extract(&HeaderExtractor(headers)));
-    let _traces_are_off = span.set_parent(parent);
-}
-
-/// Renames a span that has started, when setting its field `otel.name` no longer has any effect.
-/// This is for igo-http, and may change in any release.
-pub fn rename_span(span: &tracing::Span, name: String) {
-    span.context().span().update_name(name);
+    let extractor = HeaderExtractor(headers);
+    let parent = global::get_text_map_propagator(|propagator| propagator.extract(&extractor));
+    // This fails if traces are off, or the span is filtered out.
+    let _ = span.set_parent(parent);
 }
 
 pub(crate) fn add(app: &mut App) -> Result {
@@ -48,12 +44,16 @@ pub(crate) fn add(app: &mut App) -> Result {
         .with_timeout(timeout)
         .build()?;
     let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).build();
-    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("igo"));
-    let layer = layer.with_location(false).with_threads(false).with_target(false);
-    app.add_log_layer(layer.with_tracked_inactivity(false));
+    let layer = tracing_opentelemetry::layer()
+        .with_tracer(provider.tracer("igo"))
+        .with_location(false)
+        .with_threads(false)
+        .with_target(false)
+        .with_tracked_inactivity(false);
+    app.add_log_layer(layer);
     process::install_tracer(provider.clone());
     process::install_propagator(variables::propagator());
-    app.add(Traces(provider));
+    app.add(Traces { provider });
     Ok(())
 }
 
@@ -62,12 +62,15 @@ fn current_trace_id() -> Option<u128> {
     (id != TraceId::INVALID).then(|| u128::from_be_bytes(id.to_bytes()))
 }
 
-struct Traces(SdkTracerProvider);
+struct Traces {
+    provider: SdkTracerProvider,
+}
 
 impl Traces {
     /// One span for the whole shutdown, and a child for each phase.
     fn trace_shutdown(&self, report: &Report) {
-        let (tracer, end) = (self.0.tracer("igo"), SystemTime::now());
+        let tracer = self.provider.tracer("igo");
+        let end = SystemTime::now();
         let began = end - report.duration;
         let whole = tracer.span_builder("shutdown").with_start_time(began).with_attributes([
             KeyValue::new("igo.shutdown_id", report.shutdown_id.clone()),
@@ -78,8 +81,9 @@ impl Traces {
         let mut start = began;
         for (phase, duration) in &report.phases {
             let span = tracer.span_builder(phase.to_string()).with_start_time(start);
-            start += *duration;
-            tracer.build_with_context(span, &whole).end_with_timestamp(start);
+            let phase_end = start + *duration;
+            tracer.build_with_context(span, &whole).end_with_timestamp(phase_end);
+            start = phase_end;
         }
         if let Some(failure) = report.failures.first() {
             whole.span().set_status(Status::error(format!("{} failed", failure.source)));
@@ -101,7 +105,7 @@ impl Plugin for Traces {
     /// This blocks the thread, which a shutdown step is allowed to do under `App::run`.
     async fn report(&self, report: &Report) {
         self.trace_shutdown(report);
-        if self.0.shutdown_with_timeout(FINAL_REQUEST_TIMEOUT).is_err() {
+        if self.provider.shutdown_with_timeout(FINAL_REQUEST_TIMEOUT).is_err() {
             tracing::warn!(target: "igo", "the last spans could not be sent to the collector");
         }
     }

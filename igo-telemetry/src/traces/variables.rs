@@ -14,9 +14,12 @@ use opentelemetry_sdk::propagation::{BaggagePropagator, TraceContextPropagator};
 
 use crate::client::{Receiver, TlsFiles, Url};
 
+const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// Whether the variables ask for traces: by an endpoint, or by naming the exporter.
 pub(super) fn ask_for_traces() -> Result<bool> {
-    if get("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+    if get("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Ok(false);
     }
     match get("OTEL_TRACES_EXPORTER").as_deref() {
@@ -28,32 +31,47 @@ pub(super) fn ask_for_traces() -> Result<bool> {
 }
 
 pub(super) fn collector() -> Result<Receiver> {
-    if let Some((name, protocol)) = exporter_option("PROTOCOL") {
+    if let Some(Variable { name, value, .. }) = exporter_option("PROTOCOL") {
         ensure!(
-            protocol == "http/protobuf",
+            value == "http/protobuf",
             "{name} must be http/protobuf, which a collector usually takes on port 4318"
         );
     }
-    let usual = || (String::new(), "http://localhost:4318".into());
-    let (name, endpoint) = exporter_option("ENDPOINT").unwrap_or_else(usual);
-    let mut url = Url::parse(&endpoint).with_context(|| name.clone())?;
-    if !name.contains("_TRACES_") {
-        let path = format!("{}/v1/traces", url.uri.path().trim_end_matches('/'));
-        url = url.with_path(&path)?;
-    }
-    let [roots, certificate, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]
-        .map(|option| exporter_option(option).map(|(_, file)| file));
+    Receiver::new(endpoint()?, &tls_files()?)
+}
+
+/// The variable for traces has the whole URL, and the general one only its beginning.
+fn endpoint() -> Result<Url> {
+    let base = match exporter_option("ENDPOINT") {
+        Some(Variable { name, value, scope: Scope::Traces }) => {
+            return Url::parse(&value).context(name);
+        }
+        Some(Variable { name, value, scope: Scope::General }) => {
+            Url::parse(&value).context(name)?
+        }
+        None => Url::parse(DEFAULT_ENDPOINT)?,
+    };
+    let path = format!("{}/v1/traces", base.uri.path().trim_end_matches('/'));
+    base.with_path(&path)
+}
+
+fn tls_files() -> Result<TlsFiles> {
+    let file = |option| exporter_option(option).map(|variable| variable.value);
+    let certificate = file("CLIENT_CERTIFICATE");
+    let key = file("CLIENT_KEY");
     ensure!(
         certificate.is_some() == key.is_some(),
         "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY must be set together"
     );
-    Receiver::new(url, &TlsFiles { roots, certificate_and_key: certificate.zip(key) })
+    Ok(TlsFiles { roots: file("CERTIFICATE"), certificate_and_key: certificate.zip(key) })
 }
 
 /// How long one export may take.
 pub(super) fn timeout() -> Result<Duration> {
-    let Some((name, text)) = exporter_option("TIMEOUT") else { return Ok(Duration::from_secs(10)) };
-    let millis = text.parse::<u32>().ok().filter(|millis| *millis > 0);
+    let Some(Variable { name, value, .. }) = exporter_option("TIMEOUT") else {
+        return Ok(DEFAULT_TIMEOUT);
+    };
+    let millis = value.parse::<u32>().ok().filter(|millis| *millis > 0);
     let millis = millis.with_context(|| format!("{name} must be milliseconds, above zero"))?;
     Ok(Duration::from_millis(millis.into()))
 }
@@ -74,11 +92,27 @@ pub(super) fn propagator() -> TextMapCompositePropagator {
     TextMapCompositePropagator::new(chosen)
 }
 
-/// Returns the name and value of the variable that sets this exporter option. The `TRACES_`
-/// variable takes precedence over the general one.
-fn exporter_option(option: &str) -> Option<(String, String)> {
-    let names = ["TRACES_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{option}"));
-    names.into_iter().find_map(|name| get(&name).map(|value| (name, value)))
+/// A variable that sets an option of the exporter.
+struct Variable {
+    name: String,
+    value: String,
+    scope: Scope,
+}
+
+enum Scope {
+    Traces,
+    General,
+}
+
+/// The variable for traces takes precedence over the general one.
+fn exporter_option(option: &str) -> Option<Variable> {
+    for (scope, infix) in [(Scope::Traces, "TRACES_"), (Scope::General, "")] {
+        let name = format!("OTEL_EXPORTER_OTLP_{infix}{option}");
+        if let Some(value) = get(&name) {
+            return Some(Variable { name, value, scope });
+        }
+    }
+    None
 }
 
 /// An empty variable counts as unset, as OpenTelemetry's specification says.

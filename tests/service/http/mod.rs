@@ -3,6 +3,8 @@
 mod accept_queue;
 mod admin_port;
 mod blocked_runtime;
+mod endings;
+mod failed_responses;
 mod grpc;
 mod limits;
 mod named_servers;

@@ -15,13 +15,15 @@
 //! Separately, [`Parking`] tracks whether hyper's state can be freed while the connection is
 //! `Quiet`.
 
+mod drain;
+
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The longest that a connection with nothing in flight delays a drain, or waits for the peer's
-/// FIN.
-pub(super) const LINGER: Duration = Duration::from_secs(2);
+pub(crate) use self::drain::Drain;
+pub(super) use self::drain::LINGER;
+
 /// How often to check whether the kernel has sent the tail (the last bytes) of a response.
 pub(super) const TAIL_POLL: Duration = Duration::from_millis(25);
 /// The minimum time that an HTTP/2 peer gets to answer the ping between the two GOAWAYs, even if it
@@ -49,49 +51,13 @@ pub(super) enum State {
     Lingering,
 }
 
+/// The time limits that apply to a connection.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Timing {
     pub(super) idle_grace: Duration,
     pub(super) head_timeout: Duration,
     pub(super) idle_timeout: Duration,
     pub(super) drain: Option<Drain>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Drain {
-    pub(super) began: Instant,
-    /// How long a connection that was active a moment ago is kept for its next request.
-    grace: Duration,
-    /// How long every idle connection is kept open, from the start of the drain.
-    linger: Duration,
-    /// A time shortly before the drain deadline, at which we stop waiting for idle clients. Such a
-    /// wait must never make a shutdown fail.
-    last_call: Option<Instant>,
-}
-
-impl Drain {
-    pub(crate) fn new(began: Instant, drain_deadline: Option<Instant>) -> Self {
-        let margin = |at: Instant| (at.duration_since(began) / 4).min(Duration::from_millis(250));
-        let last_call = drain_deadline.map(|at| at - margin(at));
-        Self { began, grace: Duration::ZERO, linger: Duration::ZERO, last_call }
-    }
-
-    pub(crate) fn waiting(self, grace: Duration, linger: Duration) -> Self {
-        Self { grace, linger, ..self }
-    }
-
-    pub(super) fn last_call(&self) -> Option<Instant> {
-        self.last_call
-    }
-
-    pub(super) fn bound(&self, until: Instant) -> Instant {
-        self.last_call.map_or(until, |last_call| until.min(last_call))
-    }
-
-    /// When to stop waiting for a peer that has had nothing in flight since the time `since`.
-    fn limit(&self, since: Instant) -> Instant {
-        self.bound((self.began.max(since) + LINGER).max(self.began + self.linger))
-    }
 }
 
 /// A snapshot of the socket's state, from the kernel and the TLS layer.
@@ -102,6 +68,10 @@ pub(super) struct SocketStatus {
     pub(super) unsent: bool,
     /// The connection has been reset, or shut in both directions.
     pub(super) broken: bool,
+}
+
+impl SocketStatus {
+    pub(super) const BROKEN: Self = Self { unread: 0, unsent: false, broken: true };
 }
 
 /// Whether an HTTP/2 peer that has been sent a GOAWAY may still open streams.
@@ -130,10 +100,23 @@ enum Parking {
     Parked,
 }
 
+/// What becomes of a connection whose deadline has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fate {
     Stay,
     Close,
+}
+
+/// Which of igo's own limits ends a connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Limit {
+    HeadTimeout,
+    IdleTimeout,
+    /// The server needs its file descriptor or its handshake permit, or one of its HTTP/2 streams
+    /// has stalled.
+    Eviction,
+    Drain,
+    Cut,
 }
 
 #[derive(Debug)]
@@ -179,9 +162,10 @@ impl Life {
     #[inline]
     pub(super) fn received(&mut self, bytes: u64, now: Instant) {
         self.read += bytes;
-        if std::mem::replace(&mut self.parking, Parking::Forbidden) == Parking::Parked {
+        if self.parking == Parking::Parked {
             self.parks_at_once = now >= self.replied + PARK_AFTER;
         }
+        self.parking = Parking::Forbidden;
         match self.state {
             State::Lingering => return,
             // HTTP/2 peers send pings and window updates that begin no request.
@@ -213,18 +197,23 @@ impl Life {
     /// park it.
     pub(super) fn ask_to_park(&mut self, now: Instant) -> bool {
         let has_been_idle = self.parking == Parking::Possible && now >= self.replied + PARK_AFTER;
-        self.parks_at_once |= has_been_idle;
+        if has_been_idle {
+            self.parks_at_once = true;
+        }
         has_been_idle
     }
 
     /// Marks the connection as idle after the TLS handshake, since a client may connect long before
     /// it sends a request.
     pub(super) fn handshake_completed(&mut self, now: Instant) {
-        (self.state, self.active, self.evicted) = (State::Quiet, now, false);
+        self.state = State::Quiet;
+        self.active = now;
+        self.evicted = false;
     }
 
-    pub(super) fn speaks_http2(&mut self) {
-        (self.state, self.http2) = (State::Quiet, true);
+    pub(super) fn switch_to_http2(&mut self) {
+        self.state = State::Quiet;
+        self.http2 = true;
     }
 
     #[inline]
@@ -256,15 +245,20 @@ impl Life {
         }
     }
 
+    /// The whole of a reply has been sent.
     #[inline]
     pub(super) fn reply_left(&mut self, now: Instant) {
-        (self.state, self.active, self.replied) = (State::Quiet, now, now);
-        (self.had_final_read, self.evicted) = (false, false);
+        self.state = State::Quiet;
+        self.active = now;
+        self.replied = now;
+        self.had_final_read = false;
+        self.evicted = false;
     }
 
     /// The kernel still holds part of a reply.
     pub(super) fn found_tail(&mut self, now: Instant) {
-        (self.state, self.active) = (State::Tail, now);
+        self.state = State::Tail;
+        self.active = now;
     }
 
     pub(super) fn upgrade(&mut self) {
@@ -277,7 +271,8 @@ impl Life {
     }
 
     pub(super) fn sent_fin(&mut self, now: Instant) {
-        (self.state, self.active) = (State::Lingering, now);
+        self.state = State::Lingering;
+        self.active = now;
     }
 
     #[inline]
@@ -345,7 +340,19 @@ impl Life {
                 (self.active + drain.grace).max(drain.began + least)
             }
         };
-        Some(timing.drain.map_or(due, |drain| due.min(drain.limit(self.replied))))
+        match timing.drain {
+            Some(drain) => Some(due.min(drain.limit(self.replied))),
+            None => Some(due),
+        }
+    }
+
+    /// The limit that the [`deadline`](Self::deadline) stands for outside a drain.
+    pub(super) fn limit(&self) -> Limit {
+        match self.state {
+            _ if self.evicted => Limit::Eviction,
+            State::Head { .. } => Limit::HeadTimeout,
+            _ => Limit::IdleTimeout,
+        }
     }
 
     /// Decides what happens when the deadline has passed. `status` is a final check of the socket.
@@ -359,7 +366,8 @@ impl Life {
             (_, Some(_)) if status.unsent => self.found_tail(now),
             (State::Tail, _) => self.reply_left(now),
             _ if status.unread > 0 && (in_time || !self.had_final_read) => {
-                (self.read_target, self.had_final_read) = (self.read + status.unread, !in_time);
+                self.read_target = self.read + status.unread;
+                self.had_final_read = !in_time;
             }
             _ => return Fate::Close,
         }
@@ -380,7 +388,8 @@ impl Life {
             if now < due {
                 return Some(due);
             }
-            (self.admission, self.read_target) = (Admission::Closing, self.read + status().unread);
+            self.admission = Admission::Closing;
+            self.read_target = self.read + status().unread;
         }
         if self.admission == Admission::Closing && !self.must_read_more() {
             self.admission = Admission::Closed;

@@ -6,7 +6,7 @@ const UNSENT: SocketStatus = SocketStatus { unsent: true, ..NOTHING };
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A new connection, a clock in milliseconds, and a drain that begins at 10,000.
-fn setting(drain_deadline: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
+fn timeline(drain_deadline: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
     let zero = Instant::now();
     let at = move |millis| zero + Duration::from_millis(millis);
     let timing = Timing {
@@ -21,8 +21,8 @@ fn setting(drain_deadline: u64) -> (Life, impl Fn(u64) -> Instant, Timing) {
 }
 
 #[test]
-fn a_request_has_no_deadline_until_its_reply_has_left_and_then_gets_a_fresh_grace() {
-    let (mut life, at, timing) = setting(18_000);
+fn the_grace_begins_only_once_the_reply_has_left() {
+    let (mut life, at, timing) = timeline(18_000);
     life.request_began(false);
     life.flushed(|| at(11_000));
     assert_eq!(life.deadline(&timing), None);
@@ -33,9 +33,9 @@ fn a_request_has_no_deadline_until_its_reply_has_left_and_then_gets_a_fresh_grac
 }
 
 #[test]
-fn what_has_arrived_is_read_however_late_the_look_is() {
+fn what_has_arrived_is_read_however_late_the_check_is() {
     for now in [10_000, 13_000, 17_999] {
-        let (mut life, at, timing) = setting(18_000);
+        let (mut life, at, timing) = timeline(18_000);
         assert_eq!(life.expire(at(now), ARRIVED, &timing), Fate::Stay);
         life.received(99, at(now));
         assert_eq!(life.deadline(&timing), None);
@@ -48,7 +48,7 @@ fn what_has_arrived_is_read_however_late_the_look_is() {
 #[test]
 fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
     for (drain_deadline, latest) in [(18_000, 12_000), (11_600, 11_350)] {
-        let (mut life, at, timing) = setting(drain_deadline);
+        let (mut life, at, timing) = timeline(drain_deadline);
         life.received(1, at(latest - 1));
         assert_eq!(life.deadline(&timing), Some(at(latest)));
         assert_eq!(life.expire(at(latest), ARRIVED, &timing), Fate::Stay);
@@ -60,7 +60,7 @@ fn a_trickle_ends_two_seconds_into_the_drain_or_before_an_earlier_cut() {
 
 #[test]
 fn time_in_which_we_could_not_look_does_not_count_against_the_peer() {
-    let (mut life, at, mut timing) = setting(18_000);
+    let (mut life, at, mut timing) = timeline(18_000);
     life.extend_for_late_poll(timing.drain.as_mut().unwrap(), at(10_500), at(13_500));
     life.received(1, at(14_900));
     assert_eq!(life.deadline(&timing), Some(at(15_000)));
@@ -69,7 +69,7 @@ fn time_in_which_we_could_not_look_does_not_count_against_the_peer() {
 #[test]
 fn a_linger_keeps_a_resting_connection_but_never_up_to_the_cut() {
     for (drain_deadline, until) in [(18_000, 15_000), (14_000, 13_750)] {
-        let (life, at, mut timing) = setting(drain_deadline);
+        let (life, at, mut timing) = timeline(drain_deadline);
         timing.drain = timing.drain.map(|drain| drain.waiting(GRACE, Duration::from_secs(5)));
         assert_eq!(life.deadline(&timing), Some(at(until)));
     }
@@ -77,9 +77,9 @@ fn a_linger_keeps_a_resting_connection_but_never_up_to_the_cut() {
 
 #[test]
 fn streams_are_refused_only_after_those_that_had_arrived_were_read() {
-    let (mut life, at, timing) = setting(18_000);
+    let (mut life, at, timing) = timeline(18_000);
     let drain = timing.drain.unwrap();
-    life.speaks_http2();
+    life.switch_to_http2();
     assert_eq!(life.limit_streams(at(10_000), &drain, || ARRIVED), Some(at(12_000)));
     assert_eq!(life.limit_streams(at(13_000), &drain, || ARRIVED), None);
     life.received(100, at(13_000));
@@ -90,7 +90,7 @@ fn streams_are_refused_only_after_those_that_had_arrived_were_read() {
 
 #[test]
 fn a_tail_in_the_kernel_is_work_in_flight() {
-    let (mut life, at, timing) = setting(18_000);
+    let (mut life, at, timing) = timeline(18_000);
     assert_eq!(life.expire(at(10_000), UNSENT, &timing), Fate::Stay);
     assert_eq!(life.expire(at(14_000), UNSENT, &timing), Fate::Stay);
     assert_eq!(life.expire(at(15_000), NOTHING, &timing), Fate::Stay);
@@ -99,7 +99,7 @@ fn a_tail_in_the_kernel_is_work_in_flight() {
 
 #[test]
 fn input_extends_neither_a_head_nor_a_linger() {
-    let (mut life, at, timing) = setting(18_000);
+    let (mut life, at, timing) = timeline(18_000);
     let timing = Timing { drain: None, ..timing };
     life.received(1, at(1000));
     life.received(1, at(20_000));
@@ -114,9 +114,9 @@ fn input_extends_neither_a_head_nor_a_linger() {
 
 #[test]
 fn a_request_saves_a_connection_from_eviction() {
-    let (mut life, at, timing) = setting(18_000);
+    let (mut life, at, timing) = timeline(18_000);
     let timing = Timing { drain: None, ..timing };
-    life.evicted = true;
+    life.evict();
     assert_eq!(life.deadline(&timing), Some(at(500)));
     life.reply_left(at(1000));
     assert_eq!(life.deadline(&timing), Some(at(76_000)));
@@ -136,22 +136,27 @@ fn serve(life: &mut Life, has_body: bool, now: Instant) {
 
 #[test]
 fn a_connection_is_never_parked_after_a_body_or_within_a_head() {
-    let (mut life, at, _) = setting(18_000);
+    let (mut life, at, _) = timeline(18_000);
     serve(&mut life, true, at(0));
-    assert!(!life.ask_to_park(at(5000)) && !life.park());
+    assert!(!life.ask_to_park(at(5000)));
+    assert!(!life.park());
+
     serve(&mut life, false, at(5000));
     life.received(1, at(5001));
     life.found_no_input();
-    assert!(!life.ask_to_park(at(9000)) && !life.park());
+    assert!(!life.ask_to_park(at(9000)));
+    assert!(!life.park());
 }
 
 #[test]
-fn a_new_or_rested_connection_is_parked_at_once_and_a_busy_one_only_by_the_sweep() {
-    let (mut life, at, _) = setting(18_000);
+fn only_a_busy_connection_waits_for_the_sweep_to_be_parked() {
+    let (mut life, at, _) = timeline(18_000);
     for (now, parks) in [(0, true), (200, true), (399, false), (400, false)] {
         serve(&mut life, false, at(now));
         assert_eq!(life.park(), parks, "{now}");
     }
-    assert!(!life.ask_to_park(at(599)) && !life.park());
-    assert!(life.ask_to_park(at(600)) && life.park());
+    assert!(!life.ask_to_park(at(599)));
+    assert!(!life.park());
+    assert!(life.ask_to_park(at(600)));
+    assert!(life.park());
 }
