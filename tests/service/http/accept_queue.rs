@@ -11,7 +11,7 @@ use igo_tests::Wire;
 use crate::fixtures::settings;
 
 #[test]
-fn the_accept_queue_is_served_for_any_tower_service_and_then_the_port_is_free() {
+fn the_accept_queue_is_served_before_the_port_is_freed() {
     let hello =
         async |_| Ok::<_, Infallible>(hyper::Response::new(Full::new(Bytes::from("hello"))));
     // This runtime only runs inside `block_on`, so nothing is accepted before the drain.
@@ -22,10 +22,14 @@ fn the_accept_queue_is_served_for_any_tower_service_and_then_the_port_is_free() 
     let address = app.local_addr("http").unwrap();
     let queued: Vec<_> = (0..200).map(|_| Wire::asking(address, "GET /")).collect();
 
-    let clients = thread::spawn(|| queued.into_iter().map(|mut w| w.reply().unwrap()).collect());
+    let read_replies = || queued.into_iter().map(|mut client| client.reply().unwrap()).collect();
+    let clients = thread::spawn(read_replies);
     assert!(runtime.block_on(app.shutdown()).is_clean());
     let replies: Vec<_> = clients.join().unwrap();
-    assert!(replies.iter().all(|reply| reply.body == "hello" && reply.says_close()));
+    for reply in replies {
+        assert_eq!(reply.body, "hello");
+        assert!(reply.says_close());
+    }
     assert_eq!(Wire::try_connect(address).unwrap_err().kind(), ErrorKind::ConnectionRefused);
     TcpListener::bind(address).unwrap();
 }

@@ -1,9 +1,16 @@
 //! The admin port.
 
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock, mpsc},
+};
+
+use igo_core::{App, Context, Layer, Plugin, Result, async_trait};
 use igo_tests::{Signal, Wire, assert_has, get};
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
-use crate::fixtures::Specimen;
+use crate::fixtures::{Embedded, Specimen, settings};
 
 #[test]
 fn the_admin_port_shows_a_shutdown_while_it_goes_on() {
@@ -13,7 +20,8 @@ fn the_admin_port_shows_a_shutdown_while_it_goes_on() {
     specimen.wait_for("[shutdown:subsystems_draining]");
     let ask = |path| get(specimen.admin(), path);
     let listed: Value = serde_json::from_str(&ask("/in-flight").body).unwrap();
-    assert_eq!((&listed["total"], &listed["items"][0]["what"]), (&1.into(), &"GET /slow".into()));
+    assert_eq!(listed["total"], 1);
+    assert_eq!(listed["items"][0]["what"], "GET /slow");
     let metrics = ask("/metrics").body;
     for line in ["igo_ready 0", "igo_in_flight{plugin=\"http\"} 1", "specimen_slow_total 1"] {
         assert_has(&metrics, &[line]);
@@ -21,8 +29,58 @@ fn the_admin_port_shows_a_shutdown_while_it_goes_on() {
 
     drop(client);
     specimen.wait_for("running on_shutdown");
-    assert_eq!([ask("/health/ready").status, ask("/health/live").status], [503, 200]);
+    assert_eq!(ask("/health/ready").status, 503);
+    assert_eq!(ask("/health/live").status, 200);
     assert_has(&ask("/metrics").body, &["duration_seconds{phase=\"subsystems_draining\"}"]);
+}
+
+/// Asks the admin port from within its own `close`, and sends the answer to the test.
+struct AsksWhileClosing {
+    name: &'static str,
+    layer: Layer,
+    admin: Arc<OnceLock<SocketAddr>>,
+    answers: mpsc::Sender<String>,
+}
+
+#[async_trait]
+impl Plugin for AsksWhileClosing {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn layer(&self) -> Layer {
+        self.layer
+    }
+
+    async fn close(&self, _: &Context) -> Result {
+        let admin = *self.admin.wait();
+        let reply = spawn_blocking(move || get(admin, "/health/live")).await?;
+        Ok(self.answers.send(reply.body)?)
+    }
+}
+
+#[test]
+fn the_admin_port_outlasts_the_close_of_every_other_plugin() {
+    let admin = Arc::new(OnceLock::new());
+    let (answers, answered) = mpsc::channel();
+    let assemble = async |app: &mut App| {
+        // A layer closes in reverse order, so the second of these closes after the admin plugin.
+        for (name, layer) in [("service", Layer::Service), ("exporter", Layer::Telemetry)] {
+            app.add(AsksWhileClosing {
+                name,
+                layer,
+                admin: admin.clone(),
+                answers: answers.clone(),
+            });
+        }
+        igo_http::observe(app)
+    };
+    let served = Embedded::try_start(settings().set("admin.port", 0), assemble).unwrap();
+    let address = *admin.get_or_init(|| served.app.local_addr("admin").unwrap());
+
+    served.expect_clean();
+    assert_eq!(Vec::from_iter(answered.try_iter()), [r#"{"stage":"closing"}"#; 2]);
+    assert!(Wire::try_connect(address).is_err());
 }
 
 #[test]

@@ -35,7 +35,9 @@ fn answer_after_a_block(resting: usize, new: usize) {
     let mut specimen = Specimen::start(&[ONE_THREAD]);
     let mut clients: Vec<_> = (0..resting).map(|_| answered_once(&specimen)).collect();
     let blocking = block(&specimen, 4000);
-    clients.iter_mut().for_each(|client| client.send(request("POST /slow")));
+    for client in &mut clients {
+        client.send(request("POST /slow"));
+    }
     clients.extend((0..new).map(|_| Wire::asking(specimen.address(), "POST /slow")));
     specimen.signal(Signal::TERM);
 
@@ -50,7 +52,9 @@ fn http_2_requests_that_wait_for_a_blocked_runtime_are_all_answered() {
     let mut clients: Vec<_> = (0..20).map(|_| Frames::connect(specimen.address())).collect();
     let blocking = block(&specimen, 4000);
     for client in &mut clients {
-        [1, 3, 5].into_iter().for_each(|stream| client.ask(stream, "POST /slow"));
+        for stream in [1, 3, 5] {
+            client.ask(stream, "POST /slow");
+        }
     }
     specimen.signal(Signal::TERM);
 
@@ -65,10 +69,12 @@ fn http_2_requests_that_wait_for_a_blocked_runtime_are_all_answered() {
 #[test]
 fn requests_that_the_runtime_never_gets_to_count_as_cut() {
     let mut specimen = Specimen::start(&[ONE_THREAD, ("IGO_SHUTDOWN__TIMEOUT", "3s")]);
-    let [mut waiting, _idle] = [(); 2].map(|()| answered_once(&specimen));
+    let mut waiting = answered_once(&specimen);
+    let _idle = answered_once(&specimen);
     let _blocking = block(&specimen, 600_000);
     waiting.send(request("POST /slow"));
-    let _not_accepted_yet = Wire::asking(specimen.address(), "POST /slow");
+    // This one stays in the accept queue.
+    let _queued = Wire::asking(specimen.address(), "POST /slow");
     specimen.signal(Signal::TERM);
     let log = specimen.expect_exit(1);
     assert_has(&log, &["ran out of time, with 3 unfinished", "a request that has not been read"]);

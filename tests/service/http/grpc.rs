@@ -1,8 +1,10 @@
 //! gRPC in a drain, as tonic's client sees it.
 
+use std::net::SocketAddr;
+
 use axum::http::uri::PathAndQuery;
 use igo_http::Http;
-use igo_tests::{PATIENCE, Signal, assert_has, eventually, get};
+use igo_tests::{PATIENCE, Signal, Wire, assert_has, eventually, get};
 use tokio::{runtime::Runtime, task::JoinHandle, time::timeout};
 use tonic::{Code, Request, Status, Streaming, client::Grpc, service::Routes, transport::Channel};
 use tonic_health::pb::{
@@ -20,15 +22,16 @@ struct Client {
 }
 
 impl Client {
-    fn to(address: std::net::SocketAddr) -> Self {
+    fn to(address: SocketAddr) -> Self {
         Self::with_window(address, None)
     }
 
-    fn with_window(address: std::net::SocketAddr, bytes: Option<u32>) -> Self {
+    fn with_window(address: SocketAddr, bytes: Option<u32>) -> Self {
         let runtime = Runtime::new().unwrap();
         let endpoint = Channel::from_shared(format!("http://{address}")).unwrap();
         let endpoint = endpoint.initial_stream_window_size(bytes);
-        Self { channel: runtime.block_on(endpoint.connect()).unwrap(), runtime }
+        let channel = runtime.block_on(endpoint.connect()).unwrap();
+        Self { runtime, channel }
     }
 
     #[track_caller]
@@ -64,7 +67,8 @@ impl Client {
         loop {
             match self.run(stream.message()) {
                 Ok(Some(message)) => messages.push(message),
-                end => return (messages, end.map(drop)),
+                Ok(None) => return (messages, Ok(())),
+                Err(status) => return (messages, Err(status)),
             }
         }
     }
@@ -80,10 +84,8 @@ impl Client {
 #[track_caller]
 fn assert_unavailable<T: std::fmt::Debug>(outcome: Result<T, Status>) {
     let status = outcome.unwrap_err();
-    assert_eq!(
-        (status.code(), status.message()),
-        (Code::Unavailable, "the server is shutting down")
-    );
+    assert_eq!(status.code(), Code::Unavailable);
+    assert_eq!(status.message(), "the server is shutting down");
 }
 
 fn wait_until_running(specimen: &Specimen, method: &str) {
@@ -94,11 +96,14 @@ fn wait_until_running(specimen: &Specimen, method: &str) {
 fn a_unary_call_and_a_stream_with_an_end_finish() {
     let mut specimen = Specimen::start(&[]);
     let client = Client::to(specimen.address());
-    let (stream, call) = (client.stream("ThreeTicks", 1500), client.unary("Slow", 3000));
+    let stream = client.stream("ThreeTicks", 1500);
+    let call = client.unary("Slow", 3000);
     wait_until_running(&specimen, "Slow");
     specimen.signal(Signal::TERM);
     assert_eq!(client.run(call).unwrap().unwrap(), 3000);
-    assert!(matches!(client.rest(stream), (ticks, Ok(())) if ticks == [1, 2]));
+    let (ticks, end) = client.rest(stream);
+    assert_eq!(ticks, [1, 2]);
+    end.unwrap();
     specimen.expect_exit(0);
 }
 
@@ -124,16 +129,30 @@ fn at_the_cut_every_call_ends_with_unavailable_and_counts_as_cut() {
 }
 
 #[test]
-fn a_quiet_stream_and_one_that_chose_to_end_are_no_failure_and_one_can_choose_to_finish() {
+fn a_stream_that_is_quiet_or_chose_to_end_is_ended_without_a_failure() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "100ms")]);
     let client = Client::to(specimen.address());
-    let ended =
-        [("Ticks", FOR_EVER), ("TicksUntilDrain", 10)].map(|(it, ms)| client.stream(it, ms));
-    let (finishing, call) = (client.stream("ThreeTicksToFinish", 1000), client.unary("Slow", 2000));
+    let quiet = client.stream("Ticks", FOR_EVER);
+    let ending = client.stream("TicksUntilDrain", 10);
+    specimen.signal(Signal::TERM);
+    for stream in [quiet, ending] {
+        let (_, end) = client.rest(stream);
+        assert_unavailable(end);
+    }
+    specimen.expect_exit(0);
+}
+
+#[test]
+fn quiet_ends_neither_a_unary_call_nor_a_stream_that_chose_to_finish() {
+    let mut specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "100ms")]);
+    let client = Client::to(specimen.address());
+    let stream = client.stream("ThreeTicksToFinish", 1000);
+    let call = client.unary("Slow", 2000);
     wait_until_running(&specimen, "Slow");
     specimen.signal(Signal::TERM);
-    ended.into_iter().for_each(|stream| assert_unavailable(client.rest(stream).1));
-    assert!(matches!(client.rest(finishing), (ticks, Ok(())) if ticks == [1, 2]));
+    let (ticks, end) = client.rest(stream);
+    assert_eq!(ticks, [1, 2]);
+    end.unwrap();
     assert_eq!(client.run(call).unwrap().unwrap(), 2000);
     specimen.expect_exit(0);
 }
@@ -174,7 +193,8 @@ fn a_watch_hears_not_serving_and_ends_in_the_drain() {
     assert_eq!(client.run(watch.message()).unwrap().unwrap().status(), ServingStatus::Serving);
     specimen.signal(Signal::TERM);
     let (heard, end) = client.rest(watch);
-    assert_eq!(Vec::from_iter(heard.iter().map(|it| it.status())), [ServingStatus::NotServing]);
+    let statuses: Vec<_> = heard.iter().map(|response| response.status()).collect();
+    assert_eq!(statuses, [ServingStatus::NotServing]);
     assert_unavailable(end);
     specimen.expect_exit(0);
 }
@@ -182,8 +202,8 @@ fn a_watch_hears_not_serving_and_ends_in_the_drain() {
 #[test]
 fn the_drain_guard_answers_in_grpc() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__IDLE_GRACE", "2s")]);
-    let mut client = igo_tests::Wire::connect(specimen.address());
-    let upload = igo_tests::Wire::uploading(specimen.address());
+    let mut client = Wire::connect(specimen.address());
+    let upload = Wire::uploading(specimen.address());
     specimen.signal(Signal::TERM);
     specimen.wait_for("[shutdown:subsystems_draining]");
     client

@@ -15,11 +15,12 @@ fn an_endless_head_is_refused() {
 }
 
 #[test]
-fn a_slow_head_and_an_idle_connection_time_out_and_a_slow_handler_does_not() {
+fn the_timeouts_end_slow_heads_and_idle_connections_but_no_slow_handler() {
     let served = serve(settings().set("http.head_timeout", "1s").set("http.idle_timeout", "1s"));
     let mut working = Wire::asking(served.address(), "GET /held");
-    let [mut slow, mut idle] = [(); 2].map(|()| Wire::connect(served.address()));
+    let mut idle = Wire::connect(served.address());
     idle.ask("GET /hello");
+    let mut slow = Wire::connect(served.address());
     slow.send("GET /hello HTTP/1.1\r\nx: ");
     eventually("the trickle is cut", || slow.0.get_mut().write_all(b"x").is_err());
     idle.expect_close();
@@ -34,6 +35,6 @@ fn a_connection_past_the_limit_gets_a_503_until_there_is_room() {
     first.ask("GET /hello");
     assert_eq!(Wire::connect(served.address()).reply().unwrap().status, 503);
     drop(first);
-    let is_served = || Wire::asking(served.address(), "GET /hello").reply();
-    eventually("there is room", || is_served().is_ok_and(|reply| reply.status == 200));
+    let ask = || Wire::asking(served.address(), "GET /hello").reply();
+    eventually("there is room", || ask().is_ok_and(|reply| reply.status == 200));
 }

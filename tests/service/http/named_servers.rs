@@ -15,13 +15,15 @@ use rustix::process::kill_process;
 
 use crate::fixtures::{Embedded, PROGRAM, Specimen, secure_settings, settings};
 
-const INTERNAL: [(&str, &str); 2] =
-    [("SPECIMEN_SERVER", "internal"), ("IGO_HTTP__SERVERS__INTERNAL__PORT", "0")];
+const SERVER: (&str, &str) = ("SPECIMEN_SERVER", "internal");
+const PORT: (&str, &str) = ("IGO_HTTP__SERVERS__INTERNAL__PORT", "0");
 const ANNOUNCED: &str = "http_internal on http://";
 
-fn both(config: Config, name: &str) -> Result<Embedded<()>, String> {
+/// Starts the main server and a named one.
+fn start_both(config: Config, name: &str) -> Result<Embedded<()>, String> {
     let assemble = async |app: &mut App| {
-        Http::serve(app, Router::new()).and(Http::serve_named(app, name, Router::new()))
+        Http::serve(app, Router::new())?;
+        Http::serve_named(app, name, Router::new())
     };
     Embedded::try_start(config, assemble).map_err(|error| error.to_string())
 }
@@ -30,11 +32,12 @@ fn both(config: Config, name: &str) -> Result<Embedded<()>, String> {
 fn a_named_server_inherits_all_but_tls_and_can_overrule_it() {
     let config = secure_settings().set("http.ready_path", "/r").set("http.live_path", "/l");
     let config = config.set("http.servers.a.port", 0).set("http.servers.a.live_path", "/own");
-    let served = both(config.set("http.servers.a.host", "127.0.0.1"), "a").unwrap();
+    let served = start_both(config.set("http.servers.a.host", "127.0.0.1"), "a").unwrap();
     let statuses = |plugin| {
         ["/r", "/l", "/own"].map(|path| get(served.app.local_addr(plugin).unwrap(), path).status)
     };
-    assert_eq!([statuses("http"), statuses("http_a")], [[200, 200, 404], [200, 404, 200]]);
+    assert_eq!(statuses("http"), [200, 200, 404]);
+    assert_eq!(statuses("http_a"), [200, 404, 200]);
 }
 
 #[test]
@@ -47,17 +50,20 @@ fn a_missing_port_a_bad_name_and_a_bad_key_are_named() {
         (with_port().set("http.servers.a.prot", 1), "a", "http.servers.a.prot"),
         (with_port().set("http.servers.a.head_timeout", 0), "a", "http.servers.a.head_timeout"),
     ] {
-        assert_has(&both(config, name).err().unwrap(), &[said]);
+        assert_has(&start_both(config, name).err().unwrap(), &[said]);
     }
-    let log = Specimen::start(&INTERNAL[1..]).stop();
+}
+
+#[test]
+fn settings_for_a_server_that_the_app_lacks_get_a_warning() {
+    let log = Specimen::start(&[PORT]).stop();
     assert_has(&log, &["http.servers.internal.port", "has no effect"]);
-    assert!(!Specimen::start(&INTERNAL).stop().contains("has no effect"));
+    assert!(!Specimen::start(&[SERVER, PORT]).stop().contains("has no effect"));
 }
 
 #[test]
 fn it_has_its_own_name_in_the_metrics_and_the_log() {
-    let mut specimen =
-        Specimen::start(&[INTERNAL[0], INTERNAL[1], ("IGO_METRICS__REQUESTS", "true")]);
+    let mut specimen = Specimen::start(&[SERVER, PORT, ("IGO_METRICS__REQUESTS", "true")]);
     let address = specimen.address_after(ANNOUNCED);
     get(address, "/hello");
     let upload = Wire::uploading(address);
@@ -80,15 +86,15 @@ fn systemd_can_hold_its_socket() {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", "LISTEN_PID=$$ exec $0", PROGRAM]);
     command.fd_mappings(vec![FdMapping { parent_fd: socket.into(), child_fd: 3 }]).unwrap();
-    let variables =
-        [INTERNAL[0], INTERNAL[1], ("LISTEN_FDS", "1"), ("LISTEN_FDNAMES", "http_internal")];
+    let variables = [SERVER, PORT, ("LISTEN_FDS", "1"), ("LISTEN_FDNAMES", "http_internal")];
     let _specimen = Specimen::spawn_as(&mut command, &variables);
     assert_eq!(early.reply().unwrap().body, "hello");
 }
 
 #[test]
 fn a_reload_can_add_a_server_hand_it_over_and_drop_it() {
-    let (folder, named) = (tempfile::tempdir().unwrap(), free_address());
+    let folder = tempfile::tempdir().unwrap();
+    let named = free_address();
     let port = named.port().to_string();
     let variables = [
         ("IGO_RELOAD__ENABLED", "true"),
@@ -97,7 +103,8 @@ fn a_reload_can_add_a_server_hand_it_over_and_drop_it() {
         ("SPECIMEN_SERVER_FILE", &folder.path().join("server").display().to_string()),
     ];
     let mut specimen = Specimen::start(&variables);
-    let (main, mut reloads) = (specimen.address(), 0);
+    let main = specimen.address();
+    let mut reloads = 0;
     let mut reload = || {
         kill_process(serving_process(main), Signal::HUP).unwrap();
         assert_has(&specimen.wait_for_nth("[shutdown:complete]", reloads), &["exit_code=0"]);

@@ -10,6 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use fastrand::Rng;
 use http_body_util::{BodyExt, Full};
 use hyper::{Request, Response, body::Incoming, server::conn::http1};
 use hyper_util::rt::TokioIo;
@@ -29,7 +30,9 @@ fn a_resting_connection_is_parked_unless_its_last_request_had_a_body() {
         let served = serve(config);
         let mut client = Wire::connect(served.address());
         for burst in [1, 20, 1] {
-            (0..burst).for_each(|_| assert_eq!(client.ask("GET /hello").body, "hello"));
+            for _ in 0..burst {
+                assert_eq!(client.ask("GET /hello").body, "hello");
+            }
             eventually("it is parked", || served.gauge(PARKED) == 1.0);
         }
         client.send("POST /count HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
@@ -56,17 +59,23 @@ async fn handle(
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let path = request.uri().path().to_owned();
     runs.lock().unwrap().push(path.clone());
-    match path.rsplit('/').next() {
-        Some("read") => drop(request.collect().await),
-        Some("later") => drop(tokio::spawn(request.collect())),
-        _ => {}
+    if path.ends_with("/read") {
+        // The request has run, whether or not its body is whole.
+        let _ = request.collect().await;
+    } else if path.ends_with("/later") {
+        tokio::spawn(request.collect());
     }
     Ok(Response::new("done".into()))
 }
 
-/// One connection's bytes, in pieces with a pause before each. Every body looks like a request.
-fn script(seed: u64) -> Vec<(Duration, Vec<u8>)> {
-    let mut random = fastrand::Rng::with_seed(seed);
+/// Bytes that a client sends after a pause.
+struct Piece {
+    pause: Duration,
+    bytes: Vec<u8>,
+}
+
+/// One connection's requests, in parts. Every body looks like a request.
+fn random_requests(seed: u64, random: &mut Rng) -> Vec<String> {
     let mut parts = Vec::new();
     for index in 0..random.usize(1..5) {
         let body = request(&format!("GET /{seed}/smuggled"));
@@ -88,14 +97,20 @@ fn script(seed: u64) -> Vec<(Duration, Vec<u8>)> {
         });
     }
     parts.push(format!("GET /{seed}/last HTTP/1.1\r\nconnection: close\r\n\r\n"));
+    parts
+}
 
-    let mut pieces: Vec<(Duration, Vec<u8>)> = Vec::new();
+/// Splits the parts at random places, and puts random pauses between them.
+fn with_random_pauses(parts: &[String], random: &mut Rng) -> Vec<Piece> {
+    let mut pieces: Vec<Piece> = Vec::new();
     for part in parts {
         let at = if random.bool() { 0 } else { random.usize(..part.len()) };
-        for bytes in <[_; 2]>::from(part.as_bytes().split_at(at)) {
-            match (random.choice(PAUSES).unwrap(), pieces.last_mut()) {
-                (0, Some((_, last))) => last.extend(bytes),
-                (pause, _) => pieces.push((Duration::from_millis(pause), bytes.into())),
+        let (front, back) = part.as_bytes().split_at(at);
+        for bytes in [front, back] {
+            let pause = Duration::from_millis(random.choice(PAUSES).unwrap());
+            match pieces.last_mut() {
+                Some(last) if pause.is_zero() => last.bytes.extend(bytes),
+                _ => pieces.push(Piece { pause, bytes: bytes.into() }),
             }
         }
     }
@@ -103,12 +118,24 @@ fn script(seed: u64) -> Vec<(Duration, Vec<u8>)> {
 }
 
 fn play(address: SocketAddr, seed: u64) {
+    let mut random = Rng::with_seed(seed);
+    let parts = random_requests(seed, &mut random);
     let mut client = Wire::connect(address);
-    for (pause, bytes) in script(seed) {
-        thread::sleep(pause);
-        let _closed_by_the_server = client.0.get_mut().write_all(&bytes);
+    // The server may close or reset the connection at any point, so errors are expected.
+    for piece in with_random_pauses(&parts, &mut random) {
+        thread::sleep(piece.pause);
+        let _ = client.0.get_mut().write_all(&piece.bytes);
     }
-    let _reset_by_the_server = io::copy(&mut client.0, &mut io::sink());
+    let _ = io::copy(&mut client.0, &mut io::sink());
+}
+
+async fn serve_on_hyper_alone(listener: TcpListener, runs: Runs) {
+    loop {
+        let (socket, _) = listener.accept().await.unwrap();
+        let runs = runs.clone();
+        let service = hyper::service::service_fn(move |request| handle(runs.clone(), request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+    }
 }
 
 /// hyper goes on after a body that was not read only if all of it had arrived. That depends on
@@ -117,34 +144,30 @@ fn comparable(runs: &Runs, seed: u64) -> Vec<String> {
     let runs = runs.lock().unwrap().clone().into_iter();
     let mut runs: Vec<_> = runs.filter(|path| path.starts_with(&format!("/{seed}/"))).collect();
     assert!(runs.iter().all(|path| !path.ends_with("smuggled")), "{runs:?}");
-    runs.truncate(
-        runs.iter().position(|path| path.ends_with("unread")).map_or(runs.len(), |at| at + 1),
-    );
+    if let Some(unread) = runs.iter().position(|path| path.ends_with("unread")) {
+        runs.truncate(unread + 1);
+    }
     runs
 }
 
 #[test]
 fn any_bytes_and_pauses_run_the_same_requests_as_on_hyper_alone() {
     const SEEDS: u64 = 120;
-    let (with_parking, without) = (Runs::default(), Runs::default());
+    let with_parking = Runs::default();
     let runs = with_parking.clone();
     let service = service_fn(move |request| handle(runs.clone(), request));
     let served = Embedded::try_start(settings(), async |app| Http::serve(app, service)).unwrap();
 
     let listener = served.run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
-    let (addresses, runs) = ([served.address(), listener.local_addr().unwrap()], without.clone());
-    served.runtime.spawn(async move {
-        loop {
-            let (socket, runs) = (TokioIo::new(listener.accept().await.unwrap().0), runs.clone());
-            let service = hyper::service::service_fn(move |request| handle(runs.clone(), request));
-            tokio::spawn(http1::Builder::new().serve_connection(socket, service));
-        }
-    });
+    let addresses = [served.address(), listener.local_addr().unwrap()];
+    let without = Runs::default();
+    served.runtime.spawn(serve_on_hyper_alone(listener, without.clone()));
 
     thread::scope(|scope| {
-        for (seed, address) in (0..SEEDS).flat_map(|seed| addresses.map(|address| (seed, address)))
-        {
-            scope.spawn(move || play(address, seed));
+        for seed in 0..SEEDS {
+            for address in addresses {
+                scope.spawn(move || play(address, seed));
+            }
         }
         eventually("some connection is parked", || served.gauge(PARKED) > 0.0);
     });

@@ -1,33 +1,60 @@
 //! The health, readiness and liveness routes.
 
-use igo_core::{Plugin, Result, anyhow::bail, async_trait};
+use igo_core::{Config, Plugin, Result, anyhow::bail, async_trait};
 use igo_tests::{assert_has, get};
 
-use crate::fixtures::{serve_with, settings};
+use crate::fixtures::{Embedded, Gate, serve, serve_with, settings};
 
-#[test]
-fn health_runs_every_check_and_shows_no_error_text_while_the_probes_depend_on_none() {
-    struct Sick(&'static str);
+/// A plugin whose check does not pass.
+enum Sick {
+    Broken,
+    Hanging,
+}
 
-    #[async_trait]
-    impl Plugin for Sick {
-        fn name(&self) -> &str {
-            self.0
-        }
-
-        async fn check(&self) -> Result {
-            if self.0 == "hanging" { std::future::pending().await } else { bail!("hush") }
+#[async_trait]
+impl Plugin for Sick {
+    fn name(&self) -> &str {
+        match self {
+            Self::Broken => "broken",
+            Self::Hanging => "hanging",
         }
     }
 
-    let config = settings().set("http.health_timeout", "50ms").set("http.live_path", "/livez");
-    let served = serve_with(config, |app, routes| {
-        ["broken", "hanging"].into_iter().for_each(|name| app.add(Sick(name)));
+    async fn check(&self) -> Result {
+        match self {
+            Self::Broken => bail!("hush"),
+            Self::Hanging => std::future::pending().await,
+        }
+    }
+}
+
+fn serve_sick(config: Config) -> Embedded<Gate> {
+    serve_with(config.set("http.health_timeout", "50ms"), |app, routes| {
+        app.add(Sick::Broken);
+        app.add(Sick::Hanging);
         routes
-    });
+    })
+}
+
+#[test]
+fn health_shows_every_checks_outcome_without_its_error() {
+    let served = serve_sick(settings());
     let health = get(served.address(), "/health");
-    assert!(health.status == 503 && !health.body.contains("hush"));
+    assert_eq!(health.status, 503);
     assert_has(&health.body, &[r#""broken":"failing","hanging":"failing","http":"ok""#]);
-    let statuses = ["/health/ready", "/livez", "/health/live"];
-    assert_eq!(statuses.map(|path| get(served.address(), path).status), [200, 200, 404]);
+    assert!(!health.body.contains("hush"));
+}
+
+#[test]
+fn readiness_and_liveness_depend_on_no_check() {
+    let served = serve_sick(settings());
+    assert_eq!(get(served.address(), "/health/ready").status, 200);
+    assert_eq!(get(served.address(), "/health/live").status, 200);
+}
+
+#[test]
+fn a_probe_can_be_moved() {
+    let served = serve(settings().set("http.live_path", "/livez"));
+    assert_eq!(get(served.address(), "/livez").status, 200);
+    assert_eq!(get(served.address(), "/health/live").status, 404);
 }

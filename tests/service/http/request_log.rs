@@ -1,5 +1,7 @@
 //! A request in the log: its id, its access line, and an app's own layer beside them.
 
+use std::collections::HashSet;
+
 use igo_tests::{Reply, Wire, assert_has, get};
 use serde_json::json;
 
@@ -20,29 +22,43 @@ fn echoed_id(reply: &Reply) -> &str {
 }
 
 #[test]
-fn the_access_line_has_fields_and_every_line_of_the_request_its_id() {
+fn the_access_line_has_a_field_for_each_fact() {
     let mut specimen = Specimen::start(&[ACCESS_LOG, REQUEST_ID, JSON]);
-    assert_eq!(echoed_id(&ask_with_id(&specimen, "/items/a?token=hush", "abc-1")), "abc-1");
-    assert_eq!(echoed_id(&ask_with_id(&specimen, "/panic", "abc-2")), "abc-2");
+    ask_with_id(&specimen, "/items/a?token=hush", "abc-1");
     let log = specimen.stop();
     let access = line(&log, "GET /items/a");
     let fields = ["request_id", "method", "path", "status"].map(|name| &access[name]);
     assert_eq!(json!(fields), json!(["abc-1", "GET", "/items/a", 200]));
-    assert!(access["duration_ms"].is_f64() && access["peer"].is_string(), "{access}");
+    assert!(access["duration_ms"].is_f64(), "{access}");
+    assert!(access["peer"].is_string(), "{access}");
+    assert!(!log.contains("hush"), "{log}");
+}
+
+#[test]
+fn every_line_of_a_request_has_its_id() {
+    let mut specimen = Specimen::start(&[ACCESS_LOG, REQUEST_ID, JSON]);
+    assert_eq!(echoed_id(&ask_with_id(&specimen, "/items/a", "abc-1")), "abc-1");
+    assert_eq!(echoed_id(&ask_with_id(&specimen, "/panic", "abc-2")), "abc-2");
+    let log = specimen.stop();
     for (text, id) in [("looking up", "abc-1"), ("counting", "abc-1"), ("panic:", "abc-2")] {
         assert_eq!(line(&log, text)["request_id"], id);
     }
     assert_eq!(line(&log, "[shutdown:complete]").get("request_id"), None);
     assert!(log.lines().all(|line| line.matches("request_id").count() <= 1), "{log}");
-    assert!(!log.contains("hush") && !log.contains("otel."), "{log}");
+    assert!(!log.contains("otel."), "{log}");
 }
 
 #[test]
-fn the_text_log_keeps_its_access_line_and_has_the_id_at_any_level() {
+fn the_text_access_line_has_no_query() {
     let mut specimen = Specimen::start(&[ACCESS_LOG]);
-    assert!(!get(specimen.address(), "/hello").head.contains("x-request-id"));
-    assert_has(&specimen.stop(), &["INFO igo::access: GET /hello status=200 duration_ms="]);
+    assert!(!get(specimen.address(), "/hello?token=hush").head.contains("x-request-id"));
+    let log = specimen.stop();
+    assert_has(&log, &["INFO igo::access: GET /hello status=200 duration_ms="]);
+    assert!(!log.contains("hush"), "{log}");
+}
 
+#[test]
+fn the_text_log_has_the_id_at_any_level() {
     let mut specimen = Specimen::start(&[REQUEST_ID, ("IGO_LOG__LEVEL", "warn,igo=info")]);
     ask_with_id(&specimen, "/items/a", "abc");
     assert_has(
@@ -52,21 +68,29 @@ fn the_text_log_keeps_its_access_line_and_has_the_id_at_any_level() {
 }
 
 #[test]
-fn an_id_that_is_not_sane_is_replaced_and_a_path_stays_text() {
+fn an_invalid_id_is_replaced() {
     let mut specimen = Specimen::start(&[ACCESS_LOG, REQUEST_ID, JSON]);
-    let mut made = Vec::new();
+    let mut generated = HashSet::new();
     for id in ["", "a b", "a\",\"level\":\"forged", "é", &"forged".repeat(30)] {
-        made.push(echoed_id(&ask_with_id(&specimen, "/\"}\u{202e}\\", id)).to_owned());
+        let reply = ask_with_id(&specimen, "/hello", id);
+        assert_eq!(echoed_id(&reply).len(), 32, "{id}");
+        generated.insert(echoed_id(&reply).to_owned());
     }
-    made.dedup();
-    assert!(made.len() == 5 && made.iter().all(|id| id.len() == 32), "{made:?}");
+    assert_eq!(generated.len(), 5);
     let log = specimen.stop();
-    assert_eq!(line(&log, "GET /\"")["path"], "/\"}\u{202e}\\");
     assert!(!log.contains("forged"), "{log}");
 }
 
 #[test]
-fn an_added_layer_gets_what_its_filter_takes_and_the_log_still_gets_everything() {
+fn a_path_cannot_break_out_of_its_field() {
+    const PATH: &str = "/\"}\u{202e}\\";
+    let mut specimen = Specimen::start(&[ACCESS_LOG, REQUEST_ID, JSON]);
+    get(specimen.address(), PATH);
+    assert_eq!(line(&specimen.stop(), "GET /\"")["path"], PATH);
+}
+
+#[test]
+fn an_added_layers_filter_applies_to_that_layer_alone() {
     let mut specimen = Specimen::start(&[("SPECIMEN_LAYER", "1"), ACCESS_LOG]);
     get(specimen.address(), "/items/a");
     let log = specimen.stop();
@@ -75,8 +99,9 @@ fn an_added_layer_gets_what_its_filter_takes_and_the_log_still_gets_everything()
     assert_eq!(specimen.marks(), ["specimen::routes", "specimen::routes", "hook"]);
 }
 
+/// If each task's span held its predecessor's, dropping the last would overflow the stack.
 #[test]
-fn a_long_chain_of_jobs_keeps_the_apps_span_and_the_id_and_overflows_no_stack() {
+fn a_long_chain_of_tasks_keeps_the_context_of_its_request() {
     for layer in [&[][..], &[("SPECIMEN_LAYER", "1")]] {
         let mut specimen = Specimen::start(&[&[REQUEST_ID], layer].concat());
         let mut client = Wire::connect(specimen.address());

@@ -32,13 +32,12 @@ fn a_taken_port_is_a_clear_error() {
 }
 
 #[test]
-fn a_panic_is_a_500_and_the_access_log_has_no_query() {
+fn a_panic_is_a_500_on_a_connection_that_lives_on() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__ACCESS_LOG", "true")]);
     let mut client = Wire::connect(specimen.address());
     assert_eq!(client.ask("GET /panic").status, 500);
-    assert_eq!(client.ask("GET /hello?token=hush").body, "hello");
+    assert_eq!(client.ask("GET /hello").body, "hello");
     drop(client);
     let log = specimen.stop();
     assert_has(&log, &["specimen handler panic", "GET /panic status=500", "GET /hello status=200"]);
-    assert!(!log.contains("hush"));
 }

@@ -14,8 +14,9 @@ use futures_util::{StreamExt, stream};
 use igo_core::{__private::pem, Config};
 use igo_http::{Http, PeerCertificates};
 use igo_tests::{
-    Certificates, Frames, Kind, Load, Wire, assert_has, eventually, get, request, succeed,
+    Certificates, Frames, Kind, Load, PATIENCE, Wire, assert_has, eventually, get, request, succeed,
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::ClientConfig;
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
@@ -42,14 +43,15 @@ fn certificates() -> TempDir {
 }
 
 fn with_files(folder: &Path, files: &[(&str, &str)]) -> Config {
-    let set = |config: Config, (key, file): &(&str, &str)| {
-        config.set(&format!("http.tls.{key}"), folder.join(file).display())
-    };
-    files.iter().fold(settings(), set)
+    let mut config = settings();
+    for (key, file) in files {
+        config = config.set(&format!("http.tls.{key}"), folder.join(file).display());
+    }
+    config
 }
 
 #[test]
-fn alpn_offers_http_2_and_cleartext_is_never_served() {
+fn alpn_offers_http_2() {
     let served = serve(secure_settings());
     for (offered, chosen) in [(["h2", "http/1.1"], "h2"), (["spdy/3", "http/1.1"], "http/1.1")] {
         let mut config = Certificates::client(Certificates::shared(), None);
@@ -63,13 +65,32 @@ fn alpn_offers_http_2_and_cleartext_is_never_served() {
     let mut client = Frames::connect(served.address());
     client.ask(1, "GET /hello");
     assert_eq!(client.next(Kind::Data).payload, b"hello");
+}
+
+#[test]
+fn cleartext_is_never_served() {
+    let served = serve(secure_settings());
     assert!(in_the_clear(served.address(), request("GET /held").as_bytes()).reply().is_err());
     assert_eq!(served.state.marks(), [""; 0]);
 }
 
 #[test]
+fn a_request_that_arrives_with_the_end_of_the_handshake_is_served() {
+    let served = serve(secure_settings());
+    let config = Certificates::client(Certificates::shared(), None).into();
+    let mut tls = rustls::ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
+    // rustls holds this back, and then writes it together with its `Finished`.
+    tls.writer().write_all(b"GET /hello HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
+    let mut socket = TcpStream::connect(served.address()).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let reply = io::read_to_string(rustls::Stream::new(&mut tls, &mut socket)).unwrap();
+    assert_has(&reply, &["200 OK", "hello"]);
+}
+
+#[test]
 fn a_client_certificate_is_required_verified_and_given_to_the_handler() {
-    let (folder, others) = (Certificates::shared(), certificates());
+    let folder = Certificates::shared();
+    let others = certificates();
     let config = secure_settings().set("http.tls.client_ca", folder.join("ca.crt").display());
     let whoami = async |PeerCertificates(chain): PeerCertificates| format!("{chain:?}");
     let served = serve_with(config, |_, routes| routes.route("/whoami", route(whoami)));
@@ -101,8 +122,10 @@ fn pem_files_work_as_people_have_them() {
         "req -x509 -nodes -newkey rsa:2048 -subj /CN=rsa -keyout rsa.key -out rsa.crt -CA mid.crt -CAkey mid.key {leaf}"
     ));
     let read = |file: &str| fs::read_to_string(folder.path().join(file)).unwrap();
-    let (pkcs1, sec1) = (openssl("rsa -traditional -in rsa.key"), openssl("ec -in server.key"));
-    assert_has(&(pkcs1.clone() + &sec1), &["BEGIN RSA PRIVATE", "BEGIN EC PRIVATE"]);
+    let pkcs1 = openssl("rsa -traditional -in rsa.key");
+    assert_has(&pkcs1, &["BEGIN RSA PRIVATE"]);
+    let sec1 = openssl("ec -in server.key");
+    assert_has(&sec1, &["BEGIN EC PRIVATE"]);
     let chain = read("rsa.crt") + &read("mid.crt");
     for text in [
         chain.clone() + &pkcs1,
@@ -139,17 +162,21 @@ fn a_bad_file_stops_the_start_and_is_named() {
 }
 
 #[test]
-fn a_renewal_is_picked_up_through_a_swapped_link_and_a_broken_pair_is_not() {
-    let (old, new, mount) = (certificates(), certificates(), TempDir::new().unwrap());
+fn only_a_sound_renewal_replaces_the_certificate() {
+    let old = certificates();
+    let new = certificates();
+    // Kubernetes updates a mounted secret by swapping a link.
+    let mount = TempDir::new().unwrap();
     let swap = |to: &Path| {
         symlink(to, mount.path().join("next")).unwrap();
         fs::rename(mount.path().join("next"), mount.path().join("data")).unwrap();
     };
     swap(old.path());
     let file = |name| mount.path().join("data").join(name).display().to_string();
-    let (cert, key) = (file("server.crt"), file("server.key"));
-    let mut specimen =
-        Specimen::spawn(&[("IGO_HTTP__TLS__CERT", &cert), ("IGO_HTTP__TLS__KEY", &key)]);
+    let mut specimen = Specimen::spawn(&[
+        ("IGO_HTTP__TLS__CERT", &file("server.crt")),
+        ("IGO_HTTP__TLS__KEY", &file("server.key")),
+    ]);
     let address = specimen.address_after("listening on https://");
     let trusting = |folder: &TempDir| connect(address, Certificates::client(folder.path(), None));
     let mut open = trusting(&old).unwrap();
@@ -171,17 +198,21 @@ fn a_renewal_is_picked_up_through_a_swapped_link_and_a_broken_pair_is_not() {
 }
 
 #[test]
-fn a_stalled_handshake_ends_by_the_head_timeout_and_fails_no_drain() {
+fn a_stalled_handshake_ends_by_the_head_timeout() {
     let served = serve(secure_settings().set("http.head_timeout", "1s"));
     let mut early = Wire::connect(served.address());
     assert_eq!(in_the_clear(served.address(), HALF_A_HELLO).bytes_until_close(100), None);
     assert_eq!(early.ask("GET /hello").body, "hello", "a finished handshake begins no head");
+}
 
+#[test]
+fn a_stalled_handshake_fails_no_drain() {
     let served = serve(secure_settings());
     let _stalled = [&b""[..], HALF_A_HELLO].map(|bytes| in_the_clear(served.address(), bytes));
     // This one sends a whole ClientHello, and has no room for the answer.
     let deaf = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    deaf.set_recv_buffer_size(1).and_then(|()| deaf.connect(&served.address().into())).unwrap();
+    deaf.set_recv_buffer_size(1).unwrap();
+    deaf.connect(&served.address().into()).unwrap();
     let config = Certificates::client(Certificates::shared(), None).into();
     let mut hello = rustls::ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
     hello.write_tls(&mut &deaf).unwrap();
@@ -189,17 +220,16 @@ fn a_stalled_handshake_ends_by_the_head_timeout_and_fails_no_drain() {
 }
 
 #[test]
-fn more_stalled_handshakes_than_there_are_turns_keep_nobody_out() {
-    const TURNS: usize = 1024;
+fn more_stalled_handshakes_than_there_are_permits_keep_nobody_out() {
+    const PERMITS: usize = 1024;
     // Both ends of each connection are in this process.
-    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let raised = rustix::process::Rlimit { current: limit.maximum, ..limit };
-    rustix::process::setrlimit(rustix::process::Resource::Nofile, raised).unwrap();
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
     let served = serve(secure_settings().set("http.head_timeout", "10m"));
     let _stalled =
-        Vec::from_iter((0..TURNS + 50).map(|_| in_the_clear(served.address(), HALF_A_HELLO)));
+        Vec::from_iter((0..PERMITS + 50).map(|_| in_the_clear(served.address(), HALF_A_HELLO)));
     assert_eq!(get(served.address(), "/hello").body, "hello");
-    eventually("stalled ones have made way", || served.gauge("http_connections") < TURNS as f64);
+    eventually("stalled ones have made way", || served.gauge("http_connections") < PERMITS as f64);
 }
 
 #[test]

@@ -1,6 +1,4 @@
-//! The metrics of requests, pools and the process, and their way to a Pushgateway.
-
-use std::net::{Ipv4Addr, TcpListener};
+//! The metrics of requests, pools and the process.
 
 use axum::{Router, routing::get as route};
 use igo_core::App;
@@ -14,27 +12,29 @@ const REQUESTS: (&str, &str) = ("IGO_METRICS__REQUESTS", "true");
 
 /// Each series of requests as `METHOD route status count`, sorted.
 fn requests(text: &str) -> Vec<String> {
-    let counts =
-        text.lines().filter_map(|it| it.strip_prefix("http_server_request_duration_seconds_count"));
-    let values = |line: &str| Vec::from_iter(line.split('"').skip(1).step_by(2)).join(" ");
-    let mut series: Vec<_> = counts.map(|it| values(it) + it.rsplit('}').next().unwrap()).collect();
+    let mut series = Vec::new();
+    for line in text.lines() {
+        if let Some(sample) = line.strip_prefix("http_server_request_duration_seconds_count") {
+            let (labels, count) = sample.rsplit_once(' ').unwrap();
+            let values: Vec<_> = labels.split('"').skip(1).step_by(2).collect();
+            series.push(format!("{} {count}", values.join(" ")));
+        }
+    }
     series.sort();
     series
 }
 
 #[track_caller]
 fn figure(text: &str, name: &str) -> f64 {
-    let line = text.lines().find(|line| line.starts_with(name));
-    line.unwrap_or_else(|| panic!("no {name} in:\n{text}"))
-        .rsplit(' ')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    let Some(line) = text.lines().find(|line| line.starts_with(name)) else {
+        panic!("no {name} in:\n{text}")
+    };
+    let (_, value) = line.rsplit_once(' ').unwrap();
+    value.parse().unwrap()
 }
 
 #[test]
-fn requests_are_counted_by_pattern_and_nothing_that_a_client_sends_makes_a_series() {
+fn nothing_that_a_client_sends_makes_a_new_series() {
     let specimen = Specimen::start(&[REQUESTS]);
     let mut client = Wire::connect(specimen.address());
     for n in 0..20 {
@@ -59,13 +59,54 @@ fn requests_are_counted_by_pattern_and_nothing_that_a_client_sends_makes_a_serie
 }
 
 #[test]
-fn requests_are_not_measured_unless_asked_and_the_process_always_is() {
+fn requests_are_not_measured_unless_asked() {
     let specimen = Specimen::start(&[]);
     get(specimen.address(), "/items/a");
     let text = get(specimen.admin(), "/metrics").body;
     assert_eq!(requests(&text), [""; 0]);
-    assert_has(&text, &["# TYPE process_cpu_seconds_total counter"]);
     assert_has(&text, &["# TYPE specimen_item_bytes summary"]);
+}
+
+#[test]
+fn each_released_metric_has_its_type() {
+    let specimen = Specimen::start(&[("SPECIMEN_HOOK", "hang")]);
+    specimen.signal(Signal::TERM);
+    specimen.wait_for("running on_shutdown");
+    let text = get(specimen.admin(), "/metrics").body;
+    let mut types: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")).collect();
+    types.sort_unstable();
+    assert_eq!(
+        types,
+        [
+            "igo_http_connections gauge",
+            "igo_http_connections_parked gauge",
+            "igo_http_requests_cut gauge",
+            "igo_in_flight gauge",
+            "igo_ready gauge",
+            "igo_shutdown_cut gauge",
+            "igo_shutdown_duration_seconds gauge",
+            "igo_shutdown_exit_code gauge",
+            "igo_shutdown_phase_duration_seconds gauge",
+            "igo_stage gauge",
+            "process_cpu_seconds_total counter",
+            "process_max_fds gauge",
+            "process_open_fds gauge",
+            "process_resident_memory_bytes gauge",
+            "process_start_time_seconds gauge",
+            "process_threads gauge",
+            "process_virtual_memory_bytes gauge",
+            "tokio_alive_tasks gauge",
+            "tokio_busy_seconds_total counter",
+            "tokio_global_queue_depth gauge",
+            "tokio_workers gauge",
+        ]
+    );
+}
+
+#[test]
+fn the_process_is_always_measured() {
+    let specimen = Specimen::start(&[]);
+    let text = get(specimen.admin(), "/metrics").body;
     assert!(figure(&text, "process_resident_memory_bytes") > 1e6);
     assert!(figure(&text, "process_start_time_seconds") > 1.7e9);
     assert!(figure(&text, "process_open_fds") < figure(&text, "process_max_fds"));
@@ -78,6 +119,10 @@ fn buckets_make_the_apps_own_summaries_histograms() {
     get(specimen.address(), "/items/a");
     let text = get(specimen.admin(), "/metrics").body;
     assert_has(&text, &["item_bytes_bucket{le=\"1\"} 0", "item_bytes_bucket{le=\"5\"} 1"]);
+}
+
+#[test]
+fn buckets_out_of_order_stop_the_start() {
     let log = Specimen::spawn(&[("IGO_METRICS__BUCKETS", "5, 1")]).expect_exit(1);
     assert_has(&log, &["metrics.buckets", "rising order"]);
 }
@@ -99,61 +144,17 @@ fn only_a_borrower_who_waits_is_counted_as_waiting() {
     let postgres = Postgres::start();
     let config = settings().set("db.main.url", postgres.url()).set("db.main.max_size", 1);
     let config = config.set("db.main.acquire_timeout", "100ms").set("admin.port", 0);
-    let assemble = async |app: &mut App| igo_http::observe(app).and(Db::open(app, "main").await);
+    let assemble = async |app: &mut App| {
+        igo_http::observe(app)?;
+        Db::open(app, "main").await
+    };
     let app = Embedded::try_start(config, assemble).unwrap();
     app.run(async {
         let _held = app.state.connection().await.unwrap();
         app.state.connection().await.unwrap_err();
     });
     let text = get(app.app.local_addr("admin").unwrap(), "/metrics").body;
+    assert_has(&text, &["# TYPE igo_pool_wait_seconds_total counter"]);
     assert_eq!(figure(&text, "igo_pool_waits_total"), 1.0);
     assert!(figure(&text, "igo_pool_wait_seconds_total") >= 0.1);
-}
-
-/// Gives the push to a gateway at `path`, and the log after the gateway's `answer`.
-fn push_to(path: &str, answer: &str) -> (igo_tests::Reply, String) {
-    let gateway = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-    let url = format!("http://{}{path}", gateway.local_addr().unwrap());
-    let mut specimen = Specimen::start(&[("IGO_METRICS__PUSH_URL", &url)]);
-    get(specimen.address(), "/items/a");
-    specimen.signal(Signal::TERM);
-    let mut wire = Wire::over(gateway.accept().unwrap().0).unwrap();
-    let push = wire.reply().unwrap();
-    wire.send(format!("HTTP/1.1 {answer}"));
-    drop(wire);
-    (push, specimen.expect_exit(0))
-}
-
-#[test]
-fn the_group_goes_before_a_query_and_metrics_is_not_doubled() {
-    for (path, start, end) in [
-        ("/metrics", "put /metrics/job/specimen/instance/", " http/1.1"),
-        ("/gw/metrics/?key=k", "put /gw/metrics/job/specimen/instance/", "?key=k http/1.1"),
-        ("?key=/metrics/job", "put /metrics/job/specimen/instance/", "?key=/metrics/job http/1.1"),
-        ("/metrics/job/own?key=k", "put /metrics/job/own?", "key=k http/1.1"),
-    ] {
-        let (push, _) = push_to(path, "200 OK\r\n\r\n");
-        let line = push.head.lines().next().unwrap();
-        assert!(line.starts_with(start) && line.ends_with(end), "{path}: {line}");
-        assert_has(&push.body, &["specimen_items_total{exported_job=\"a\"} 1"]);
-    }
-}
-
-#[test]
-fn the_log_says_why_a_push_was_not_taken() {
-    for (answer, said) in [
-        ("400 Bad Request\r\n\r\na is not a GAUGE", "it refused them: a is not a GAUGE"),
-        ("307 Moved\r\nlocation: /elsewhere\r\n\r\n", "follows no redirect"),
-    ] {
-        assert_has(&push_to("", answer).1, &["cannot send the final metrics", said]);
-    }
-}
-
-#[test]
-fn a_url_with_an_impossible_port_stops_the_start_without_its_secret() {
-    for variable in ["IGO_METRICS__PUSH_URL", "IGO_WEBHOOK__URL", "OTEL_EXPORTER_OTLP_ENDPOINT"] {
-        let log = Specimen::spawn(&[(variable, "http://ann:hush@127.0.0.1:90911")]).expect_exit(1);
-        assert_has(&log, &[variable, "its port must be from 0 to 65535"]);
-        assert!(!log.contains("hush"), "{log}");
-    }
 }

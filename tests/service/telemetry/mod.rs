@@ -1,5 +1,6 @@
 //! igo-telemetry: metrics, traces and the webhook.
 
 mod metrics;
+mod push;
 mod traces;
 mod webhook;

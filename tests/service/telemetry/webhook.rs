@@ -13,14 +13,17 @@ fn the_webhook_hears_of_the_start_and_of_the_end() {
     let url = format!("http://{}/hook", receiver.local_addr().unwrap());
     let mut specimen = Specimen::start(&[("IGO_WEBHOOK__URL", &url), ("SPECIMEN_HOOK", "error")]);
     specimen.signal(Signal::TERM);
-    let [started, complete] = [(); 2].map(|()| {
+    let receive = || {
         let mut wire = Wire::over(receiver.accept().unwrap().0).unwrap();
         let post = wire.reply().unwrap();
         wire.send("HTTP/1.1 204 No Content\r\n\r\n");
         assert_has(&post.head, &["post /hook", "application/json"]);
         serde_json::from_str::<Value>(&post.body).unwrap()
-    });
-    assert_eq!([&started["event"], &complete["event"]], ["shutdown_started", "shutdown_complete"]);
+    };
+    let started = receive();
+    let complete = receive();
+    assert_eq!(started["event"], "shutdown_started");
+    assert_eq!(complete["event"], "shutdown_complete");
     assert_eq!(started["shutdown_id"], complete["shutdown_id"]);
     assert_eq!(complete["exit_code"], 1);
     assert_eq!(complete["report"]["failures"][0]["message"], "specimen error");
@@ -28,7 +31,7 @@ fn the_webhook_hears_of_the_start_and_of_the_end() {
 }
 
 #[test]
-fn a_dead_or_silent_receiver_is_logged_without_its_secrets_and_changes_no_exit_code() {
+fn a_dead_or_silent_receiver_is_only_logged_without_its_secrets() {
     let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     for address in [free_address(), silent.local_addr().unwrap()] {
         let url = format!("http://ann:hush@{address}/hush");

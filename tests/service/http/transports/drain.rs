@@ -24,7 +24,8 @@ fn a_request_in_flight_finishes_before_the_hook() {
     served.drain();
     served.state.release();
     let reply = client.reply().unwrap();
-    assert!(reply.status == 200 && reply.says_close());
+    assert_eq!(reply.status, 200);
+    assert!(reply.says_close());
     client.expect_close();
     served.expect_clean();
     assert_eq!(served.state.marks(), ["entered", "passed", "hook"]);
@@ -39,7 +40,8 @@ fn an_http_1_0_client_that_asked_for_keep_alive_is_told_only_to_close() {
     served.drain();
     served.state.release();
     let reply = client.reply().unwrap();
-    assert!(reply.says_close() && !reply.head.contains("keep-alive"), "{}", reply.head);
+    assert!(reply.says_close(), "{}", reply.head);
+    assert!(!reply.head.contains("keep-alive"), "{}", reply.head);
     client.expect_close();
 }
 
@@ -65,7 +67,7 @@ fn an_upload_and_a_download_finish_however_long_their_clients_pause() {
 }
 
 #[test]
-fn a_recent_connection_gets_its_next_request_and_a_long_quiet_one_is_closed_first() {
+fn only_a_recently_active_connection_gets_its_next_request() {
     let served = serve(settings().set("http.idle_grace", "1900ms").set("http.head_timeout", "2s"));
     let mut quiet = Wire::connect(served.address());
     assert!(!quiet.ask("GET /hello").says_close());
@@ -89,7 +91,7 @@ fn a_recent_connection_gets_its_next_request_and_a_long_quiet_one_is_closed_firs
 }
 
 #[test]
-fn silent_stalled_and_trickling_clients_are_closed_and_are_no_failure() {
+fn clients_that_never_finish_a_head_are_closed_without_a_failure() {
     let served = serve(settings());
     let openings = ["", "GET /hello HT", "PRI * HTTP/2.0\r\n", "GET /hello HTTP/1.1\r\nx: "];
     let [silent, head, preface, mut trickling] = openings.map(|opening| {
@@ -104,7 +106,9 @@ fn silent_stalled_and_trickling_clients_are_closed_and_are_no_failure() {
     });
     served.expect_clean();
     trickle.join().unwrap();
-    [silent, head, preface].into_iter().for_each(Wire::expect_close);
+    for client in [silent, head, preface] {
+        client.expect_close();
+    }
 }
 
 #[test]
@@ -124,7 +128,7 @@ fn pipelined_requests_are_answered_or_never_run() {
 }
 
 #[test]
-fn when_the_client_has_gone_a_post_runs_on_up_to_the_cap_and_a_get_is_dropped() {
+fn only_posts_outlive_their_clients_up_to_the_cap() {
     let served = serve(settings().set("http.max_detached", 1));
     let gate = &served.state;
     let clients = ["GET /held", "POST /held", "POST /held"];
@@ -182,19 +186,21 @@ fn a_quiet_stream_is_dropped_with_its_client_also_after_an_upload() {
 }
 
 #[test]
-fn at_the_cut_requests_are_named_without_their_query_and_their_connections_closed() {
+fn a_request_that_is_cut_is_reported_without_its_query() {
     let served = serve(settings().set(&format!("shutdown.timeouts.{}", super::PLUGIN), "200ms"));
     let mut client = Wire::asking(served.address(), "POST /held?token=hush");
     served.state.wait_for("entered", 1);
     let report = served.report();
     assert!(client.reply().is_err());
-    assert_eq!((report.failures[0].kind, report.exit_code), (FailureKind::Timeout, 1));
-    assert_eq!((report.cut.total, report.cut.oldest[0].what.as_str()), (1, "POST /held"));
+    assert_eq!(report.failures[0].kind, FailureKind::Timeout);
+    assert_eq!(report.exit_code, 1);
+    assert_eq!(report.cut.total, 1);
+    assert_eq!(report.cut.oldest[0].what, "POST /held");
     assert_has(&format!("{:?}", report.events), &["cut 1 connection(s) with 1 request(s)"]);
 }
 
 #[test]
-fn the_guard_lets_earlier_requests_finish_and_rejects_new_ones_unless_it_only_counts() {
+fn the_guard_rejects_only_new_requests_unless_it_just_counts() {
     let served = serve_with(settings().set("http.idle_grace", "2s"), |app, routes| {
         let held = || any(async |State(gate): State<Gate>| gate.pass().await);
         let routes = routes.route("/guarded", held().layer(DrainGuard::new(app.tracker("pay"))));
@@ -207,13 +213,16 @@ fn the_guard_lets_earlier_requests_finish_and_rejects_new_ones_unless_it_only_co
 
     counted.send(request("GET /counted"));
     let rejection = late.ask("POST /guarded");
-    assert!(rejection.status == 503 && rejection.says_close());
+    assert_eq!(rejection.status, 503);
+    assert!(rejection.says_close());
     assert_has(&rejection.head, &["retry-after: 0"]);
     assert_has(&rejection.body, &[r#""code":"SERVICE_UNAVAILABLE""#]);
     served.state.wait_for("entered", 2);
     assert_has(&format!("{:?}", served.app.in_flight()), &["\"pay\"", "\"view\""]);
-    (0..2).for_each(|_| served.state.release());
-    assert_eq!([earlier.reply().unwrap().status, counted.reply().unwrap().status], [200, 200]);
+    served.state.release();
+    served.state.release();
+    assert_eq!(earlier.reply().unwrap().status, 200);
+    assert_eq!(counted.reply().unwrap().status, 200);
     drop((earlier, late, counted));
     served.expect_clean();
 }

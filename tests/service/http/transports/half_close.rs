@@ -57,7 +57,8 @@ fn a_large_or_streamed_reply_to_a_post_arrives_whole() {
     client.half_close();
     served.state.wait_for("entered", 1);
     wait_until_the_server_has_noticed(&served);
-    (0..2).for_each(|_| served.state.release());
+    served.state.release();
+    served.state.release();
     assert_eq!(client.reply().unwrap().body, "abc");
 }
 

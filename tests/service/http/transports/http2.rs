@@ -8,7 +8,7 @@ use super::settings;
 use crate::fixtures::{BIG, LINGER, serve};
 
 #[test]
-fn goaway_comes_in_two_stages_and_a_stream_that_crosses_the_first_is_served() {
+fn a_stream_that_crosses_the_first_of_the_two_goaways_is_served() {
     let served = serve(settings());
     let mut client = Frames::connect(served.address());
     client.ask(1, "GET /held");
@@ -20,7 +20,8 @@ fn goaway_comes_in_two_stages_and_a_stream_that_crosses_the_first_is_served() {
     client.ask(3, "GET /held");
     client.send(Kind::Ping, 1, 0, &ping);
     assert_eq!(client.next(Kind::GoAway).payload[..4], [0, 0, 0, 3]);
-    (0..2).for_each(|_| served.state.release());
+    served.state.release();
+    served.state.release();
     let mut answered = [client.next(Kind::Headers).stream, client.next(Kind::Headers).stream];
     answered.sort();
     assert_eq!(answered, [1, 3]);

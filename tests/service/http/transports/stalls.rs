@@ -39,17 +39,19 @@ fn narrow(address: SocketAddr, line: &str) -> Wire {
 
 #[track_caller]
 fn wait_until_all_have_been_dropped(served: &Embedded<Gate>) {
-    eventually("no connection is left", || served.app.gauges()[0].1[0].value == 0.0);
+    eventually("no connection is left", || served.gauge("http_connections") == 0.0);
 }
 
 #[test]
-fn clients_that_stop_reading_or_sending_are_dropped_and_fail_no_shutdown() {
+fn clients_that_stop_reading_or_sending_are_dropped_without_a_failure() {
     for in_a_drain in [false, true] {
         // This reply fits the server's send buffer, so the kernel alone holds its tail.
         let tail = get(async || "x".repeat(30_000));
         let served = serve_with(impatient(), |_, routes| routes.route("/tail", tail));
         let mut readers = ["GET /big", "GET /tail"].map(|line| narrow(served.address(), line));
-        readers.iter_mut().for_each(|reader| drop(reader.head().unwrap()));
+        for reader in &mut readers {
+            reader.head().unwrap();
+        }
         let mut sender = Wire::connect(served.address());
         sender.send("POST /count HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 9\r\n\r\n");
         sender.head().unwrap();
@@ -84,14 +86,19 @@ fn slow_clients_and_slow_handlers_are_never_dropped() {
         thread::sleep(PAUSE);
         reader.bytes(8192).unwrap();
         sender.send("x");
-        [0, 1].into_iter().for_each(|stream| multiplexed.allow(stream, 10));
+        multiplexed.allow(0, 10);
+        multiplexed.allow(1, 10);
     }
     assert_eq!(sender.reply().unwrap().body, MOVES.to_string());
-    (0..3).for_each(|_| served.state.release());
-    assert_eq!([waiting.reply().unwrap().status, unheard.reply().unwrap().status], [200, 200]);
-    [0, 1].into_iter().for_each(|stream| multiplexed.allow(stream, BIG as u32));
+    for _ in 0..3 {
+        served.state.release();
+    }
+    assert_eq!(waiting.reply().unwrap().status, 200);
+    assert_eq!(unheard.reply().unwrap().status, 200);
+    multiplexed.allow(0, BIG as u32);
+    multiplexed.allow(1, BIG as u32);
     let mut frames = iter::from_fn(|| multiplexed.read());
-    let end = frames.find(|frame| frame.is(Kind::GoAway) || frame.is_last && frame.stream == 1);
+    let end = frames.find(|frame| frame.is(Kind::GoAway) || (frame.is_last && frame.stream == 1));
     assert!(end.unwrap().is(Kind::Data));
     reader.bytes(BIG - MOVES * 8192).unwrap();
 }
@@ -111,17 +118,20 @@ fn a_stalled_http_2_stream_ends_its_connection_only_after_the_healthy_ones() {
 #[test]
 fn accepted_sockets_have_tcp_keepalive_unless_it_is_turned_off() {
     const KEEPALIVE_TIMER: &str = "02:";
-    for (config, expected) in [(settings(), true), (settings().set("http.keepalive", 0), false)] {
+    const NO_TIMER: &str = "00:";
+    let turned_off = settings().set("http.keepalive", 0);
+    for (config, expected) in [(settings(), KEEPALIVE_TIMER), (turned_off, NO_TIMER)] {
         let served = serve(config);
         let mut client = Wire::connect(served.address());
         client.ask("GET /hello");
-        let ports = [served.address(), client.0.get_ref().local_addr().unwrap()].map(|a| a.port());
-        let ends = format!("00007F:{:04X} 0100007F:{:04X}", ports[0], ports[1]);
+        let server_port = served.address().port();
+        let client_port = client.0.get_ref().local_addr().unwrap().port();
+        let ends = format!("00007F:{server_port:04X} 0100007F:{client_port:04X}");
         eventually("the timer is as expected", || {
             let table = fs::read_to_string("/proc/net/tcp").unwrap();
             let row = table.lines().find(|row| row.contains(&ends));
             let timer = row.and_then(|row| row.split_whitespace().nth(5));
-            timer.is_some_and(|it| it.starts_with(if expected { KEEPALIVE_TIMER } else { "00:" }))
+            timer.is_some_and(|timer| timer.starts_with(expected))
         });
     }
 }
@@ -167,12 +177,14 @@ fn an_http_2_peer_is_not_blamed_for_a_ping_that_was_never_sent() {
 fn pings_do_not_keep_an_idle_http_2_connection_open() {
     let served = serve(settings().set("http.keepalive", "1s").set("http.idle_timeout", "2500ms"));
     let mut client = Frames::connect(served.address());
-    let said_goodbye = (0..20).any(|_| {
+    for _ in 0..20 {
         let frame = client.read().unwrap();
+        if frame.is(Kind::GoAway) {
+            return;
+        }
         if frame.is(Kind::Ping) {
             client.send(Kind::Ping, 1, 0, &frame.payload);
         }
-        frame.is(Kind::GoAway)
-    });
-    assert!(said_goodbye);
+    }
+    panic!("the server sent no GOAWAY");
 }

@@ -31,8 +31,9 @@ async fn events(State(gate): State<Gate>) -> impl IntoResponse {
 }
 
 #[test]
-fn an_event_stream_ends_between_events_for_a_get_and_finishes_for_a_post_unless_it_chooses() {
-    let (ended, finished) = ("data: one\n\n", "data: one\n\ndata: two\n\n");
+fn an_event_stream_ends_early_only_for_a_get_unless_it_chooses() {
+    let ended = "data: one\n\n";
+    let finished = "data: one\n\ndata: two\n\n";
     for (line, expected) in [
         ("GET /events", ended),
         ("POST /events", finished),
@@ -55,7 +56,7 @@ fn an_event_stream_ends_between_events_for_a_get_and_finishes_for_a_post_unless_
 }
 
 #[test]
-fn a_websocket_answers_what_it_has_in_hand_gets_1001_and_ends_before_the_hook() {
+fn a_websocket_answers_its_message_before_it_is_closed_with_1001() {
     let echo = async |State(gate): State<Gate>, upgrade: WebSocketUpgrade| {
         upgrade.on_upgrade(async move |mut socket| {
             while let Some(Ok(message)) = socket.recv().await {
@@ -76,6 +77,21 @@ fn a_websocket_answers_what_it_has_in_hand_gets_1001_and_ends_before_the_hook() 
     // This client never answers the close.
     served.expect_clean();
     assert_eq!(served.state.marks(), ["entered", "passed", "ended", "hook"]);
+}
+
+#[test]
+fn a_websocket_handler_that_never_reads_is_dropped_after_the_close() {
+    let idle = async |State(gate): State<Gate>, upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |socket| {
+            let _socket = socket;
+            gate.pass().await;
+        })
+    };
+    let served = serve_with(settings(), |_, routes| routes.route("/idle", get(idle)));
+    let _client = Wire::upgraded(served.address(), "/idle");
+    served.state.wait_for("entered", 1);
+    served.expect_clean();
+    assert_eq!(served.state.marks(), ["entered", "dropped", "hook"]);
 }
 
 #[test]
