@@ -1,48 +1,50 @@
-//! The public API and the Cargo features, compared with those of the first release.
-//!
-//! Each promise that a crate makes to its users is written as one line of text. A release is
-//! compatible if it still has every line of the first release.
+//! The public API and the Cargo features, compared with those of each earlier release.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::{fs, process::Command};
 
 use igo_tests::succeed;
-use regex_lite::Regex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{REPOSITORY, source};
+use super::{
+    REPOSITORY,
+    history::{AS_FOR_THE_TESTS, EARLIER_RELEASES},
+    promises::{self, Promises},
+};
 use crate::workshop::Workshop;
 
-const RELEASED_CRATES: [&str; 4] = ["igo_core", "igo_http", "igo_db", "igo_cache"];
 const RUSTDOC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/command/released/rustdoc-json");
 
-/// A program cannot name these on stable Rust.
-const UNSTABLE_TRAITS: [&str; 2] = ["core::Freeze for", "core::UnsafeUnpin for"];
-
-type Promises = BTreeSet<String>;
-
 #[test]
-#[ignore = "documents the first release: use tests/run --deploy"]
+#[ignore = "documents the earlier releases: use tests/run --deploy"]
 fn nothing_that_was_released_is_gone_or_has_changed() {
     let workshop = Workshop::enter();
-    let libraries = RELEASED_CRATES.map(|name| format!("-p {}", name.replace('_', "-"))).join(" ");
-    let old = workspace_promises(&workshop, source(), &libraries);
-    // The linters have checked the dependencies for this selection already.
-    let new = workspace_promises(&workshop, Path::new(REPOSITORY), "--workspace");
-    assert!(old.len() > 500 && new.len() > old.len(), "{} and {}", old.len(), new.len());
-    assert_eq!(broken(&old, &new), [""; 0]);
+    let current = Documented::by(|words| {
+        let mut cargo = workshop.cargo(words);
+        cargo.current_dir(REPOSITORY);
+        cargo
+    });
+
+    let mut breaks = Vec::new();
+    for release in EARLIER_RELEASES {
+        let earlier = Documented::by(|words| release.cargo(&workshop, words));
+        for library in release.libraries {
+            let old = earlier.promises(library);
+            let new = current.promises(library);
+            assert!(old.len() > 10, "{library} of {} has only {old:#?}", release.commit);
+            for promise in promises::broken(&old, &new) {
+                breaks.push(format!("{library} of {}: {promise}", release.commit));
+            }
+        }
+    }
+    assert!(breaks.is_empty(), "these no longer hold:\n{}", breaks.join("\n"));
 }
 
 #[test]
-fn the_comparison_tells_a_break_from_an_addition() {
-    let breaks = [
+fn the_comparison_finds_a_break() {
+    for (old, new) in [
         ("pub fn f() {}", ""),
+        ("pub fn f() {}", "#[doc(hidden)] pub fn f() {}"),
         ("pub fn f(a: u8) {}", "pub fn f(a: u16) {}"),
         ("#[derive(Clone)] pub struct S;", "pub struct S;"),
         ("pub struct S(u8);", "pub struct S(*const u8);"),
@@ -50,8 +52,15 @@ fn the_comparison_tells_a_break_from_an_addition() {
         ("pub enum E { A { a: u8 } }", "pub enum E { A { a: u8, b: u8 } }"),
         ("pub struct S { pub a: u8 }", "pub struct S { pub a: u8, b: u8 }"),
         ("pub trait T { fn f() {} }", "pub trait T { fn f(); }"),
-    ];
-    let additions = [
+    ] {
+        assert!(!is_compatible(old, new), "from {old} to {new}");
+    }
+}
+
+#[test]
+fn the_comparison_allows_what_no_caller_can_notice() {
+    for (old, new) in [
+        ("#[doc(hidden)] pub fn f() {}", ""),
         ("pub fn f(a: u8) {}", "pub fn f(b: u8) {} pub fn g() {}"),
         ("#[non_exhaustive] pub enum E { A }", "#[non_exhaustive] pub enum E { A, B }"),
         (
@@ -63,100 +72,44 @@ fn the_comparison_tells_a_break_from_an_addition() {
             "pub struct S; pub fn f(_: S) {}",
             "mod m { pub struct S; } pub use m::S; pub fn f(_: S) {}",
         ),
-    ];
-    let promises_of = |code: &str| {
-        let folder = TempDir::new().unwrap();
-        fs::write(folder.path().join("sample.rs"), code).unwrap();
-        let arguments = ["sample.rs", "--edition=2024", "--crate-type=lib"];
-        succeed(Command::new(RUSTDOC).args(arguments).current_dir(&folder));
-        crate_promises(folder.path().join("doc/sample.json"))
-    };
-    for (pairs, is_compatible) in [(&breaks[..], false), (&additions[..], true)] {
-        for (old, new) in pairs {
-            assert_eq!(
-                broken(&promises_of(old), &promises_of(new)).is_empty(),
-                is_compatible,
-                "{new}"
-            );
-        }
+    ] {
+        assert!(is_compatible(old, new), "from {old} to {new}");
     }
 }
 
-/// The old promises that are gone. One that has only lost its `where` clause still holds.
-fn broken<'a>(old: &'a Promises, new: &'a Promises) -> Vec<&'a str> {
-    let is_wider_now = |line: &str| line.split_once(" where ").is_some_and(|it| new.contains(it.0));
-    old.difference(new).map(String::as_str).filter(|line| !is_wider_now(line)).collect()
+/// A workspace as rustdoc and Cargo describe it.
+struct Documented {
+    target: TempDir,
+    metadata: Value,
 }
 
-fn workspace_promises(workshop: &Workshop, workspace: &Path, packages: &str) -> Promises {
-    let target = TempDir::new().unwrap();
-    let mut doc =
-        workshop.cargo(&format!("doc --locked {packages} --all-features --no-deps --lib"));
-    succeed(
-        doc.env("RUSTDOC", RUSTDOC).arg("--target-dir").arg(target.path()).current_dir(workspace),
-    );
-    let files = RELEASED_CRATES.map(|name| target.path().join(format!("doc/{name}.json")));
-    let mut promises: Promises = files.into_iter().flat_map(crate_promises).collect();
-
-    let mut metadata = workshop.cargo("metadata --no-deps --format-version 1");
-    let metadata: Value = serde_json::from_str(&succeed(metadata.current_dir(workspace))).unwrap();
-    for package in list(&metadata["packages"]).iter().filter(|it| it["publish"].is_null()) {
-        let features = package["features"].as_object().unwrap().keys();
-        promises.extend(features.map(|name| format!("feature {name} of {}", package["name"])));
+impl Documented {
+    /// `cargo` makes a command that runs in the workspace.
+    fn by(cargo: impl Fn(&str) -> Command) -> Self {
+        let target = TempDir::new().unwrap();
+        let mut doc =
+            cargo(&format!("doc --locked {AS_FOR_THE_TESTS} --lib --all-features --no-deps"));
+        succeed(doc.env("RUSTDOC", RUSTDOC).arg("--target-dir").arg(target.path()));
+        let metadata = succeed(&mut cargo("metadata --no-deps --format-version 1"));
+        Self { target, metadata: serde_json::from_str(&metadata).unwrap() }
     }
-    promises
+
+    fn promises(&self, library: &str) -> Promises {
+        let file = format!("doc/{}.json", library.replace('-', "_"));
+        let mut all = promises::of_items(&self.target.path().join(file));
+        all.extend(promises::of_features(&self.metadata, library));
+        all
+    }
 }
 
-/// Every public item with its signature, every trait implementation, and every closed list.
-fn crate_promises(file: PathBuf) -> Promises {
-    let docs: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    let api = public_api::Builder::from_rustdoc_json(file).omit_blanket_impls(true);
-    let api = api.build().unwrap();
-    let items = api.items().map(|item| as_a_caller_sees(&item.to_string()));
-    let items = items.filter(|line| !UNSTABLE_TRAITS.iter().any(|name| line.contains(name)));
-    let index = &docs["index"];
-    let closed = index.as_object().unwrap().values().filter_map(|item| closed_list(item, index));
-    items.chain(closed).collect()
+fn is_compatible(old_code: &str, new_code: &str) -> bool {
+    promises::broken(&promises_of(old_code), &promises_of(new_code)).is_empty()
 }
 
-/// Takes out of a signature what no caller can depend on.
-fn as_a_caller_sees(line: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
-        let patterns = [
-            r"^(#\S+ )*pub ([a-z]+ )*[\w:]+",
-            r"(\w+)::(?:[a-z_]\w*::)+([A-Z])",
-            r"(\(|, )\w+: ",
-            r"\(_(, _)*\)$",
-            r"^pub fn (.*) -> impl core::Future<Output = (.*)> \+ core::Send$",
-        ];
-        patterns.map(|pattern| Regex::new(pattern).unwrap())
-    });
-    let [own_path, inner_modules, parameter_name, private_fields, returns_future] = &*PATTERNS;
-    // The item's own path is public. The types in its signature are named by where they are defined.
-    let (path, rest) = line.split_at(own_path.find(line).map_or(0, |it| it.end()));
-    let rest = inner_modules.replace_all(rest, "$1::$2");
-    let rest = parameter_name.replace_all(&rest, "$1");
-    let line = format!("{path}{}", private_fields.replace_all(&rest, ""));
-    returns_future.replace_all(&line, "pub async fn $1 -> $2").into_owned()
-}
-
-/// The members that a user's `match`, struct literal or `impl` must name, so that one more is a break.
-fn closed_list(item: &Value, index: &Value) -> Option<String> {
-    let (kind, inner) = item["inner"].as_object()?.iter().next()?;
-    let fields = inner["kind"].get("plain").or(inner["kind"].get("struct"));
-    let members = match (kind.as_str(), fields) {
-        _ if list(&item["attrs"]).contains(&"non_exhaustive".into()) => return None,
-        ("enum", _) => &inner["variants"],
-        ("trait", _) => &inner["items"],
-        (_, Some(fields)) if fields["has_stripped_fields"] == false => &fields["fields"],
-        _ => return None,
-    };
-    let members = list(members).iter().map(|id| &index[id.to_string()]);
-    let required = members.filter(|it| it["inner"]["function"]["has_body"] != true);
-    let names: BTreeSet<_> = required.filter_map(|it| it["name"].as_str()).collect();
-    Some(format!("{kind} {} has exactly {names:?}", item["name"]))
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
+fn promises_of(code: &str) -> Promises {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("sample.rs"), code).unwrap();
+    let arguments = ["sample.rs", "--edition=2024", "--crate-type=lib"];
+    succeed(Command::new(RUSTDOC).args(arguments).current_dir(&folder));
+    promises::of_items(&folder.path().join("doc/sample.json"))
 }
