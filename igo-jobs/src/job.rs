@@ -105,7 +105,8 @@ impl JobContext {
     }
 
     /// The time at which this attempt will be dropped: at its timeout or, once the drain has begun,
-    /// shortly before the drain deadline, whichever comes first.
+    /// shortly before the drain deadline, whichever comes first. A crash during the drain can
+    /// end the attempt sooner.
     pub fn deadline(&self) -> Option<Instant> {
         let hand_back_at = self.hand_back_at.get().copied();
         [self.times_out_at, hand_back_at].into_iter().flatten().min()

@@ -9,7 +9,11 @@ mod dispatcher;
 mod recovery;
 mod vacuum;
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{
+    mem,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use igo_core::{
     Cause, Context, Gauge, Handle, InFlight, Plugin, Result, Stage, anyhow::ensure, async_trait,
@@ -17,7 +21,7 @@ use igo_core::{
 use parking_lot::Mutex;
 use tokio::{
     task::JoinSet,
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, timeout},
 };
 
 use self::{backlog::Backlog, board::Board, dispatcher::Dispatcher};
@@ -36,6 +40,8 @@ pub(crate) struct JobQueue {
     /// `start` takes the cron lines out, to run them.
     cron: Mutex<Option<CronLines>>,
     tasks: Mutex<Tasks>,
+    /// How long before the drain deadline jobs are handed back. It is set when the drain begins.
+    kept_back: OnceLock<Duration>,
 }
 
 /// Dropping these aborts them.
@@ -62,6 +68,7 @@ impl JobQueue {
             backlog: Arc::default(),
             cron: Mutex::new(Some(cron)),
             tasks: Mutex::default(),
+            kept_back: OnceLock::new(),
         }
     }
 
@@ -85,24 +92,26 @@ impl JobQueue {
         tasks.upkeep.spawn(once_ready(app.clone(), scheduler));
     }
 
-    /// Aborts the jobs that are still running, and returns them to the queue. It ends before
-    /// `drain_deadline`, so that it can say whether that succeeded.
+    /// Aborts the jobs that are still running, and returns them to the queue. It ends before the
+    /// drain deadline, so that it can say whether that succeeded.
     async fn hand_back_running_jobs(
         &self,
         cx: &Context,
         mut tasks: Tasks,
-        hand_back_at: Instant,
-        drain_deadline: Instant,
+        kept_back: Duration,
     ) -> Result {
-        let margin = drain_deadline.duration_since(hand_back_at) / 5;
+        let margin = kept_back / 5;
         // Abort the jobs before handing them back, so that they do not also run on another replica.
         // The wait is limited, because a job that blocks its thread cannot be aborted.
         let _ = timeout(margin, tasks.slots.shutdown()).await;
         for job in self.board.interrupt() {
             cx.hand_back(job);
         }
-        // If the dispatcher does not finish, the board says how much it has left.
-        let _ = timeout_at(drain_deadline - margin, tasks.dispatcher.join_next()).await;
+        tokio::select! {
+            biased;
+            _ = tasks.dispatcher.join_next() => {}
+            () = cx.deadline_is_within(margin) => {}
+        }
         let held = self.board.held_count();
         ensure!(
             held == 0,
@@ -154,7 +163,7 @@ impl Plugin for JobQueue {
     async fn begin_drain(&self, cx: &Context) -> Result {
         if let Some(drain_deadline) = cx.deadline() {
             let drain_time = drain_deadline.duration_since(Instant::now());
-            let kept_back = MAX_HAND_BACK_TIME.min(drain_time / 4);
+            let kept_back = *self.kept_back.get_or_init(|| MAX_HAND_BACK_TIME.min(drain_time / 4));
             self.runner.hand_back_at.get_or_init(|| drain_deadline - kept_back);
         }
         Ok(())
@@ -162,16 +171,15 @@ impl Plugin for JobQueue {
 
     async fn drain(&self, cx: &Context) -> Result {
         let mut tasks = mem::take(&mut *self.tasks.lock());
-        let Some(&hand_back_at) = self.runner.hand_back_at.get() else {
+        let Some(&kept_back) = self.kept_back.get() else {
             return Ok(());
         };
-        let Some(drain_deadline) = cx.deadline() else {
-            return Ok(());
-        };
-        if timeout_at(hand_back_at, tasks.dispatcher.join_next()).await.is_ok() {
-            return Ok(());
+        tokio::select! {
+            biased;
+            _ = tasks.dispatcher.join_next() => return Ok(()),
+            () = cx.deadline_is_within(kept_back) => {}
         }
-        self.hand_back_running_jobs(cx, tasks, hand_back_at, drain_deadline).await
+        self.hand_back_running_jobs(cx, tasks, kept_back).await
     }
 
     async fn close(&self, _: &Context) -> Result {

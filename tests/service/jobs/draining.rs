@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use igo_core::App;
 use igo_jobs::Options;
 use igo_tests::{assert_has, eventually};
+use tokio::sync::oneshot;
 
 use super::{
     queue::{Queue, SHORT_DRAIN},
     step::Act,
 };
+use crate::fixtures::Embedded;
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
@@ -80,4 +83,27 @@ fn replicas_listen_and_a_job_that_goes_back_is_announced() {
     let mut news = client.run(client.state.db.listen("jobs:insert")).unwrap();
     leaving.expect_clean();
     assert_eq!(client.run(news.recv()), Some(igo_db::Delivery::Message(r#"{"count":1}"#.into())));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn jobs_go_back_also_when_a_crash_shortens_the_drain() {
+    let queue = Queue::start();
+    let (crash, told_to_crash) = oneshot::channel();
+    let assemble = async |app: &mut App| {
+        app.worker("crashes", async |_| {
+            told_to_crash.await?;
+            panic!("it went very wrong")
+        });
+        queue.assemble(app).await
+    };
+    let config = queue.config(&[("shutdown.reserve", "4s")]);
+    let leaving = Embedded::try_start(config, assemble).unwrap();
+    leaving.add("waits", Act::Hold);
+    queue.wait_for("waits 1");
+    leaving.drain();
+    crash.send(()).unwrap();
+
+    assert_eq!(leaving.report().handed_back.len(), 1);
+    assert_eq!(queue.rows("attempts, locked_by"), "0|");
 }
