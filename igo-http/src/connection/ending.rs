@@ -106,13 +106,12 @@ impl Connection {
     /// A stall and a cut shut the socket down from outside the connection's task, which may see
     /// nothing but the end of its input.
     fn interruption(&self) -> Option<Ending> {
-        if !self.is_alerted() {
-            return None;
-        }
         if let Some(stall) = self.lock().progress.reset_for {
             return Some(Ending::Stalled(stall));
         }
-        self.server.cut.is_cancelled().then_some(Ending::Expired(Limit::Cut))
+        // The token has a lock that all connections share, and a drain alerts each before the cut.
+        let is_cut = self.is_alerted() && self.server.cut.is_cancelled();
+        is_cut.then_some(Ending::Expired(Limit::Cut))
     }
 
     /// Logs that the response to `request` could not be completed. That is the app's fault, but a

@@ -1,12 +1,9 @@
 //! The admin port.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, OnceLock, mpsc},
-};
+use std::{net::SocketAddr, sync::mpsc};
 
 use igo_core::{App, Context, Layer, Plugin, Result, async_trait};
-use igo_tests::{Signal, Wire, assert_has, get};
+use igo_tests::{Signal, Wire, assert_has, free_address, get};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
@@ -38,7 +35,7 @@ fn the_admin_port_shows_a_shutdown_while_it_goes_on() {
 struct AsksWhileClosing {
     name: &'static str,
     layer: Layer,
-    admin: Arc<OnceLock<SocketAddr>>,
+    admin: SocketAddr,
     answers: mpsc::Sender<String>,
 }
 
@@ -53,7 +50,7 @@ impl Plugin for AsksWhileClosing {
     }
 
     async fn close(&self, _: &Context) -> Result {
-        let admin = *self.admin.wait();
+        let admin = self.admin;
         let reply = spawn_blocking(move || get(admin, "/health/live")).await?;
         Ok(self.answers.send(reply.body)?)
     }
@@ -61,26 +58,20 @@ impl Plugin for AsksWhileClosing {
 
 #[test]
 fn the_admin_port_outlasts_the_close_of_every_other_plugin() {
-    let admin = Arc::new(OnceLock::new());
+    let admin = free_address();
     let (answers, answered) = mpsc::channel();
     let assemble = async |app: &mut App| {
         // A layer closes in reverse order, so the second of these closes after the admin plugin.
         for (name, layer) in [("service", Layer::Service), ("exporter", Layer::Telemetry)] {
-            app.add(AsksWhileClosing {
-                name,
-                layer,
-                admin: admin.clone(),
-                answers: answers.clone(),
-            });
+            app.add(AsksWhileClosing { name, layer, admin, answers: answers.clone() });
         }
         igo_http::observe(app)
     };
-    let served = Embedded::try_start(settings().set("admin.port", 0), assemble).unwrap();
-    let address = *admin.get_or_init(|| served.app.local_addr("admin").unwrap());
+    let served = Embedded::try_start(settings().set("admin.port", admin.port()), assemble).unwrap();
 
     served.expect_clean();
     assert_eq!(Vec::from_iter(answered.try_iter()), [r#"{"stage":"closing"}"#; 2]);
-    assert!(Wire::try_connect(address).is_err());
+    assert!(Wire::try_connect(admin).is_err());
 }
 
 #[test]
