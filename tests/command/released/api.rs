@@ -28,14 +28,16 @@ fn nothing_that_was_released_is_gone_or_has_changed() {
     let mut breaks = Vec::new();
     for release in EARLIER_RELEASES {
         let earlier = Documented::by(|words| release.cargo(&workshop, words));
+        let mut compared = 0;
         for library in release.libraries {
             let old = earlier.promises(library);
             let new = current.promises(library);
-            assert!(old.len() > 10, "{library} of {} has only {old:#?}", release.commit);
+            compared += old.len();
             for promise in promises::broken(&old, &new) {
                 breaks.push(format!("{library} of {}: {promise}", release.commit));
             }
         }
+        assert!(compared > 500, "found only {compared} promises in {}", release.commit);
     }
     assert!(breaks.is_empty(), "these no longer hold:\n{}", breaks.join("\n"));
 }
