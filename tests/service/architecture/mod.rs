@@ -1,5 +1,6 @@
 //! The invariants of the architecture page that can be read off the source.
 
+mod core_knows_no_plugin;
 mod cycles;
 mod process_state;
 mod source;
