@@ -6,8 +6,9 @@
 use std::{collections::BTreeSet, mem};
 
 use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::{
-    Attribute, Expr, Ident, Lit, Member, Meta,
+    Attribute, Expr, Ident, Lit, Member,
     ext::IdentExt as _,
     visit_mut::{self, VisitMut},
 };
@@ -113,17 +114,12 @@ impl Facts {
     }
 
     /// Visits `node`, and binds the keys that it reads to every type that it mentions.
-    fn visit_reader<T>(
-        &mut self,
-        node: &mut T,
-        visit: fn(&mut Self, &mut T),
-        collect: fn(&mut Identifiers, &mut T),
-    ) {
+    fn visit_reader<T: ToTokens>(&mut self, node: &mut T, visit: fn(&mut Self, &mut T)) {
         let outer = mem::take(&mut self.keys_read);
         visit(self, node);
         let names = mem::replace(&mut self.keys_read, outer);
         if !names.is_empty() {
-            self.values.push(Binding { names, mentions: identifiers(node, collect) });
+            self.values.push(Binding { names, mentions: identifiers(node) });
         }
     }
 }
@@ -131,11 +127,11 @@ impl Facts {
 // `VisitMut` changes nothing here. It stands in for `Visit`, which would need a second build of syn.
 impl VisitMut for Facts {
     fn visit_item_type_mut(&mut self, alias: &mut syn::ItemType) {
-        self.add_type(&alias.ident, in_type(&mut alias.ty));
+        self.add_type(&alias.ident, identifiers(&alias.ty));
     }
 
     fn visit_impl_item_type_mut(&mut self, alias: &mut syn::ImplItemType) {
-        self.add_type(&alias.ident, in_type(&mut alias.ty));
+        self.add_type(&alias.ident, identifiers(&alias.ty));
     }
 
     fn visit_use_rename_mut(&mut self, import: &mut syn::UseRename) {
@@ -143,8 +139,8 @@ impl VisitMut for Facts {
     }
 
     fn visit_item_struct_mut(&mut self, item: &mut syn::ItemStruct) {
-        for field in item.fields.iter_mut().filter(|field| field.ident.is_none()) {
-            self.add_type(&item.ident, in_type(&mut field.ty));
+        for field in item.fields.iter().filter(|field| field.ident.is_none()) {
+            self.add_type(&item.ident, identifiers(&field.ty));
         }
         visit_mut::visit_item_struct_mut(self, item);
     }
@@ -153,39 +149,31 @@ impl VisitMut for Facts {
         if let Some(name) = &field.ident {
             let mut names = other_names(&field.attrs);
             names.insert(name.unraw().to_string());
-            self.values.push(Binding { names, mentions: in_type(&mut field.ty) });
+            self.values.push(Binding { names, mentions: identifiers(&field.ty) });
         }
     }
 
     /// A typed variable or parameter.
     fn visit_pat_type_mut(&mut self, typed: &mut syn::PatType) {
-        let names = identifiers(&mut *typed.pat, Identifiers::visit_pat_mut);
-        self.values.push(Binding { names, mentions: in_type(&mut typed.ty) });
+        let names = identifiers(&typed.pat);
+        self.values.push(Binding { names, mentions: identifiers(&typed.ty) });
     }
 
     fn visit_item_static_mut(&mut self, item: &mut syn::ItemStatic) {
-        self.add_value(&item.ident, in_type(&mut item.ty));
-        self.visit_reader(
-            item,
-            visit_mut::visit_item_static_mut,
-            Identifiers::visit_item_static_mut,
-        );
+        self.add_value(&item.ident, identifiers(&item.ty));
+        self.visit_reader(item, visit_mut::visit_item_static_mut);
     }
 
     /// A field in a struct expression, such as `pin: Secret::from(text)`.
     fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
         if let Member::Named(name) = &field.member {
-            self.add_value(name, identifiers(&mut field.expr, Identifiers::visit_expr_mut));
+            self.add_value(name, identifiers(&field.expr));
         }
-        self.visit_reader(
-            field,
-            visit_mut::visit_field_value_mut,
-            Identifiers::visit_field_value_mut,
-        );
+        self.visit_reader(field, visit_mut::visit_field_value_mut);
     }
 
     fn visit_stmt_mut(&mut self, statement: &mut syn::Stmt) {
-        self.visit_reader(statement, visit_mut::visit_stmt_mut, Identifiers::visit_stmt_mut);
+        self.visit_reader(statement, visit_mut::visit_stmt_mut);
     }
 
     fn visit_expr_method_call_mut(&mut self, call: &mut syn::ExprMethodCall) {
@@ -219,52 +207,38 @@ fn is_reader(function: &Ident) -> bool {
 /// The strings in a field's attributes, where serde's `rename` and `alias` give it other names.
 fn other_names(attributes: &[Attribute]) -> Words {
     let mut names = Words::new();
-    for attribute in attributes {
-        if let Meta::List(list) = &attribute.meta {
-            add_strings(list.tokens.clone(), &mut names);
+    for list in attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok()) {
+        for token in flatten(list.tokens.clone()) {
+            if let TokenTree::Literal(literal) = token
+                && let Lit::Str(name) = Lit::new(literal)
+            {
+                names.insert(name.value());
+            }
         }
     }
     names
 }
 
-fn add_strings(tokens: TokenStream, strings: &mut Words) {
-    for token in tokens {
-        match token {
-            TokenTree::Group(group) => add_strings(group.stream(), strings),
-            TokenTree::Literal(literal) => {
-                if let Lit::Str(string) = Lit::new(literal) {
-                    strings.insert(string.value());
-                }
-            }
-            TokenTree::Ident(_) | TokenTree::Punct(_) => {}
+fn identifiers(syntax: &impl ToTokens) -> Words {
+    let mut found = Words::new();
+    for token in flatten(syntax.to_token_stream()) {
+        if let TokenTree::Ident(identifier) = token {
+            found.insert(identifier.unraw().to_string());
         }
     }
+    found
 }
 
-/// Collects the identifiers in a piece of syntax.
-#[derive(Default)]
-struct Identifiers {
-    found: Words,
-}
-
-impl VisitMut for Identifiers {
-    fn visit_ident_mut(&mut self, identifier: &mut Ident) {
-        self.found.insert(identifier.unraw().to_string());
+/// Replaces each pair of brackets by the tokens inside it.
+fn flatten(tokens: TokenStream) -> Vec<TokenTree> {
+    let mut flat = Vec::new();
+    for token in tokens {
+        match token {
+            TokenTree::Group(group) => flat.extend(flatten(group.stream())),
+            other => flat.push(other),
+        }
     }
-
-    fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
-        self.found.extend(words(&call.tokens.to_string()).map(String::from));
-    }
-}
-
-fn identifiers<T>(node: &mut T, collect: fn(&mut Identifiers, &mut T)) -> Words {
-    let mut identifiers = Identifiers::default();
-    collect(&mut identifiers, node);
-    identifiers.found
-}
-
-fn in_type(written: &mut syn::Type) -> Words {
-    identifiers(written, Identifiers::visit_type_mut)
+    flat
 }
 
 /// Splits text into the pieces that could be the name of a key or of a type.
