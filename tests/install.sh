@@ -4,7 +4,7 @@
 tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
 mkdir -p "$tools"
 tools=$(cd "$tools" && pwd)
-PATH=$tools/usr/bin:$tools/node_modules/.bin:$PATH:/usr/sbin:$tools/kubernetes/bin
+PATH=$tools/usr/bin:$tools/usr/sbin:$tools/node_modules/.bin:$PATH:/usr/sbin:$tools/kubernetes/bin
 # Debian and Ubuntu keep PostgreSQL's programs off the PATH.
 find_postgres() { for bin in /usr/lib/postgresql/*/bin; do PATH=$PATH:$bin; done; }
 find_postgres
@@ -52,6 +52,7 @@ unpack() {
 install_servers() {
     need cc:build-essential git:git openssl:openssl prlimit:util-linux \
         initdb:postgresql redis-server:redis-server pgbouncer:pgbouncer
+    unpack nats-server nats-server
 }
 
 # Installs this machine's release of Debian into FOLDER, with only the PACKAGES that a comma separates.
