@@ -2,5 +2,6 @@
 
 mod core_knows_no_plugin;
 mod cycles;
+mod examples;
 mod process_state;
 mod source;
