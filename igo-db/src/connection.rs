@@ -14,9 +14,8 @@ use tokio_postgres::{Client, error::SqlState};
 
 use crate::{
     Error, Params,
-    error::Caller,
-    manager::Manager,
-    session::{Outcome, Session, may_change_session},
+    error::{Caller, explain},
+    session::{Manager, Outcome, Session, may_change_session},
 };
 
 /// A connection borrowed from the pool. It dereferences to a [`tokio_postgres::Client`], and
@@ -63,9 +62,10 @@ impl Connection {
         let pooled = self.pooled.as_mut().expect("present until the drop");
         let limit = pooled.pool().manager().query_timeout;
         // The timeout is boxed so that it does not enlarge the future for pools without one.
-        let outcome = match limit.is_zero() {
-            true => Ok(work(pooled).await),
-            false => Box::pin(timeout(limit, work(pooled))).await,
+        let outcome = if limit.is_zero() {
+            Ok(work(pooled).await)
+        } else {
+            Box::pin(timeout(limit, work(pooled))).await
         };
         let pool = pooled.pool();
         let error = match outcome {
@@ -73,17 +73,20 @@ impl Connection {
             Ok(Err(error)) => error,
             Err(_) => return Err(Error::TimedOut { pool: pool.label().into(), limit, caller }),
         };
-        self.write_was_refused |= error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+        if error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
+            self.write_was_refused = true;
+        }
         if is_plain && self.write_was_refused {
             Manager::leave_read_only_server(pool);
         }
         // If closing the pool interrupted the statement, report `Closed`, which is also what every
         // later statement gets.
         let is_interrupted = error.is_closed() || error.code() == Some(&SqlState::QUERY_CANCELED);
-        Err(match is_interrupted && pool.is_closed() {
-            true => Error::Closed { pool: pool.label().into() },
-            false => Error::at(error, caller),
-        })
+        if is_interrupted && pool.is_closed() {
+            return Err(Error::Closed { pool: pool.label().into() });
+        }
+        log_failure(pool, caller, &error);
+        Err(Error::Postgres(error))
     }
 
     pub(crate) fn pool(&self) -> &Pool<Manager> {
@@ -98,9 +101,31 @@ impl Connection {
     }
 }
 
+/// Logs the source line of a statement that has failed.
+///
+/// An error of class 42 means that the statement is wrong whatever its parameters are, so it is a
+/// warning. Other errors are often expected, and a client could cause them at will. A side pool's
+/// plugin reports its own errors.
+#[cold]
+fn log_failure(pool: &Pool<Manager>, caller: Caller, error: &tokio_postgres::Error) {
+    let is_wrong_statement = error.code().is_some_and(|code| code.code().starts_with("42"));
+    let describe = || {
+        let place = format!("{}:{}", caller.file(), caller.line());
+        format!("a statement on {} failed at {place}: {}", pool.label(), explain(error))
+    };
+    if is_wrong_statement && !pool.manager().is_side_pool {
+        tracing::warn!(target: "igo", "{}", describe());
+    } else {
+        tracing::debug!(target: "igo", "{}", describe());
+    }
+}
+
 impl Drop for Connection {
     fn drop(&mut self) {
-        let Some(pooled) = self.pooled.take().filter(|_| self.dirty) else { return };
+        let Some(pooled) = self.pooled.take() else { return };
+        if !self.dirty {
+            return;
+        }
         let pool = pooled.pool().clone();
         let wants_writes = self.write_was_refused || pool.manager().has_been_writable();
         pooled.return_after(move |session| {

@@ -9,8 +9,7 @@ use tokio_postgres::Row;
 use crate::{
     Connection, Error, Params, Transaction,
     error::{at_most_one, exactly_one},
-    manager::Manager,
-    session::Outcome,
+    session::{Manager, Outcome},
     settings::Settings,
     span,
 };
@@ -20,7 +19,9 @@ use crate::{
 /// Dropping a query's future gives the statement 500 ms to finish, and then cancels it on the
 /// server. Either way it may have taken effect.
 #[derive(Debug, Clone)]
-pub struct Db(pub(crate) Pool<Manager>);
+pub struct Db {
+    pub(crate) pool: Pool<Manager>,
+}
 
 impl Db {
     /// Adds a second pool of up to `max_size` connections to the same database, for a plugin's own
@@ -41,13 +42,13 @@ impl Db {
     ///
     /// Fails if `max_size` is zero, or if `kind` has anything but letters, digits and `_`.
     pub fn side_pool(&self, app: &mut App, kind: &str, max_size: u32) -> igo_core::Result<Self> {
-        let name = &self.0.manager().name;
+        let name = &self.pool.manager().name;
         let settings = Settings::read(app.config(), name)?;
         let manager = Manager::from_settings(app.config(), &settings)?;
         let options = settings.side_pool_options(kind, max_size);
-        let pool = Pool::detached(app, options, |sockets| manager(sockets).untraced())?;
+        let pool = Pool::detached(app, options, |sockets| manager(sockets).for_side_pool())?;
         app.add(pool.clone());
-        Ok(Self(pool))
+        Ok(Self { pool })
     }
 
     /// Runs one statement and returns its rows.
@@ -101,11 +102,11 @@ impl Db {
     /// savepoints. `query_timeout` does not apply to it.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send {
-        self.0.get().map(|pooled| Ok(Connection::new(pooled?)))
+        self.pool.get().map(|pooled| Ok(Connection::new(pooled?)))
     }
 
     pub(crate) fn label(&self) -> &str {
-        self.0.label()
+        self.pool.label()
     }
 
     #[track_caller]
@@ -114,16 +115,17 @@ impl Db {
         sql: &str,
         params: Params<'_>,
     ) -> impl Future<Output = Result<T, Error>> + Send {
-        let (connection, caller) = (self.connection(), Location::caller());
+        let caller = Location::caller();
+        let connection = self.connection();
         async move {
             // The span is never entered, because nothing that is called below should appear in a
             // trace. It ends when it is dropped.
-            let span = span::begin(&self.0, sql);
+            let span = span::begin(&self.pool, sql);
             let outcome = match connection.await {
                 Ok(connection) => connection.run_alone(sql, params, caller).await,
                 Err(error) => Err(error),
             };
-            span::end(&span, &outcome);
+            span::end(&span, &outcome, caller);
             outcome
         }
     }

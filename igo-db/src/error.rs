@@ -1,28 +1,14 @@
 //! The errors that a query can return.
 
-use std::{
-    error::Error as _, iter, num::NonZeroUsize, panic::Location, ptr, sync::LazyLock,
-    time::Duration,
-};
+use std::{error::Error as _, panic::Location, time::Duration};
 
-use igo_core::pool;
-use lru::LruCache;
-use parking_lot::Mutex;
+use igo_core::{anyhow::anyhow, pool};
 use tokio_postgres::{
     Row,
     error::{DbError, SqlState},
 };
 
 pub(crate) type Caller = &'static Location<'static>;
-
-/// For each recent error, the source location that ran the statement. The key is the memory address
-/// of the error's cause.
-///
-/// The location cannot be stored in the error itself. Programs match on `Error::Postgres(error)`,
-/// so that variant cannot gain a field, and tokio-postgres's error has no room for one. The cause
-/// is boxed, so its address stays the same when the error is moved.
-static CALLERS: LazyLock<Mutex<LruCache<usize, Caller>>> =
-    LazyLock::new(|| Mutex::new(LruCache::new(const { NonZeroUsize::new(1024).unwrap() })));
 
 /// Why a query failed. The `pool` fields hold the pool's label, such as `Db 'main'`.
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +29,9 @@ pub enum Error {
     #[error("{pool} did not answer within {limit:?}, at {}:{}", caller.file(), caller.line())]
     #[non_exhaustive]
     TimedOut { pool: String, limit: Duration, caller: &'static Location<'static> },
-    /// The server refused the statement, or the connection broke. The message names the source line
-    /// that ran the statement.
-    #[error("{}{}", explain(.0), name_caller(.0))]
+    /// The server refused the statement, or the connection broke. The source line that ran the
+    /// statement is in its span and in the log.
+    #[error("{}", explain(.0))]
     Postgres(tokio_postgres::Error),
 }
 
@@ -81,22 +67,6 @@ impl Error {
             _ => None,
         }
     }
-
-    pub(crate) fn at(error: tokio_postgres::Error, caller: Caller) -> Self {
-        if let Some(address) = address_of_cause(&error) {
-            CALLERS.lock().put(address, caller);
-        }
-        Self::Postgres(error)
-    }
-}
-
-fn address_of_cause(error: &tokio_postgres::Error) -> Option<usize> {
-    Some(ptr::from_ref(error.source()?).addr())
-}
-
-fn name_caller(error: &tokio_postgres::Error) -> String {
-    let caller = address_of_cause(error).and_then(|address| CALLERS.lock().get(&address).copied());
-    caller.map(|caller| format!(", at {}:{}", caller.file(), caller.line())).unwrap_or_default()
 }
 
 impl From<pool::Error> for Error {
@@ -110,10 +80,6 @@ impl From<pool::Error> for Error {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        // Remove any entry left by an earlier error whose cause had the same address.
-        if let Some(address) = address_of_cause(&error) {
-            CALLERS.lock().pop(&address);
-        }
         Self::Postgres(error)
     }
 }
@@ -121,25 +87,35 @@ impl From<tokio_postgres::Error> for Error {
 /// Formats an error together with its cause, because tokio-postgres itself prints only "db error".
 /// The server's `DETAIL` is left out, since it quotes values from rows.
 pub(crate) fn explain(error: &tokio_postgres::Error) -> String {
-    match error.as_db_error() {
-        Some(refusal) => {
-            format!("{} (SQLSTATE {})", without_values(refusal), refusal.code().code())
-        }
-        None => iter::successors(error.source(), |cause| (*cause).source())
-            .fold(error.to_string(), |text, cause| format!("{text}: {cause}")),
+    if let Some(refusal) = error.as_db_error() {
+        return format!("{} (SQLSTATE {})", without_values(refusal), refusal.code().code());
     }
+    let mut text = error.to_string();
+    let mut next = error.source();
+    while let Some(cause) = next {
+        text += &format!(": {cause}");
+        next = cause.source();
+    }
+    text
+}
+
+/// Like [`explain`], as an error.
+pub(crate) fn explained(error: tokio_postgres::Error) -> igo_core::Error {
+    anyhow!(explain(&error))
 }
 
 /// Returns the server's message, with the quoted value removed if the error is of class 22 (data
 /// exception). Those errors quote the offending value, which comes from a parameter or a row.
 fn without_values(refusal: &DbError) -> String {
-    let (message, quotes) = (refusal.message(), ['"', '«', '»']);
-    match (message.split_once(quotes), message.rsplit_once(quotes)) {
-        (Some((before, _)), Some((_, after))) if refusal.code().code().starts_with("22") => {
-            format!("{before}\"…\"{after}")
-        }
-        _ => message.to_owned(),
+    const QUOTES: [char; 3] = ['"', '«', '»'];
+    let message = refusal.message();
+    if refusal.code().code().starts_with("22")
+        && let Some((before, _)) = message.split_once(QUOTES)
+        && let Some((_, after)) = message.rsplit_once(QUOTES)
+    {
+        return format!("{before}\"…\"{after}");
     }
+    message.to_owned()
 }
 
 pub(crate) fn at_most_one(mut rows: Vec<Row>) -> Result<Option<Row>, Error> {

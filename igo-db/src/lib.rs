@@ -17,14 +17,11 @@
 
 #[doc(hidden)]
 pub mod __private;
-mod cancel;
 mod connection;
 mod db;
-mod driver;
 mod error;
 mod executor;
 mod listen;
-mod manager;
 mod migrate;
 mod migrate_script;
 mod open;

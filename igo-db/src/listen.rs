@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures_util::{Stream, stream};
 use igo_core::{
     __private::PoolInternals,
-    anyhow::{anyhow, ensure},
+    anyhow::ensure,
     pool::{Pool, Subscription},
 };
 use tokio::sync::mpsc;
 
-use crate::{Db, Error, error::explain, manager::Manager};
+use crate::{Db, Error, error::explained, session::Manager};
 
 impl Db {
     /// Subscribes to the payloads that are sent to `channel` from now on, with `pg_notify` or
@@ -20,7 +20,8 @@ impl Db {
     /// subscription reconnects automatically, reports when notifications may have been missed, and
     /// ends when the drain begins. It receives nothing through PgBouncer in transaction mode.
     pub async fn listen(&self, channel: &str) -> Result<Subscription<String>, Error> {
-        let (pool, channel) = (&self.0, Arc::<str>::from(channel));
+        let pool = &self.pool;
+        let channel = Arc::<str>::from(channel);
         if pool.is_closed() {
             return Err(Error::Closed { pool: self.label().into() });
         }
@@ -40,9 +41,10 @@ async fn connect(
     let (listener, mut payloads) = mpsc::unbounded_channel();
     let session = Box::pin(pool.manager().open(Some(&listener))).await?;
     let listen = format!("LISTEN \"{}\"", channel.replace('"', "\"\""));
-    session.client.batch_execute(&listen).await.map_err(|error| anyhow!(explain(&error)))?;
+    session.client.batch_execute(&listen).await.map_err(explained)?;
     Ok(stream::poll_fn(move |cx| {
-        let _keeps_it_open = &session;
+        // The stream owns the session, which would otherwise close.
+        let _ = &session;
         payloads.poll_recv(cx)
     }))
 }

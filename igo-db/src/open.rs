@@ -2,7 +2,19 @@
 
 use igo_core::{App, Result, pool::Pool};
 
-use crate::{Db, manager::Manager, settings::Settings, stand_in};
+use crate::{Db, session::Manager, settings::Settings, stand_in};
+
+/// At the level `debug`, these modules log every query's parameters and literals, secrets among them.
+const LOG_QUERIES: [&str; 3] =
+    ["tokio_postgres::query", "tokio_postgres::prepare", "tokio_postgres::simple_query"];
+
+/// Prepares the app for the pool `name`, and returns that pool's settings.
+pub(crate) async fn prepare(app: &mut App, name: &str) -> Result<Settings> {
+    for target in LOG_QUERIES {
+        app.hide_log_target(target);
+    }
+    stand_in::settings(app, name).await
+}
 
 impl Db {
     /// Connects to `db.<name>.url`, which for `main` may come from `DATABASE_URL`.
@@ -16,8 +28,9 @@ impl Db {
     }
 
     pub(crate) async fn open_unmigrated(app: &mut App, name: &str) -> Result<(Self, Settings)> {
-        let settings = stand_in::settings(app, name).await?;
+        let settings = prepare(app, name).await?;
         let manager = Manager::from_settings(app.config(), &settings)?;
-        Ok((Self(Pool::open(app, settings.pool_options(), manager).await?), settings))
+        let pool = Pool::open(app, settings.pool_options(), manager).await?;
+        Ok((Self { pool }, settings))
     }
 }

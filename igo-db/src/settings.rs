@@ -60,11 +60,13 @@ impl Settings {
     }
 
     pub(crate) fn side_pool_options(&self, kind: &str, max_size: u32) -> Options {
-        let (main, mut side) =
-            (self.pool_options(), Options::new(kind, &self.name, Layer::Database));
+        let main = self.pool_options();
+        let mut side = Options::new(kind, &self.name, Layer::Database);
         side.max_size = max_size;
-        (side.connect_timeout, side.acquire_timeout) = (main.connect_timeout, main.acquire_timeout);
-        (side.max_lifetime, side.idle_timeout) = (main.max_lifetime, main.idle_timeout);
+        side.connect_timeout = main.connect_timeout;
+        side.acquire_timeout = main.acquire_timeout;
+        side.max_lifetime = main.max_lifetime;
+        side.idle_timeout = main.idle_timeout;
         side
     }
 }

@@ -16,7 +16,23 @@ use sqlx::{
 };
 use tokio::time::{Instant, timeout};
 
-use crate::{Db, manager::Manager, settings::Settings, stand_in, url::Target};
+use crate::{Db, open, session::Manager, settings::Settings, url::Target};
+
+/// The keys of a URL that sqlx supports.
+const SUPPORTED: [&str; 12] = [
+    "host",
+    "port",
+    "user",
+    "password",
+    "dbname",
+    "options",
+    "application_name",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "statement-cache-capacity",
+];
 
 /// Opens an sqlx pool with the settings of `db.<name>`, and adds it as the plugin `sqlx_<name>`.
 ///
@@ -29,23 +45,20 @@ use crate::{Db, manager::Manager, settings::Settings, stand_in, url::Target};
 /// It fails if no connection can be made, and if the URL asks for something that sqlx cannot do,
 /// such as several hosts.
 pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
-    let settings = stand_in::settings(app, name).await?;
-    let (limits, manager) =
-        (settings.pool_options(), Manager::from_settings(app.config(), &settings)?);
+    let settings = open::prepare(app, name).await?;
+    let limits = settings.pool_options();
+    let manager = Manager::from_settings(app.config(), &settings)?;
     // Creating this pool validates the name and the limits. It opens no connection unless there are
     // migrations to run.
-    let migrator = Db(Pool::detached(app, limits.clone(), manager)?);
+    let migrator = Db { pool: Pool::detached(app, limits.clone(), manager)? };
     let target = Target::parse(&settings.url)?;
     let options = connect_options(&target, &settings);
     let options = options.map_err(|error| settings.invalid_url(app.config(), &error))?;
 
-    // Try one connection directly. The sqlx pool would retry until its timeout, and then report
-    // only the timeout and not the cause.
     let limit = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
-    let trial = timeout(limit, async { options.connect().await?.close().await }).await;
-    trial.unwrap_or_else(|late| Err(io::Error::from(late).into())).map_err(|error| {
-        anyhow!("{} cannot connect: {}", migrator.label(), target.redact(error.to_string()))
-    })?;
+    if let Err(error) = try_to_connect(&options, limit).await {
+        bail!("{} cannot connect: {}", migrator.label(), target.redact(error.to_string()));
+    }
     if let Some(folder) = &settings.queries.migrate_on_start {
         migrator.migrate(folder).await?;
     }
@@ -59,6 +72,12 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
         .connect_lazy_with(options);
     app.add(Sqlx { name: format!("sqlx_{name}"), pool: pool.clone() });
     Ok(pool)
+}
+
+/// The sqlx pool would retry until its timeout, and then report only the timeout and not the cause.
+async fn try_to_connect(options: &PgConnectOptions, limit: Duration) -> sqlx::Result<()> {
+    let trial = async { options.connect().await?.close().await };
+    timeout(limit, trial).await.map_err(io::Error::from)?
 }
 
 /// Translates the URL for sqlx, and refuses the parameters that sqlx does not support. sqlx itself
@@ -76,12 +95,15 @@ fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOpti
     keys.insert("port".into(), host.port.to_string());
     keys.insert("statement-cache-capacity".into(), settings.queries.statement_cache.to_string());
     // As in libpq, a root certificate makes `require` check the chain.
-    let mode = keys.get("sslmode").cloned();
-    match (keys.get("sslrootcert").map(String::as_str), mode.as_deref()) {
-        (Some("system"), _) => keys.insert("sslmode".into(), "verify-full".into()),
-        (Some(_), Some("require")) => keys.insert("sslmode".into(), "verify-ca".into()),
+    let root = keys.get("sslrootcert").map(String::as_str);
+    let stricter_mode = match (root, keys.get("sslmode").map(String::as_str)) {
+        (Some("system"), _) => Some("verify-full"),
+        (Some(_), Some("require")) => Some("verify-ca"),
         _ => None,
     };
+    if let Some(mode) = stricter_mode {
+        keys.insert("sslmode".into(), mode.into());
+    }
 
     let mut url = "postgres://?".to_owned();
     for (key, value) in &keys {
@@ -90,12 +112,7 @@ fn connect_options(target: &Target, settings: &Settings) -> Result<PgConnectOpti
             ("target_session_attrs", "any") | ("channel_binding", "disable" | "prefer") => continue,
             _ => {}
         }
-        const SUPPORTED: &str = "host port user password dbname options application_name sslmode \
-                             sslrootcert sslcert sslkey statement-cache-capacity";
-        ensure!(
-            SUPPORTED.split(' ').any(|supported| supported == key),
-            "sqlx does not support {key}"
-        );
+        ensure!(SUPPORTED.contains(&key.as_str()), "sqlx does not support {key}");
         url += &format!("{key}={}&", utf8_percent_encode(value, NON_ALPHANUMERIC));
     }
     url.parse().map_err(|_| anyhow!("sqlx cannot use this URL"))
@@ -123,8 +140,10 @@ impl Plugin for Sqlx {
     /// sqlx waits indefinitely for borrowed connections. This gives up before the deadline, so that
     /// it can still report how many are in use.
     async fn close(&self, cx: &Context) -> Result {
-        let allowed =
-            cx.deadline().map_or(Duration::MAX, |deadline| deadline.duration_since(Instant::now()));
+        let allowed = match cx.deadline() {
+            Some(deadline) => deadline.duration_since(Instant::now()),
+            None => Duration::MAX,
+        };
         let closing = timeout(allowed - allowed / 4, self.pool.close()).await;
         closing.map_err(|_| anyhow!("cut {} connection(s) still in use", self.pool.size()))
     }
@@ -137,7 +156,8 @@ impl Plugin for Sqlx {
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let (open, idle) = (f64::from(self.pool.size()), self.pool.num_idle() as f64);
+        let open = f64::from(self.pool.size());
+        let idle = self.pool.num_idle() as f64;
         let most = self.pool.options().get_max_connections();
         vec![
             Gauge::new("pool_connections", "Open connections.", open),

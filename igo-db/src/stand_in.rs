@@ -13,13 +13,13 @@ use futures_util::FutureExt;
 use igo_core::{
     __private::{PoolInternals, Store, local_server, override_setting, sandbox},
     App, Config, Result,
-    anyhow::{Context, anyhow},
+    anyhow::Context,
     pool::Pool,
 };
 use tokio_postgres::Client;
 
 use crate::{
-    Connection, Db, error::explain, manager::Manager, migrate, settings::Settings,
+    Connection, Db, error::explained, migrate, session::Manager, settings::Settings,
     url::split_credentials,
 };
 
@@ -27,16 +27,10 @@ use crate::{
 const CREATING: i64 = 0x6967_6f5f_6d61_6b65;
 /// The first key of the advisory lock that a running test holds for its database: "igot" in ASCII.
 const IN_USE: i32 = 0x6967_6f74;
-/// At the level `debug`, these modules log every query's parameters and literals, secrets among them.
-const LOG_QUERIES: [&str; 3] =
-    ["tokio_postgres::query", "tokio_postgres::prepare", "tokio_postgres::simple_query"];
 const DEFAULT_MIGRATIONS: &str = "migrations";
 
 /// Reads the settings of the pool `name`, after pointing them at a stand-in if one is called for.
 pub(crate) async fn settings(app: &mut App, name: &str) -> Result<Settings> {
-    for target in LOG_QUERIES {
-        app.hide_log_target(target);
-    }
     let key = |key| format!("db.{name}.{key}");
     if let Some(server) = local_server(app.config(), "db", name) {
         let settings = Settings::read(&app.config().clone().set(&key("url"), &server), name)?;
@@ -142,13 +136,13 @@ async fn migrated_template(
 /// A pool that is no plugin of the app, and so outlives its shutdown.
 fn pool(app: &App, settings: &Settings) -> Result<Db> {
     let manager = Manager::from_settings(app.config(), settings)?;
-    Ok(Db(Pool::detached(app, settings.pool_options(), manager)?))
+    Ok(Db { pool: Pool::detached(app, settings.pool_options(), manager)? })
 }
 
 async fn connect(app: &App, settings: &Settings) -> Result<Connection> {
     let pool = pool(app, settings)?;
     // A borrower would wait for its whole time-out before it heard why the server cannot be reached.
-    let trial = pool.0.manager().open(None).await;
+    let trial = pool.pool.manager().open(None).await;
     trial.with_context(|| format!("{} cannot connect", pool.label()))?;
     Ok(pool.connection().await?)
 }
@@ -177,7 +171,7 @@ async fn drop_database(server: &Client, database: &str) -> Result {
 }
 
 async fn run(server: &Client, sql: &str) -> Result {
-    server.batch_execute(sql).await.map_err(|error| anyhow!(explain(&error)))
+    server.batch_execute(sql).await.map_err(explained)
 }
 
 /// As in libpq, the parameter overrules the database in the URL's path.

@@ -1,6 +1,6 @@
 //! A transaction that owns its connection.
 
-use std::{panic::Location, time::Duration};
+use std::{mem, panic::Location, time::Duration};
 
 use futures_util::FutureExt;
 use tokio_postgres::Row;
@@ -98,8 +98,13 @@ impl Transaction {
     /// Rolls back, and waits until the rollback is complete.
     #[track_caller]
     pub fn rollback(self) -> impl Future<Output = Result<(), Error>> + Send {
-        let (is_open, caller) = (matches!(self.state, State::Open(_)), Location::caller());
-        async move { if is_open { self.end("ROLLBACK", caller).await } else { Ok(()) } }
+        let caller = Location::caller();
+        async move {
+            match self.state {
+                State::Open(_) => self.end("ROLLBACK", caller).await,
+                State::TimedOut { .. } => Ok(()),
+            }
+        }
     }
 
     async fn statement<T: Outcome>(
@@ -108,7 +113,9 @@ impl Transaction {
         params: Params<'_>,
         caller: Caller,
     ) -> Result<T, Error> {
-        self.changed_session |= may_change_session(sql);
+        if may_change_session(sql) {
+            self.changed_session = true;
+        }
         self.run(sql, caller, async |session| session.run_in_transaction(sql, params).await).await
     }
 
@@ -135,7 +142,7 @@ impl Transaction {
             State::Open(connection) => {
                 let span = span::begin(connection.pool(), shown);
                 let outcome = connection.run(caller, !self.changed_session, work).await;
-                span::end(&span, &outcome);
+                span::end(&span, &outcome, caller);
                 outcome
             }
             State::TimedOut { pool, limit, caller } => {
@@ -143,8 +150,8 @@ impl Transaction {
             }
         };
         if let Err(Error::TimedOut { pool, limit, caller }) = &outcome {
-            let over = State::TimedOut { pool: pool.clone(), limit: *limit, caller };
-            if let State::Open(connection) = std::mem::replace(&mut self.state, over) {
+            let timed_out = State::TimedOut { pool: pool.clone(), limit: *limit, caller };
+            if let State::Open(connection) = mem::replace(&mut self.state, timed_out) {
                 connection.discard();
             }
         }

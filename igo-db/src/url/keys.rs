@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use igo_core::{
     Result,
-    anyhow::{Context, anyhow, bail, ensure},
+    anyhow::{Context, bail, ensure},
 };
 use percent_encoding::percent_decode_str;
 
@@ -15,61 +15,85 @@ pub(crate) type Keys = BTreeMap<String, String>;
 /// Parses a URL into libpq's keys. Query parameters override the other parts of the URL, and an
 /// empty value counts as not set.
 pub(super) fn keys(url: &str) -> Result<Keys> {
-    let rest =
-        ["postgres://", "postgresql://"].iter().find_map(|scheme| url.trim().strip_prefix(scheme));
+    let url = url.trim();
+    let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
     let rest = rest.context("expected a URL that begins with postgres:// or postgresql://")?;
     let (credentials, rest) = split_credentials(rest);
-    ensure!(
-        !["?password=", "&password="].iter().any(|it| credentials.contains(it)),
-        "the URL has a stray @: {ESCAPE}"
-    );
-    // If there is a second @, what looks like a host or a key may be the rest of the password.
-    let mut suspect = rest.contains('@');
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    ensure!(!rest.contains('@'), "the URL has a stray @: {ESCAPE}");
+    let has_swallowed_query =
+        credentials.contains("?password=") || credentials.contains("&password=");
+    ensure!(!has_swallowed_query, "the URL has a stray @: {ESCAPE}");
+    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    ensure!(!place.contains('@'), "the URL has a stray @: {ESCAPE}");
+
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-    let (hosts, database) = rest.split_once('/').unwrap_or((rest, ""));
+    let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+    let (hosts, ports) = split_hosts(hosts)?;
+    let mut pairs = vec![
+        ("user", user),
+        ("password", password),
+        ("dbname", database),
+        ("host", &hosts),
+        ("port", &ports),
+    ];
+    pairs.extend(parameters(query)?);
 
-    let split = |host: &str| match host.rsplit_once(':').filter(|(_, port)| !port.contains(']')) {
-        Some((host, port)) => (host.trim_matches(['[', ']']).to_owned(), port.to_owned()),
-        None => (host.trim_matches(['[', ']']).to_owned(), String::new()),
-    };
-    let (hosts, ports): (Vec<_>, Vec<_>) = hosts.split(',').map(split).unzip();
-    let numeric = ports.iter().all(|port| port.is_empty() || port.parse::<u16>().is_ok());
-    ensure!(numeric, "the URL's port is not a number: {ESCAPE}");
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let mut keys = Keys::new();
+    for (key, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
+        let Ok(value) = percent_decode_str(value).decode_utf8() else {
+            bail!("the URL's {key} is not UTF-8");
+        };
+        keys.insert(key.to_owned(), value.into_owned());
+    }
+    for (key, value) in &keys {
+        let has_swallowed_password = key != "password" && value.contains("password=");
+        ensure!(!has_swallowed_password, "the URL lacks a ? or an & before password=");
+    }
+    Ok(keys)
+}
 
-    let mut pairs = vec![("user", user), ("password", password), ("dbname", database)];
-    pairs.extend([("host", hosts.as_str()), ("port", ports.as_str())]);
+/// Splits `a:1,[::1]:2` into libpq's two lists, `a,::1` and `1,2`.
+fn split_hosts(list: &str) -> Result<(String, String)> {
+    let mut hosts = Vec::new();
+    let mut ports = Vec::new();
+    for entry in list.split(',') {
+        let (host, port) = match entry.rsplit_once(':') {
+            Some((host, port)) if !port.contains(']') => (host, port),
+            _ => (entry, ""),
+        };
+        let is_valid = port.is_empty() || port.parse::<u16>().is_ok();
+        ensure!(is_valid, "the URL's port is not a number: {ESCAPE}");
+        hosts.push(host.trim_matches(['[', ']']));
+        ports.push(port);
+    }
+    Ok((hosts.join(","), ports.join(",")))
+}
+
+fn parameters(query: &str) -> Result<Vec<(&str, &str)>> {
+    // After a second @ or a password, what looks like a key may be the rest of the password.
+    let mut may_be_password = query.contains('@');
+    let mut pairs = Vec::new();
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         match translate(key, value) {
-            Ok(pair) => pairs.extend(pair),
-            Err(_) if suspect => {
+            Ok(translated) => pairs.extend(translated),
+            Err(_) if may_be_password => {
                 bail!("the URL has an unknown parameter, or a stray @ or &: {ESCAPE}")
             }
             Err(error) => return Err(error),
         }
-        suspect |= key == "password";
+        if key == "password" {
+            may_be_password = true;
+        }
     }
-    let decode = |(key, value): (&str, &str)| {
-        let value = percent_decode_str(value).decode_utf8();
-        Ok((
-            key.to_owned(),
-            value.map_err(|_| anyhow!("the URL's {key} is not UTF-8"))?.into_owned(),
-        ))
-    };
-    let set = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-    let keys: Keys = set.map(decode).collect::<Result<_>>()?;
-    let swallowed =
-        |(key, value): (&String, &String)| key != "password" && value.contains("password=");
-    ensure!(!keys.iter().any(swallowed), "the URL lacks a ? or an & before password=");
-    Ok(keys)
+    Ok(pairs)
 }
 
 /// Splits what follows a URL's scheme into the user with the password, and the rest.
 pub(crate) fn split_credentials(rest: &str) -> (&str, &str) {
-    rest.split_once('@').filter(|(credentials, _)| !credentials.contains('/')).unwrap_or(("", rest))
+    match rest.split_once('@') {
+        Some((credentials, rest)) if !credentials.contains('/') => (credentials, rest),
+        _ => ("", rest),
+    }
 }
 
 /// Maps one of libpq's parameters to the name that igo uses for it. Returns `None` if the parameter

@@ -12,14 +12,14 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 use igo_core::{
     __private::{KEEPALIVE, SILENCE},
     Result,
-    anyhow::{Context, anyhow, bail, ensure},
+    anyhow::{Context, bail, ensure},
 };
 use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(crate) use self::keys::{Keys, split_credentials};
 use self::tls::Tls;
-use crate::error::explain;
+use crate::error::explained;
 
 /// Where Debian's and PostgreSQL's own builds keep their sockets.
 const DEFAULT_SOCKETS: &str = "/var/run/postgresql,/tmp";
@@ -66,34 +66,14 @@ impl Target {
         let hosts = take_hosts(&mut keys)?;
         // As in libpq, a Unix socket never speaks TLS.
         let tls = if hosts.iter().all(Host::is_local) { Tls::default() } else { tls };
-        let role = match keys.remove("target_session_attrs").as_deref() {
-            None | Some("any") => Role::Any,
-            Some("read-write") => Role::ReadWrite,
-            Some("read-only") => Role::ReadOnly,
-            Some("primary") => Role::Primary,
-            Some("standby") => Role::Standby,
-            Some("prefer-standby") => Role::PreferStandby,
-            Some(_) => bail!(
-                "target_session_attrs must be any, read-write, read-only, primary, standby or \
-                 prefer-standby"
-            ),
-        };
+        let role = take_role(&mut keys)?;
         let passfile = keys.remove("passfile").map(PathBuf::from);
-        // The manager enforces this timeout itself, so that it covers the whole handshake and not
-        // only the TCP connect.
-        let seconds = keys.remove("connect_timeout").map(|it| it.parse::<i32>()).transpose();
-        let seconds = seconds.ok().context("connect_timeout is not a number of seconds")?;
-        let connect_timeout = seconds.filter(|it| *it > 0).map(|it| Duration::from_secs(it as u64));
-
-        let millis = SILENCE.as_millis().to_string();
-        keys.entry("tcp_user_timeout".into()).or_insert(millis);
+        let connect_timeout = take_connect_timeout(&mut keys)?;
+        keys.entry("tcp_user_timeout".into()).or_insert(SILENCE.as_millis().to_string());
         for key in ["keepalives_idle", "keepalives_interval"] {
             keys.entry(key.into()).or_insert(KEEPALIVE.as_secs().to_string());
         }
-        let quote = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
-        let pairs: String =
-            keys.iter().map(|(key, value)| format!("{key}='{}' ", quote(value))).collect();
-        let shared: Config = pairs.parse().map_err(|error| anyhow!(explain(&error)))?;
+        let shared = driver_config(&keys)?;
         Ok(Self {
             hosts,
             is_shuffled: keys.get("load_balance_hosts").is_some_and(|how| how == "random"),
@@ -137,19 +117,21 @@ impl Target {
 
     /// Removes the user name and the database name from a server's message, where they may contain
     /// a misplaced password.
-    pub(crate) fn redact(&self, message: String) -> String {
+    pub(crate) fn redact(&self, mut message: String) -> String {
         let has_password = self.shared.get_password().is_some();
         let user = self.shared.get_user().filter(|user| !has_password || !is_plain(user));
         let database = self.shared.get_dbname().filter(|database| !is_plain(database));
-        [user, database].into_iter().flatten().fold(message, |message, name| {
+        for name in [user, database].into_iter().flatten() {
             let name = &name[..name.floor_char_boundary(NAME_BYTES)];
             // Search for the name itself, because the server's quotation marks depend on its
             // language.
-            match is_plain(name) {
-                true => replace_word(&message, name),
-                false => message.replace(name, "…"),
-            }
-        })
+            message = if is_plain(name) {
+                replace_word(&message, name)
+            } else {
+                message.replace(name, "…")
+            };
+        }
+        message
     }
 }
 
@@ -176,31 +158,70 @@ fn replace_word(message: &str, word: &str) -> String {
     pieces.map(redact).collect()
 }
 
+fn take_role(keys: &mut Keys) -> Result<Role> {
+    Ok(match keys.remove("target_session_attrs").as_deref() {
+        None | Some("any") => Role::Any,
+        Some("read-write") => Role::ReadWrite,
+        Some("read-only") => Role::ReadOnly,
+        Some("primary") => Role::Primary,
+        Some("standby") => Role::Standby,
+        Some("prefer-standby") => Role::PreferStandby,
+        Some(_) => bail!(
+            "target_session_attrs must be any, read-write, read-only, primary, standby or \
+             prefer-standby"
+        ),
+    })
+}
+
+/// The manager enforces this timeout itself, so that it covers the whole handshake and not only the
+/// TCP connect.
+fn take_connect_timeout(keys: &mut Keys) -> Result<Option<Duration>> {
+    let Some(seconds) = keys.remove("connect_timeout") else { return Ok(None) };
+    match seconds.parse::<i32>() {
+        Ok(seconds @ 1..) => Ok(Some(Duration::from_secs(seconds.unsigned_abs().into()))),
+        Ok(_) => Ok(None),
+        Err(_) => bail!("connect_timeout is not a number of seconds"),
+    }
+}
+
 fn take_hosts(keys: &mut Keys) -> Result<Vec<Host>> {
     let addresses = keys.remove("hostaddr");
     let names = keys.remove("host").or(addresses.clone()).unwrap_or(DEFAULT_SOCKETS.into());
-    let (addresses, ports) =
-        (addresses.unwrap_or_default(), keys.remove("port").unwrap_or_default());
-    let [names, addresses, ports] =
-        [&names, &addresses, &ports].map(|it| Vec::from_iter(it.split(',')));
+    let addresses = addresses.unwrap_or_default();
+    let ports = keys.remove("port").unwrap_or_default();
+
+    let names: Vec<_> = names.split(',').collect();
+    let addresses: Vec<_> = addresses.split(',').collect();
+    let ports: Vec<_> = ports.split(',').collect();
     ensure!(
         addresses == [""] || addresses.len() == names.len(),
         "hostaddr must list one address for each host"
     );
     ensure!(ports.len() == 1 || ports.len() == names.len(), "give one port, or one for each host");
 
-    let host = |(index, name): (usize, &&str)| {
-        let address = addresses.get(index).filter(|it| !it.is_empty()).map(|it| it.parse());
-        let port = ports.get(index).or(ports.first()).filter(|it| !it.is_empty());
-        Ok(Host {
-            name: (*name).to_owned(),
-            address: address.transpose().ok().context("hostaddr is not an IP address")?,
-            port: port
-                .map_or(Some(DEFAULT_PORT), |it| it.parse().ok())
-                .context("the port is not a number")?,
-        })
-    };
-    names.iter().enumerate().map(host).collect()
+    let mut hosts = Vec::new();
+    for (index, name) in names.into_iter().enumerate() {
+        let address = match addresses.get(index) {
+            None | Some(&"") => None,
+            Some(address) => Some(address.parse().ok().context("hostaddr is not an IP address")?),
+        };
+        let port = match *ports.get(index).unwrap_or(&ports[0]) {
+            "" => DEFAULT_PORT,
+            port => port.parse().ok().context("the port is not a number")?,
+        };
+        hosts.push(Host { name: name.to_owned(), address, port });
+    }
+    Ok(hosts)
+}
+
+/// tokio-postgres takes its settings by name only in libpq's `key='value'` form.
+fn driver_config(keys: &Keys) -> Result<Config> {
+    let mut pairs = String::new();
+    for (key, value) in keys {
+        let quoted = value.replace('\\', "\\\\").replace('\'', "\\'");
+        pairs += &format!("{key}='{quoted}' ");
+    }
+    pairs.parse().map_err(explained)
 }
 
 #[cfg(test)]

@@ -8,15 +8,21 @@ use igo_core::{Result, anyhow::Context};
 pub(super) fn look_up(file: &Path, login: [&str; 4]) -> Result<Option<String>> {
     let text = fs::read_to_string(file);
     let text = text.with_context(|| format!("cannot read the passfile {}", file.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').lines().map(fields).find_map(|mut fields| {
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let fields = fields(line);
         let matches = fields.iter().zip(login).all(|(field, part)| field == "*" || field == part);
-        (matches && fields.len() > 4).then(|| fields.swap_remove(4))
-    }))
+        if matches && let Some(password) = fields.get(4) {
+            return Ok(Some(password.clone()));
+        }
+    }
+    Ok(None)
 }
 
 /// Splits a line at each colon. A backslash escapes the next character.
 fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
+    let mut fields = Vec::new();
+    let mut field = String::new();
+    let mut characters = line.chars();
     while let Some(character) = characters.next() {
         match character {
             ':' => fields.push(mem::take(&mut field)),

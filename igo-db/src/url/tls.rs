@@ -45,9 +45,9 @@ impl Tls {
     /// Removes the TLS keys from `keys` and parses them, since tokio-postgres would refuse them.
     pub(crate) fn take_from(keys: &mut Keys) -> Result<Self> {
         let root = keys.remove("sslrootcert");
-        let system = root.as_deref() == Some("system");
+        let uses_system_roots = root.as_deref() == Some("system");
         let mode = match keys.remove("sslmode").as_deref() {
-            None if system => Mode::VerifyFull,
+            None if uses_system_roots => Mode::VerifyFull,
             Some("disable") => Mode::Disable,
             Some("allow") => Mode::Allow,
             Some("prefer") | None => Mode::Prefer,
@@ -61,7 +61,7 @@ impl Tls {
         // Anybody can get a certificate from a public authority, so checking the chain proves
         // nothing unless the host name is checked too.
         ensure!(
-            !system || mode == Mode::VerifyFull,
+            !uses_system_roots || mode == Mode::VerifyFull,
             "sslrootcert=system needs sslmode=verify-full"
         );
         let demands_tls = matches!(mode, Mode::Require | Mode::VerifyCa | Mode::VerifyFull);
@@ -74,7 +74,8 @@ impl Tls {
             Some("0") => true,
             Some(_) => bail!("sslsni must be 0 or 1"),
         };
-        let (certificate, key) = (keys.remove("sslcert"), keys.remove("sslkey"));
+        let certificate = keys.remove("sslcert");
+        let key = keys.remove("sslkey");
         ensure!(certificate.is_some() == key.is_some(), "sslcert and sslkey must be set together");
         Ok(Self { mode, root, identity: certificate.zip(key), withholds_name })
     }

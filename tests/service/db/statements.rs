@@ -96,9 +96,9 @@ fn a_statement_that_has_begun_to_run_is_never_run_again() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn an_error_names_its_line_and_its_constraint_on_a_db_or_in_a_transaction() {
-    async fn add(mut db: impl Executor, id: i32, parent: i32) -> (Error, u32) {
-        (db.query_one("insert into t values ($1, $2)", &[&id, &parent]).await.unwrap_err(), line!())
+fn an_error_names_its_constraint_on_a_db_or_in_a_transaction() {
+    async fn add(mut db: impl Executor, id: i32, parent: i32) -> Error {
+        db.query_one("insert into t values ($1, $2)", &[&id, &parent]).await.unwrap_err()
     }
 
     let postgres = Postgres::start();
@@ -106,16 +106,30 @@ fn an_error_names_its_line_and_its_constraint_on_a_db_or_in_a_transaction() {
         "create table t (id int primary key, parent int references t); insert into t values (1)",
     );
     let app = open(&postgres, 256);
-    let (twice, line) = app.run(add(&app.state, 1, 1));
-    let (orphan, _) =
-        app.run(async { add(&mut app.state.transaction().await.unwrap(), 2, 3).await });
+    let twice = app.run(add(&app.state, 1, 1));
+    let orphan = app.run(async { add(&mut app.state.transaction().await.unwrap(), 2, 3).await });
     assert_eq!(twice.violation(), Some(Violation::Unique("t_pkey")));
     assert_eq!(orphan.violation(), Some(Violation::ForeignKey("t_parent_fkey")));
-    for error in [twice, orphan] {
-        assert!(matches!(error, Error::Postgres(_)));
-        assert!(error.to_string().ends_with(&format!(", at {}:{line}", file!())), "{error}");
-    }
+    assert!(matches!([twice, orphan], [Error::Postgres(_), Error::Postgres(_)]));
     assert_eq!(app.run(app.state.query("select 1 / 0", &[])).unwrap_err().violation(), None);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_log_has_the_source_line_of_a_failed_statement() {
+    const LINE: &str = "a statement on Db 'main' failed at tests/src/bin/specimen/routes.rs:";
+    let postgres = Postgres::start();
+    let specimen = Specimen::start(&[("DATABASE_URL", &postgres.url()), ("RUST_LOG", "igo=debug")]);
+    let insert = || Wire::connect(specimen.address()).ask("POST /db/insert?id=1").status;
+    assert_eq!(insert(), 500);
+    postgres.sql("create table rows (id bigint primary key); insert into rows values (1)");
+    assert_eq!(insert(), 500);
+
+    assert_has(&specimen.wait_for(LINE), &["\"rows\" does not exist"]);
+    assert_has(&specimen.wait_for_nth(LINE, 1), &["duplicate key"]);
+    let log = specimen.log();
+    let lines: Vec<_> = log.lines().filter(|line| line.contains(LINE)).collect();
+    assert!(lines[0].contains(" WARN ") && lines[1].contains("DEBUG "), "{lines:?}");
 }
 
 /// The manual gives one line for each of these.

@@ -1,7 +1,7 @@
 //! The task that owns a session's socket. When the session is dropped, the task cancels any
 //! statement that is still running on the server.
 
-use std::{future::poll_fn, time::Duration};
+use std::{future::poll_fn, pin::pin, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -11,7 +11,8 @@ use tokio::{
 use tokio_postgres::{AsyncMessage, Connection, Socket};
 use tokio_util::sync::CancellationToken;
 
-use crate::{cancel::Canceller, error::explain};
+use super::cancel::Canceller;
+use crate::error::explain;
 
 /// How long the server has to end the work of a dropped session. After that, the socket is closed
 /// regardless.
@@ -34,14 +35,14 @@ pub(crate) async fn drive(
     canceller: Canceller,
 ) {
     let ended = CancellationToken::new();
-    let mut reading = std::pin::pin!(async {
+    let mut reading = pin!(async {
         read(socket, listener).await;
         ended.cancel();
     });
     tokio::select! {
         biased;
         () = &mut reading => return,
-        _never_sent = client_dropped => {}
+        _ = client_dropped => {}
     }
     // A cancel request that has started runs to completion, even if the session ends meanwhile.
     let cancelling = async {
@@ -51,8 +52,9 @@ pub(crate) async fn drive(
             ended.run_until_cancelled(sleep(CANCEL_RETRY_INTERVAL)).await;
         }
     };
-    let _given_up =
-        timeout(CANCEL_TIMEOUT, async { tokio::join!(biased; reading, cancelling) }).await;
+    let both = async { tokio::join!(biased; reading, cancelling) };
+    // If the time runs out, returning closes the socket.
+    let _ = timeout(CANCEL_TIMEOUT, both).await;
 }
 
 async fn read(
@@ -60,18 +62,22 @@ async fn read(
     listener: Option<Listener>,
 ) {
     while let Some(message) = poll_fn(|cx| socket.poll_message(cx)).await {
-        match (message, &listener) {
-            (Ok(AsyncMessage::Notification(notification)), Some(listener)) => {
-                let _nobody_listens = listener.send(notification.payload().to_owned());
+        match message {
+            Ok(AsyncMessage::Notification(notification)) => {
+                if let Some(listener) = &listener {
+                    // The subscription may have just been dropped.
+                    let _ = listener.send(notification.payload().to_owned());
+                }
             }
-            (Ok(AsyncMessage::Notice(notice)), _) => {
-                let (severity, message) = (notice.severity(), notice.message());
+            Ok(AsyncMessage::Notice(notice)) => {
+                let severity = notice.severity();
+                let message = notice.message();
                 tracing::info!(target: "tokio_postgres::connection", "{severity}: {message}");
             }
-            (Ok(_), _) => {}
-            (Err(error), _) => {
-                let cause = explain(&error);
-                return tracing::warn!(target: "igo", "a database connection broke: {cause}");
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!(target: "igo", "a database connection broke: {}", explain(&error));
+                return;
             }
         }
     }

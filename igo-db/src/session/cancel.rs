@@ -44,7 +44,8 @@ pub(crate) struct Canceller {
 
 impl Canceller {
     pub(crate) async fn cancel(self) {
-        let _nothing_more_to_try = self.try_cancel().await;
+        // If the server cannot be reached, there is nothing more to try.
+        let _ = self.try_cancel().await;
     }
 
     async fn try_cancel(&self) -> Result {
@@ -92,7 +93,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for ClosesLast<S> {
     /// the connection.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut byte = [MaybeUninit::uninit()];
-        let _closed_either_way = ready!(self.poll_read(cx, &mut ReadBuf::uninit(&mut byte)));
+        // An error also means that the connection has closed.
+        let _ = ready!(self.poll_read(cx, &mut ReadBuf::uninit(&mut byte)));
         Poll::Ready(Ok(()))
     }
 }

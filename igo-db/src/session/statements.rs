@@ -73,7 +73,10 @@ impl Session {
         params: Params<'_>,
     ) -> Result<T, Error> {
         let cached = self.statements.as_mut().and_then(|statements| statements.get(sql));
-        let types = cached.map_or(Vec::new(), |statement| statement.params().to_vec());
+        let types = match cached {
+            Some(statement) => statement.params().to_vec(),
+            None => Vec::new(),
+        };
         let is_built_in = |kind: &Type| Type::from_oid(kind.oid()).is_some();
         if !T::HAS_ROWS && types.len() == params.len() && types.iter().all(is_built_in) {
             match self.run_typed(sql, params, types).await {
@@ -81,7 +84,9 @@ impl Session {
                 Err(error) if is_wrong_type(&error) => {}
                 Ok(outcome) => return Ok(outcome),
                 Err(error) => {
-                    self.statements.as_mut().map(|statements| statements.pop(sql));
+                    if let Some(statements) = &mut self.statements {
+                        statements.pop(sql);
+                    }
                     return Err(error);
                 }
             }
@@ -150,10 +155,12 @@ impl Session {
 
 /// The first column of the last row.
 pub(crate) fn last_value(answers: &[SimpleQueryMessage]) -> Option<&str> {
-    answers.iter().rev().find_map(|answer| match answer {
-        SimpleQueryMessage::Row(row) => Some(row.get(0)),
-        _ => None,
-    })?
+    for answer in answers.iter().rev() {
+        if let SimpleQueryMessage::Row(row) = answer {
+            return row.get(0);
+        }
+    }
+    None
 }
 
 /// Resolves once the server has planned the statement. An error from this future means that the

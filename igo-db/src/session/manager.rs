@@ -24,11 +24,13 @@ use tokio::{
 };
 use tokio_postgres::config::SslMode;
 
-use crate::{
+use super::{
     cancel::{Address, Canceller},
     driver::{self, Listener},
-    error::explain,
-    session::{Session, last_value},
+    statements::{Session, last_value},
+};
+use crate::{
+    error::{explain, explained},
     settings::Settings,
     url::{Host, Role, Target},
 };
@@ -42,7 +44,8 @@ pub(crate) struct Manager {
     target: Target,
     connect_timeout: Duration,
     pub(crate) query_timeout: Duration,
-    pub(crate) is_traced: bool,
+    /// A side pool runs a plugin's own statements, which are not traced.
+    pub(crate) is_side_pool: bool,
     cache_size: Option<NonZeroUsize>,
     sockets: Sockets,
     timed_out: Mutex<Vec<(Address, Instant)>>,
@@ -65,25 +68,24 @@ impl Manager {
         let target = Target::parse(&settings.url);
         let target = target.map_err(|error| settings.invalid_url(config, &error))?;
         let connect_timeout = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
-        let (query_timeout, cache_size) =
-            (settings.queries.query_timeout, settings.queries.statement_cache);
-        let (cache_size, timed_out) = (NonZeroUsize::new(cache_size.into()), Mutex::default());
+        let query_timeout = settings.queries.query_timeout;
+        let cache_size = NonZeroUsize::new(settings.queries.statement_cache.into());
         let name = settings.name.clone();
         Ok(move |sockets| Self {
             name,
             target,
             connect_timeout,
             query_timeout,
-            is_traced: true,
+            is_side_pool: false,
             cache_size,
             sockets,
-            timed_out,
+            timed_out: Mutex::default(),
             has_been_writable: AtomicBool::new(false),
         })
     }
 
-    pub(crate) fn untraced(self) -> Self {
-        Self { is_traced: false, ..self }
+    pub(crate) fn for_side_pool(self) -> Self {
+        Self { is_side_pool: true, ..self }
     }
 
     /// Whether this pool has ever connected to a writable server. If so, the pool is not meant for
@@ -123,9 +125,14 @@ impl Manager {
         self.shuffle(&mut hosts);
         let mut try_last = Vec::new();
         for host in hosts {
-            let addresses = self.resolve(host).await;
-            for address in addresses.map_err(|cause| search.causes.push(cause)).unwrap_or_default()
-            {
+            let addresses = match self.resolve(host).await {
+                Ok(addresses) => addresses,
+                Err(cause) => {
+                    search.causes.push(cause);
+                    continue;
+                }
+            };
+            for address in addresses {
                 if self.timed_out_recently(&address) {
                     try_last.push((host, address));
                 } else if let Some(session) = self.try_address(host, address, search).await {
@@ -144,13 +151,17 @@ impl Manager {
     async fn resolve(&self, host: &Host) -> Result<Vec<Address>, String> {
         if let Some(address) = host.address {
             return Ok(vec![Address::Tcp((address, host.port).into())]);
-        } else if host.is_local() {
+        }
+        if host.is_local() {
             let socket = Path::new(&host.name).join(format!(".s.PGSQL.{}", host.port));
             return Ok(vec![Address::Unix(socket)]);
         }
-        let found =
-            timeout(self.connect_timeout, lookup_host((host.name.as_str(), host.port))).await;
-        let found = found.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
+        let lookup = lookup_host((host.name.as_str(), host.port));
+        let found = match timeout(self.connect_timeout, lookup).await {
+            Ok(found) => found,
+            Err(elapsed) => Err(elapsed.into()),
+        };
+        let found = found.map_err(|error| {
             let name = if self.target.may_name(host) { &host.name } else { "the URL's host" };
             format!("{name}: {error}")
         })?;
@@ -200,7 +211,7 @@ impl Manager {
         address: &Address,
         listener: Option<&Listener>,
     ) -> Result<Session> {
-        let (mut config, mut causes) = (self.target.config(host)?, Vec::new());
+        let mut config = self.target.config(host)?;
         let modes = match address {
             Address::Tcp(address) => {
                 config.hostaddr(address.ip());
@@ -208,19 +219,21 @@ impl Manager {
             }
             Address::Unix(_) => &[SslMode::Disable],
         };
+        let mut causes = Vec::new();
         for mode in modes {
-            let (client, socket) =
-                match config.ssl_mode(*mode).connect(self.target.tls.clone()).await {
-                    Ok(connected) => connected,
-                    Err(error) => {
-                        causes.push(explain(&error));
-                        continue;
-                    }
-                };
+            let connected = config.ssl_mode(*mode).connect(self.target.tls.clone()).await;
+            let (client, socket) = match connected {
+                Ok(connected) => connected,
+                Err(error) => {
+                    causes.push(explain(&error));
+                    continue;
+                }
+            };
             // Servers before PostgreSQL 14 do not report these parameters.
             let is_off = |name| socket.parameter(name) == Some("off");
-            let is_writable = is_off("in_hot_standby") && is_off("default_transaction_read_only");
-            self.has_been_writable.fetch_or(is_writable, Relaxed);
+            if is_off("in_hot_standby") && is_off("default_transaction_read_only") {
+                self.has_been_writable.store(true, Relaxed);
+            }
             let canceller = Canceller {
                 token: client.cancel_token(),
                 address: address.clone(),
@@ -247,8 +260,7 @@ async fn check_role(session: &Session, role: Role) -> Result {
         Role::Primary => (STANDBY, "f", "a standby"),
         Role::Standby => (STANDBY, "t", "not a standby"),
     };
-    let answers =
-        session.client.simple_query(question).await.map_err(|it| anyhow!(explain(&it)))?;
+    let answers = session.client.simple_query(question).await.map_err(explained)?;
     ensure!(last_value(&answers) == Some(wanted), "the server is {otherwise}");
     Ok(())
 }
@@ -262,7 +274,7 @@ impl ManageConnection for Manager {
     }
 
     async fn is_valid(&self, session: &mut Session) -> Result {
-        session.client.batch_execute("SELECT 1").await.map_err(|error| anyhow!(explain(&error)))
+        session.client.batch_execute("SELECT 1").await.map_err(explained)
     }
 
     fn has_broken(&self, session: &mut Session) -> bool {

@@ -1,0 +1,8 @@
+//! SQL as far as psql understands it: where statements, comments and quoted texts begin and end.
+
+mod lexer;
+mod literals;
+mod split;
+
+pub(crate) use literals::without_literals;
+pub(crate) use split::{Statement, split};
