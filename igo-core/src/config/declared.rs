@@ -10,8 +10,8 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 
 use super::{
-    Config, DurationSetting, log_filter::LogLevel, non_empty, reader::parse_list,
-    refusal::UnknownKey, within,
+    Config, DurationSetting, log_filter::LogLevel, non_empty, refusal::UnknownKey,
+    tree::parse_list, within,
 };
 use crate::Result;
 

@@ -4,11 +4,12 @@
 //! `u16`, and stays as it is for a `String`. The reader also notes which keys were read as durations,
 //! and which were skipped.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, iter};
 
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess,
-    Visitor, value::MapAccessDeserializer,
+    Visitor,
+    value::{MapAccessDeserializer, MapDeserializer},
 };
 use toml::{Table, Value};
 
@@ -48,15 +49,6 @@ pub(super) fn read<T: DeserializeOwned>(
         Some(key) => Err(Refusal::from(Problem::Ignored).at(key)),
         None => Ok(Reading { value, durations }),
     }
-}
-
-/// Parses a TOML array, or else splits the text at commas and newlines.
-pub(super) fn parse_list(text: &str) -> Vec<Value> {
-    if let Ok(Value::Array(items)) = text.trim().parse() {
-        return items;
-    }
-    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
-    items.map(Value::from).collect()
 }
 
 #[derive(Default)]
@@ -125,7 +117,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::Integer(number) => visitor.visit_i64(*number),
             Value::Float(number) => visitor.visit_f64(*number),
             Value::Boolean(flag) => visitor.visit_bool(*flag),
-            Value::Datetime(_) => self.value.deserialize_any(visitor).map_err(as_refusal),
+            Value::Datetime(time) => visitor.visit_string(time.to_string()),
             Value::Array(items) => visitor.visit_seq(Items { list: &self, items, next: 0 }),
             Value::Table(table) => visitor.visit_map(Fields::of(&self, table)),
         }
@@ -166,7 +158,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_seq<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Refusal> {
         if let Some(text) = self.variable_text() {
-            self.value = Value::Array(parse_list(text));
+            self.value = Value::Array(tree::parse_list(text));
         }
         self.deserialize_any(visitor)
     }
@@ -187,11 +179,15 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Refusal> {
-        match self.value {
-            Value::Table(_) | Value::Array(_) | Value::Datetime(_) => self.deserialize_any(visitor),
+        match (&self.value, fields) {
+            (Value::Table(_) | Value::Array(_), _) => self.deserialize_any(visitor),
+            // toml's own `Datetime` reads itself as a struct with its text in one field.
+            (Value::Datetime(time), [field]) => {
+                visitor.visit_map(MapDeserializer::new(iter::once((*field, time.to_string()))))
+            }
             _ => Err(expected("a section with keys")),
         }
     }
@@ -226,10 +222,6 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
 fn expected(what: &str) -> Refusal {
     Problem::Expected(what.to_owned()).into()
-}
-
-fn as_refusal(error: toml::de::Error) -> Refusal {
-    Problem::Other(error.message().to_owned()).into()
 }
 
 struct Items<'a> {

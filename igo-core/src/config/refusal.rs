@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 
-use super::{Config, reader::parse_list, within};
+use super::{Config, tree::parse_list, within};
 use crate::Error;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! Converts between dotted keys and nested tables.
+//! Converts between what variables hold, which is dotted keys and text, and TOML's values.
 
 use toml::{Table, Value};
 
@@ -46,4 +46,13 @@ pub(super) fn take(mut table: Table, key: &str) -> Option<Value> {
         Value::Table(inner) => take(inner, rest),
         _ => None,
     }
+}
+
+/// Parses a TOML array, or else splits the text at commas and newlines.
+pub(super) fn parse_list(text: &str) -> Vec<Value> {
+    if let Ok(Value::Array(items)) = text.trim().parse() {
+        return items;
+    }
+    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+    items.map(Value::from).collect()
 }

@@ -91,8 +91,8 @@ impl Options {
             format!("IGO_{}", key.to_uppercase().replace('.', "__"))
         };
         let reason = format!(
-            "{} needs a URL: set this key, or {variable}. In development, `igo run` and `igo test` \
-             start a server for it",
+            "{} needs a URL. `igo run` and `igo test` start a server for it. Anywhere else, set this \
+             key, or {variable}",
             self.label
         );
         config.invalid(&key, reason)
