@@ -102,7 +102,7 @@ fn its_own_test_passes_on_throwaway_servers_that_leave_nothing() {
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 
     let lacking = Process::spawn(&mut workshop.cargo("test --all-features")).expect_exit(101);
-    assert_has(&lacking, &["needs a URL: run the tests with `igo test`"]);
+    assert_has(&lacking, &["needs a URL", "`igo test`"]);
 }
 
 /// `igo config` and `igo doctor` have a list of their own, which must not drift from the plugins.
