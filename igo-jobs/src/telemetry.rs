@@ -9,7 +9,7 @@ use tracing::{Span, field::Empty};
 /// The histogram of job durations. It does nothing without the `metrics` feature.
 pub(crate) struct Durations {
     #[cfg(feature = "metrics")]
-    histograms: igo_telemetry::JobMetrics,
+    histograms: igo_telemetry::__private::JobMetrics,
 }
 
 #[cfg_attr(not(feature = "metrics"), allow(unused_variables))]
@@ -17,7 +17,7 @@ impl Durations {
     pub(crate) fn of(app: &mut App, name: &'static str) -> Result<Self> {
         Ok(Self {
             #[cfg(feature = "metrics")]
-            histograms: igo_telemetry::JobMetrics::of(app, name)?,
+            histograms: igo_telemetry::__private::JobMetrics::of(app, name)?,
         })
     }
 

@@ -34,9 +34,6 @@ pub use metrics;
 pub use {opentelemetry, tracing_opentelemetry};
 
 #[cfg(feature = "metrics")]
-#[doc(hidden)]
-pub use crate::prometheus::JobMetrics;
-#[cfg(feature = "metrics")]
 pub use crate::prometheus::Metrics;
 
 /// What igo's other crates need from this one. It may change in any release.

@@ -3,5 +3,6 @@
 mod core_knows_no_plugin;
 mod cycles;
 mod examples;
+mod hidden_items;
 mod process_state;
 mod source;
