@@ -31,11 +31,13 @@ pub struct Connection {
     /// Whether the server has refused a write as read-only. That need not mean a failover, because
     /// the caller may have made the session read-only.
     write_was_refused: bool,
+    /// Whether dropping this closes the connection.
+    is_for_one_use: bool,
 }
 
 impl Connection {
     pub(crate) fn new(pooled: Pooled<Manager>) -> Self {
-        Self { pooled: Some(pooled), dirty: true, write_was_refused: false }
+        Self { pooled: Some(pooled), dirty: true, write_was_refused: false, is_for_one_use: false }
     }
 
     /// Runs one statement outside a transaction, and returns the connection to the pool.
@@ -60,7 +62,7 @@ impl Connection {
         work: impl AsyncFnOnce(&mut Session) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Error> {
         let pooled = self.pooled.as_mut().expect("present until the drop");
-        let limit = pooled.pool().manager().query_timeout;
+        let limit = pooled.pool().manager().settings.queries.query_timeout;
         // The timeout is boxed so that it does not enlarge the future for pools without one.
         let outcome = if limit.is_zero() {
             Ok(work(pooled).await)
@@ -93,11 +95,10 @@ impl Connection {
         self.pooled.as_ref().expect("present until the drop").pool()
     }
 
-    /// Closes the connection, and cancels what still runs on it.
-    pub(crate) fn discard(mut self) {
-        if let Some(pooled) = self.pooled.take() {
-            discard(pooled);
-        }
+    /// Has the drop close the connection, and cancel what still runs on it.
+    pub(crate) fn for_one_use(mut self) -> Self {
+        self.is_for_one_use = true;
+        self
     }
 }
 
@@ -123,6 +124,10 @@ fn log_failure(pool: &Pool<Manager>, caller: Caller, error: &tokio_postgres::Err
 impl Drop for Connection {
     fn drop(&mut self) {
         let Some(pooled) = self.pooled.take() else { return };
+        if self.is_for_one_use {
+            discard(pooled);
+            return;
+        }
         if !self.dirty {
             return;
         }

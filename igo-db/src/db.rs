@@ -10,7 +10,6 @@ use crate::{
     Connection, Error, Params, Transaction,
     error::{at_most_one, exactly_one},
     session::{Manager, Outcome},
-    settings::Settings,
     span,
 };
 
@@ -42,9 +41,8 @@ impl Db {
     ///
     /// Fails if `max_size` is zero, or if `kind` has anything but letters, digits and `_`.
     pub fn side_pool(&self, app: &mut App, kind: &str, max_size: u32) -> igo_core::Result<Self> {
-        let name = &self.pool.manager().name;
-        let settings = Settings::read(app.config(), name)?;
-        let manager = Manager::from_settings(app.config(), &settings)?;
+        let settings = &self.pool.manager().settings;
+        let manager = Manager::from_settings(app, settings)?;
         let options = settings.side_pool_options(kind, max_size);
         let pool = Pool::detached(app, options, |sockets| manager(sockets).for_side_pool())?;
         app.add(pool.clone());
@@ -103,6 +101,21 @@ impl Db {
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send {
         self.pool.get().map(|pooled| Ok(Connection::new(pooled?)))
+    }
+
+    /// A pool for another database on the same server. It is no plugin, so dropping it closes it.
+    pub(crate) fn on_database(&self, database: &str) -> Self {
+        self.sibling(Some(database))
+    }
+
+    /// The same for this database.
+    pub(crate) fn on_same_database(&self) -> Self {
+        self.sibling(None)
+    }
+
+    fn sibling(&self, database: Option<&str>) -> Self {
+        let manager = self.pool.manager();
+        Self { pool: self.pool.sibling(|sockets| manager.sibling(database, sockets)) }
     }
 
     pub(crate) fn label(&self) -> &str {

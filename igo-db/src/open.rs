@@ -29,7 +29,7 @@ impl Db {
 
     pub(crate) async fn open_unmigrated(app: &mut App, name: &str) -> Result<(Self, Settings)> {
         let settings = prepare(app, name).await?;
-        let manager = Manager::from_settings(app.config(), &settings)?;
+        let manager = Manager::from_settings(app, &settings)?;
         let pool = Pool::open(app, settings.pool_options(), manager).await?;
         Ok((Self { pool }, settings))
     }

@@ -10,6 +10,7 @@ use igo_core::{
 };
 use serde::Deserialize;
 
+#[derive(Clone)]
 #[cfg_attr(test, derive(Debug))]
 pub(crate) struct Settings {
     pub(crate) name: String,
@@ -20,7 +21,7 @@ pub(crate) struct Settings {
 }
 
 /// The settings that only database pools have.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Queries {
     /// Zero disables the timeout.
@@ -29,11 +30,23 @@ pub(crate) struct Queries {
     pub(crate) statement_cache: u16,
     #[serde(deserialize_with = "non_empty")]
     pub(crate) migrate_on_start: Option<PathBuf>,
+    /// Zero disables the timeout.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) migrate_lock_timeout: Duration,
+    /// Zero is no limit.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) migrate_lock_wait: Duration,
 }
 
 impl Default for Queries {
     fn default() -> Self {
-        Self { query_timeout: Duration::ZERO, statement_cache: 256, migrate_on_start: None }
+        Self {
+            query_timeout: Duration::ZERO,
+            statement_cache: 256,
+            migrate_on_start: None,
+            migrate_lock_timeout: Duration::from_millis(500),
+            migrate_lock_wait: Duration::ZERO,
+        }
     }
 }
 

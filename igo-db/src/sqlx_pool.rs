@@ -11,12 +11,17 @@ use igo_core::{
 };
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::{
-    ConnectOptions, Connection, PgPool,
+    ConnectOptions, Connection, Executor, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::time::{Instant, timeout};
 
-use crate::{Db, open, session::Manager, settings::Settings, url::Target};
+use crate::{
+    Db, open,
+    session::{Manager, STOP_ON_DISCONNECT},
+    settings::Settings,
+    url::Target,
+};
 
 /// The keys of a URL that sqlx supports.
 const SUPPORTED: [&str; 12] = [
@@ -47,7 +52,7 @@ const SUPPORTED: [&str; 12] = [
 pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
     let settings = open::prepare(app, name).await?;
     let limits = settings.pool_options();
-    let manager = Manager::from_settings(app.config(), &settings)?;
+    let manager = Manager::from_settings(app, &settings)?;
     // Creating this pool validates the name and the limits. It opens no connection unless there are
     // migrations to run.
     let migrator = Db { pool: Pool::detached(app, limits.clone(), manager)? };
@@ -64,7 +69,17 @@ pub async fn open_sqlx(app: &mut App, name: &str) -> Result<PgPool> {
     }
 
     let unless_zero = |limit: Duration| Some(limit).filter(|limit| !limit.is_zero());
-    let pool = PgPoolOptions::new()
+    let mut pool_options = PgPoolOptions::new();
+    if !app.mode().is_service() {
+        pool_options = pool_options.after_connect(|connection, _| {
+            Box::pin(async {
+                // A server that cannot do this is used all the same.
+                let _ = connection.execute(STOP_ON_DISCONNECT).await;
+                Ok(())
+            })
+        });
+    }
+    let pool = pool_options
         .max_connections(limits.max_size)
         .acquire_timeout(limits.acquire_timeout)
         .max_lifetime(unless_zero(limits.max_lifetime))

@@ -127,7 +127,7 @@ impl Transaction {
         Ok(())
     }
 
-    async fn command(&mut self, sql: &str, caller: Caller) -> Result<(), Error> {
+    pub(crate) async fn command(&mut self, sql: &str, caller: Caller) -> Result<(), Error> {
         let verb = sql.rsplit(' ').next().unwrap_or(sql);
         self.run(verb, caller, async |session| session.client.batch_execute(sql).await).await
     }
@@ -152,7 +152,7 @@ impl Transaction {
         if let Err(Error::TimedOut { pool, limit, caller }) = &outcome {
             let timed_out = State::TimedOut { pool: pool.clone(), limit: *limit, caller };
             if let State::Open(connection) = mem::replace(&mut self.state, timed_out) {
-                connection.discard();
+                drop(connection.for_one_use());
             }
         }
         outcome

@@ -9,7 +9,7 @@ use igo_core::{
     App, Result,
     anyhow::{Context, bail, ensure},
 };
-use igo_db::{Db, Executor, Params};
+use igo_db::{__private::Installer, Db, Executor, Params};
 
 use crate::{
     Job, Options,
@@ -17,7 +17,7 @@ use crate::{
     payload::{self, Metadata},
     runner::Runner,
     settings::Settings,
-    store::{self, Ended, Outcome, Store, title},
+    store::{Ended, Outcome, QueueSchema, Store, title},
     telemetry,
 };
 
@@ -66,8 +66,8 @@ impl Jobs {
     /// missing. This process runs no job until [`work`](Self::work) is called.
     pub async fn open(app: &mut App, db: &Db) -> Result<Self> {
         let settings = Settings::read(app.config())?;
-        quiet_engine(app);
-        Box::pin(store::install(db)).await?;
+        QueueSchema.assemble(app);
+        QueueSchema.install(db).await?;
         Ok(Self { db: db.clone(), settings, runner: Arc::default() })
     }
 
@@ -170,10 +170,4 @@ impl fmt::Debug for Jobs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Jobs").field("db", &self.db).finish_non_exhaustive()
     }
-}
-
-/// Graphile Worker logs each step of its installation, and has a span for each poll.
-pub(crate) fn quiet_engine(app: &mut App) {
-    app.quiet_log_target("graphile_worker_migrations");
-    app.quiet_log_target("graphile_worker_queries");
 }

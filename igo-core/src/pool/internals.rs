@@ -14,6 +14,11 @@ pub trait PoolInternals<M: ManageConnection>: Sized {
     where
         M::Error: Into<crate::Error>;
 
+    /// Makes an empty pool with the options of this one, and does not add it to the app.
+    fn sibling(&self, manager: impl FnOnce(Sockets) -> M) -> Self
+    where
+        M::Error: Into<crate::Error>;
+
     /// Returns the manager. Use it to open a connection that the pool does not count or lend.
     fn manager(&self) -> &M;
 
@@ -44,7 +49,15 @@ impl<M: ManageConnection> PoolInternals<M> for Pool<M> {
     where
         M::Error: Into<crate::Error>,
     {
-        Self::empty(app, options, manager)
+        options.validate(app.config())?;
+        Ok(Self::empty(app.handle(), options, manager))
+    }
+
+    fn sibling(&self, manager: impl FnOnce(Sockets) -> M) -> Self
+    where
+        M::Error: Into<crate::Error>,
+    {
+        Self::empty(self.shared.app.clone(), self.shared.options.clone(), manager)
     }
 
     fn manager(&self) -> &M {

@@ -110,7 +110,8 @@ impl<M: ManageConnection> Pool<M> {
     where
         M::Error: Into<crate::Error>,
     {
-        let pool = Self::empty(app, options, manager)?;
+        options.validate(app.config())?;
+        let pool = Self::empty(app.handle(), options, manager);
         app.add(pool.clone());
         let label = pool.label();
         let first = pool.connect().await;
@@ -122,14 +123,13 @@ impl<M: ManageConnection> Pool<M> {
         Ok(pool)
     }
 
-    fn empty(app: &App, options: Options, manager: impl FnOnce(Sockets) -> M) -> Result<Self>
+    fn empty(app: Handle, options: Options, manager: impl FnOnce(Sockets) -> M) -> Self
     where
         M::Error: Into<crate::Error>,
     {
-        options.validate(app.config())?;
         let sockets = Sockets::new(app.life.runtime().clone());
         let shared = Shared {
-            app: app.handle(),
+            app,
             manager: manager(sockets.clone()),
             to_error: Into::into,
             sockets,
@@ -142,7 +142,7 @@ impl<M: ManageConnection> Pool<M> {
         };
         let pool = Self { shared: Arc::new(shared) };
         pool.start_reaper();
-        Ok(pool)
+        pool
     }
 
     /// Borrows a connection. Borrowers are served in the order in which they arrive.

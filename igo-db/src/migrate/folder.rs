@@ -1,6 +1,10 @@
 //! Reads the migration files in a folder.
 
-use std::{fs, num::IntErrorKind, path::Path};
+use std::{
+    fs,
+    num::IntErrorKind,
+    path::{Path, PathBuf},
+};
 
 use igo_core::{
     Result,
@@ -8,9 +12,10 @@ use igo_core::{
 };
 use refinery_core::Migration;
 
-/// How many levels of subfolders to search for SQL files. Such files are not applied, so each gets
-/// a warning.
-const WARNING_DEPTH: usize = 4;
+/// How many levels of subfolders are searched for SQL files, which are not applied there.
+const SEARCH_DEPTH: usize = 4;
+/// How other tools end the name of a file that undoes a migration.
+const UNDOING: [&str; 3] = ["down.sql", "undo.sql", "rollback.sql"];
 
 pub(super) struct File {
     pub(super) name: String,
@@ -19,38 +24,67 @@ pub(super) struct File {
 }
 
 impl File {
+    pub(super) fn version(&self) -> i32 {
+        self.migration.version()
+    }
+
     pub(super) fn sql(&self) -> &str {
         self.migration.sql().unwrap_or_default()
     }
 }
 
-/// Reads the files in the order of their versions. A misnamed one is an error.
+/// An SQL file that is not applied.
+struct Skipped {
+    path: PathBuf,
+    reason: &'static str,
+}
+
+/// One checksum for each file, which covers its number, its name and its text.
+pub(crate) fn checksums(folder: &Path) -> Result<Vec<u64>> {
+    Ok(read(folder)?.iter().map(|file| file.migration.checksum()).collect())
+}
+
+/// Reads the files in the order of their versions. A misnamed one is an error, and so is a folder in
+/// which every SQL file would be skipped.
 pub(super) fn read(folder: &Path) -> Result<Vec<File>> {
     let mut files = Vec::new();
+    let mut skipped = Vec::new();
     for (name, path) in visible_entries(folder)? {
         let lower = name.to_lowercase();
-        if [".down.sql", ".undo.sql", ".rollback.sql"].iter().any(|end| lower.ends_with(end)) {
-            warn_skipped(&path, "it undoes a migration");
+        if UNDOING.iter().any(|ending| lower.ends_with(&format!(".{ending}"))) {
+            skipped.push(Skipped { path, reason: "it undoes a migration" });
         } else if let Some(stem) = name.strip_suffix(".sql") {
             files.push(File { migration: read_file(&path, stem)?, name });
         } else if path.is_dir() {
-            warn_of_files_in(&path, WARNING_DEPTH);
+            find_in_subfolder(&path, SEARCH_DEPTH, &mut skipped);
         } else if lower.ends_with(".sql") {
-            warn_skipped(&path, "its name must end in .sql, in lower case");
+            skipped.push(Skipped { path, reason: "its name must end in .sql, in lower case" });
         }
     }
-    files.sort_by_key(|file| file.migration.version());
+    if files.is_empty() && !skipped.is_empty() {
+        bail!(nothing_to_apply(folder, &skipped));
+    }
+    for Skipped { path, reason } in skipped {
+        tracing::warn!(target: "igo", "{} is not applied: {reason}", path.display());
+    }
+
+    files.sort_by_key(File::version);
     for [one, other] in files.array_windows() {
-        let same_version = one.migration.version() == other.migration.version();
-        ensure!(!same_version, "{} and {} have the same number", one.name, other.name);
+        let have_same_number = one.version() == other.version();
+        ensure!(!have_same_number, "{} and {} have the same number", one.name, other.name);
     }
     Ok(files)
 }
 
 fn read_file(path: &Path, stem: &str) -> Result<Migration> {
-    let misnamed = || format!("{stem}.sql must be named like V1__create_notes.sql");
-    let (version, _) =
-        stem.strip_prefix('V').and_then(|it| it.split_once("__")).with_context(misnamed)?;
+    let misnamed = || {
+        format!(
+            "{stem}.sql must be named like V1__create_notes.sql: a V, a number that gives its place \
+             in the order, two underscores and a name"
+        )
+    };
+    let numbered = stem.strip_prefix('V').with_context(misnamed)?;
+    let (version, _) = numbered.split_once("__").with_context(misnamed)?;
     if version.parse::<i32>().is_err_and(|error| *error.kind() == IntErrorKind::PosOverflow) {
         bail!("the number of {stem}.sql is too large: the largest is {}", i32::MAX);
     }
@@ -61,27 +95,60 @@ fn read_file(path: &Path, stem: &str) -> Result<Migration> {
     Migration::unapplied(stem, &sql).ok().with_context(misnamed)
 }
 
-fn visible_entries(folder: &Path) -> Result<Vec<(String, std::path::PathBuf)>> {
+fn visible_entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        entries.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !name.starts_with('.') {
+            entries.push((name, entry.path()));
+        }
     }
-    entries.retain(|(name, _)| !name.starts_with('.'));
     entries.sort();
     Ok(entries)
 }
 
-fn warn_of_files_in(subfolder: &Path, depth: usize) {
+fn find_in_subfolder(subfolder: &Path, depth: usize, skipped: &mut Vec<Skipped>) {
     for (name, path) in visible_entries(subfolder).unwrap_or_default() {
         if name.to_lowercase().ends_with(".sql") {
-            warn_skipped(&path, "it is in a subfolder");
+            skipped.push(Skipped { path, reason: "it is in a subfolder" });
         } else if depth > 1 && path.is_dir() {
-            warn_of_files_in(&path, depth - 1);
+            find_in_subfolder(&path, depth - 1, skipped);
         }
     }
 }
 
-fn warn_skipped(file: &Path, reason: &str) {
-    tracing::warn!(target: "igo", "{} is not applied: {reason}", file.display());
+fn nothing_to_apply(folder: &Path, skipped: &[Skipped]) -> String {
+    let mut message = format!(
+        "none of its {} SQL file(s) can be applied. Put each migration directly in this folder, \
+         numbered in its order and named like V1__create_notes.sql, and leave out the files that \
+         undo one",
+        skipped.len()
+    );
+    let undoes = |file: &&Skipped| {
+        let lower = file.path.to_string_lossy().to_lowercase();
+        UNDOING.iter().any(|ending| lower.ends_with(ending))
+    };
+    if let Some(first) = skipped.iter().find(|file| !undoes(file)) {
+        let path = first.path.strip_prefix(folder).unwrap_or(&first.path);
+        message += &format!(". For example, {} becomes V1__{}.sql", path.display(), title_of(path));
+    }
+    message
+}
+
+/// What a migration is about, without its number or date. diesel and Prisma have that in the name of
+/// its folder.
+fn title_of(path: &Path) -> String {
+    for part in path.with_extension("").iter() {
+        let part = part.to_string_lossy().to_lowercase().replace(['-', ' ', '.'], "_");
+        if let Some((number, title)) = part.split_once(|c: char| c.is_ascii_digit())
+            && ["", "v"].contains(&number)
+        {
+            let title = title.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
+            if !title.is_empty() {
+                return title.to_owned();
+            }
+        }
+    }
+    "first".to_owned()
 }

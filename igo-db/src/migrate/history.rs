@@ -5,11 +5,12 @@ use igo_core::{
     anyhow::{Context, anyhow},
 };
 use refinery_core::Migration;
-use tokio_postgres::{Client, Error, types::Type};
+use tokio_postgres::{Client, Error, Row, types::Type};
 
 use crate::error::explain;
 
 const TABLE: &str = "refinery_schema_history";
+const COLUMNS: &str = "version, name, applied_on, checksum";
 
 pub(super) struct History {
     /// The table's schema-qualified name, so that a migration that sets `search_path` cannot change
@@ -27,6 +28,16 @@ pub(super) struct Applied {
 }
 
 impl Applied {
+    fn from_row(row: &Row) -> Result<Self, Error> {
+        let text = |column| row.try_get::<_, Option<String>>(column).map(Option::unwrap_or_default);
+        Ok(Self {
+            version: row.try_get("version")?,
+            name: text("name")?,
+            applied_on: text("applied_on")?,
+            checksum: text("checksum")?,
+        })
+    }
+
     /// Whether this row records exactly `migration`. The checksum covers the version, the name and
     /// the text.
     pub(super) fn matches_migration(&self, migration: &Migration) -> bool {
@@ -48,49 +59,58 @@ impl History {
         )?;
         let mut history = Self { table, exists: found.get(1), applied: Vec::new() };
         if history.exists {
-            let columns = "version, name, applied_on, checksum";
-            let select = format!("SELECT {columns} FROM {} ORDER BY version", history.table);
+            let select = format!("SELECT {COLUMNS} FROM {} ORDER BY version", history.table);
             for row in client.query_typed(&select, &[]).await.map_err(failed)? {
-                let text = |column| {
-                    row.try_get::<_, Option<String>>(column).map(Option::unwrap_or_default)
-                };
-                let (version, name) = (row.try_get(0)?, text(1)?);
-                history.applied.push(Applied {
-                    version,
-                    name,
-                    applied_on: text(2)?,
-                    checksum: text(3)?,
-                });
+                history.applied.push(Applied::from_row(&row).map_err(failed)?);
             }
         }
         Ok(history)
     }
 
-    /// Creates the table if it is missing. For a file that runs in a transaction, this is called
-    /// after the file's statements, because a database dump may create the table itself.
-    pub(super) async fn create(&mut self, client: &Client) -> Result<(), Error> {
-        if !self.exists {
-            let text = "VARCHAR(255)";
-            let columns = format!(
-                "version int4 PRIMARY KEY, name {text}, applied_on {text}, checksum {text}"
-            );
-            client
-                .batch_execute(&format!("CREATE TABLE IF NOT EXISTS {} ({columns})", self.table))
-                .await?;
-            self.exists = true;
-        }
-        Ok(())
+    pub(super) fn find(&self, version: i32) -> Option<&Applied> {
+        self.applied.iter().find(|applied| applied.version == version)
     }
 
-    pub(super) async fn record(&mut self, client: &Client, file: &Migration) -> Result<(), Error> {
-        self.create(client).await?;
-        let now =
+    /// The highest version that had been applied when the history was read.
+    pub(super) fn newest(&self) -> Option<i32> {
+        self.applied.last().map(|applied| applied.version)
+    }
+
+    /// Call this once a transaction that has created the table is committed.
+    pub(super) fn note_that_table_exists(&mut self) {
+        self.exists = true;
+    }
+
+    /// Creates the table if it is missing. For a file that runs in a transaction, this is called
+    /// after the file's statements, because a database dump may create the table itself.
+    pub(super) async fn create_table(&self, client: &Client) -> Result<(), Error> {
+        if self.exists {
+            return Ok(());
+        }
+        let create = format!(
+            "CREATE TABLE IF NOT EXISTS {} (version int4 PRIMARY KEY, name VARCHAR(255), \
+             applied_on VARCHAR(255), checksum VARCHAR(255))",
+            self.table
+        );
+        client.batch_execute(&create).await
+    }
+
+    pub(super) async fn record(&self, client: &Client, file: &Migration) -> Result<(), Error> {
+        const NOW: &str =
             r#"to_char(clock_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"#;
-        let columns = "version, name, applied_on, checksum";
-        let insert = format!("INSERT INTO {} ({columns}) VALUES ($1, $2, {now}, $3)", self.table);
-        let (version, name, checksum) = (file.version(), file.name(), file.checksum().to_string());
-        let row =
-            [(&version as _, Type::INT4), (&name as _, Type::TEXT), (&checksum as _, Type::TEXT)];
-        client.execute_typed(&insert, &row).await.map(drop)
+        self.create_table(client).await?;
+        let insert = format!("INSERT INTO {} ({COLUMNS}) VALUES ($1, $2, {NOW}, $3)", self.table);
+        let checksum = file.checksum().to_string();
+        client
+            .execute_typed(
+                &insert,
+                &[
+                    (&file.version(), Type::INT4),
+                    (&file.name(), Type::TEXT),
+                    (&checksum, Type::TEXT),
+                ],
+            )
+            .await?;
+        Ok(())
     }
 }

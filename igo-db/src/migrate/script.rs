@@ -1,39 +1,48 @@
-//! Checks and runs one pending migration file.
+//! A file, divided into the parts that commit one after another.
 
-use std::pin::pin;
+use std::{mem, ops::Range};
 
-use bytes::Bytes;
-use futures_util::SinkExt;
 use igo_core::{
     Result,
-    anyhow::{anyhow, bail, ensure},
+    anyhow::{Context, bail, ensure},
 };
-use tokio_postgres::{Client, Error, error::ErrorPosition};
 
-use super::{folder::File, history::History};
-use crate::error::explain;
-use crate::sql::{self, Statement};
-
-const MARKER: &str = "-- no-transaction";
-/// Resets the session state that a file may have changed, but keeps the migration lock.
-const RESET: &str = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; \
-                     DEALLOCATE ALL; DISCARD TEMP; DISCARD SEQUENCES";
-/// Checks the deferred constraints as a commit would, and then defers them again, as they would be
-/// in a new transaction.
-const CHECK_DEFERRED: &str = "DO $$ DECLARE name text; BEGIN \
-    FOR name IN SELECT format('%s.%I', connamespace::regnamespace, conname) \
-        FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE') LOOP \
-    EXECUTE format('SET CONSTRAINTS %1$s IMMEDIATE; SET CONSTRAINTS %1$s DEFERRED', name); \
-    END LOOP; END $$";
-/// The commands that PostgreSQL refuses inside a transaction, in addition to those that use
-/// `concurrently`.
-const NEVER_IN_TRANSACTION: &str = "vacuum, create database, drop database, alter system, discard all, \
-    create tablespace, drop tablespace, reindex database, reindex schema, reindex system";
+use super::{
+    directives::{Directives, NO_TRANSACTION},
+    folder::File,
+    statement::Way,
+};
+use crate::sql::{self, Split, Statement};
 
 pub(super) struct Script<'a> {
     pub(super) file: &'a File,
-    statements: Vec<Statement<'a>>,
-    is_atomic: bool,
+    /// The parts that commit before the file is recorded in the history.
+    pub(super) parts: Vec<Part<'a>>,
+    /// The transaction that also records the file. In most files it has every statement.
+    pub(super) last: Block<'a>,
+    /// The kinds of finding that the author has accepted.
+    pub(super) allowed: Vec<String>,
+}
+
+pub(super) enum Part<'a> {
+    Block(Block<'a>),
+    /// A statement of a `-- no-transaction` file that is outside of any `BEGIN`.
+    Alone(Statement<'a>),
+}
+
+/// The statements of one transaction.
+pub(super) struct Block<'a> {
+    /// The file's own `BEGIN` may name an isolation level.
+    pub(super) begin: &'a str,
+    pub(super) statements: Vec<Statement<'a>>,
+    pub(super) end: End<'a>,
+}
+
+pub(super) enum End<'a> {
+    /// With the line of the file's own `COMMIT`, if it has one here.
+    Commit(Option<usize>),
+    /// The file's own `ROLLBACK` or `PREPARE TRANSACTION`.
+    Abandon(Statement<'a>),
 }
 
 /// What a statement does to the transaction.
@@ -45,155 +54,153 @@ enum Control {
 }
 
 impl<'a> Script<'a> {
-    /// Splits the file into statements. Returns an error if the file cannot run as it is written.
+    /// Returns an error if the file cannot run as it is written.
     pub(super) fn parse(file: &'a File) -> Result<Self> {
-        let parse = || {
-            ensure!(!file.sql().contains('\0'), "it has a NUL character: save it as UTF-8");
-            let first = file.sql().trim_start().lines().next().and_then(|it| it.strip_prefix("--"));
-            let is_atomic = first.is_none_or(|comment| comment.trim() != "no-transaction");
-            let script = Self { file, statements: sql::split(file.sql())?, is_atomic };
-            script.check().map(|()| script)
+        Self::parse_text(file).with_context(|| file.name.clone())
+    }
+
+    fn parse_text(file: &'a File) -> Result<Self> {
+        let sql = file.sql();
+        ensure!(!sql.contains('\0'), "it has a NUL character: save it as UTF-8");
+        let Split { comments, .. } = sql::split(sql, 1)?;
+        let Directives { up_sections, is_transactional, allowed } =
+            Directives::read(sql, &comments);
+        // Each section is split by itself, since its last statement may lack the semicolon.
+        let mut statements = Vec::new();
+        for lines in up_sections {
+            statements.extend(sql::split(text_of(sql, &lines), lines.start)?.statements);
+        }
+        let (parts, last) = if is_transactional {
+            divide_at_commits(statements)?
+        } else {
+            (divide_into_statements(statements)?, Block::new("BEGIN"))
         };
-        parse().map_err(|error| error.context(file.name.clone()))
+        Ok(Self { file, parts, last, allowed })
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.statements.is_empty()
+        self.parts.is_empty() && self.last.statements.is_empty()
     }
+}
 
-    fn check(&self) -> Result {
-        if !self.is_atomic {
-            let last = self.statements.iter().rfind(|statement| control(statement).is_some());
-            if let Some(open) = last.filter(|last| control(last) == Some(Control::Begin)) {
-                bail!("line {}: this transaction is never committed", open.line);
-            }
-            return Ok(());
-        }
-        let is_refused = |statement: &&Statement<'_>| {
-            NEVER_IN_TRANSACTION.split(", ").any(|command| statement.begins_with(command))
-                || statement.has("concurrently") && !statement.begins_with("refresh")
-                || control(statement) == Some(Control::Abandon)
-        };
-        match self.statements.iter().find(is_refused) {
-            Some(Statement { line, .. }) => {
-                bail!(
-                    "line {line} cannot run in the file's transaction: begin the file with `{MARKER}`"
-                )
-            }
-            None => Ok(()),
+impl Part<'_> {
+    /// The line on which its last statement begins.
+    pub(super) fn last_line(&self) -> Option<usize> {
+        match self {
+            Self::Alone(statement) => Some(statement.line),
+            Self::Block(block) => block.end.line(),
         }
     }
+}
 
-    /// Runs the file and records it. After an error the connection must not be used again.
-    pub(super) async fn apply(&self, client: &Client, history: &mut History) -> Result {
-        // The line of the last committed statement. The work up to there stays if the rest fails.
-        let mut kept = None;
-        let applying = async {
-            if self.is_atomic {
-                // The file's own BEGIN may name an isolation level.
-                let own = self.statements.first().filter(|it| control(it) == Some(Control::Begin));
-                client
-                    .batch_execute(own.map_or("BEGIN", |own| own.text))
-                    .await
-                    .map_err(explain_without_line)?;
-            } else {
-                history.create(client).await.map_err(explain_without_line)?;
-            }
-            for (index, statement) in self.statements.iter().enumerate() {
-                let outcome = self.run(client, index).await;
-                let is_committed = outcome.map_err(|error| explain_with_line(statement, &error))?;
-                kept = Some(statement.line).filter(|_| is_committed).or(kept);
-            }
-            let finish = async {
-                if self.is_atomic {
-                    // Deferred triggers must run under the settings that the file has made.
-                    client.batch_execute("SET CONSTRAINTS ALL IMMEDIATE").await?;
-                }
-                client.batch_execute(RESET).await?;
-                history.record(client, &self.file.migration).await?;
-                if self.is_atomic { client.batch_execute("COMMIT").await } else { Ok(()) }
-            };
-            finish.await.map_err(explain_without_line)
-        };
-        let (outcome, name) = (applying.await, &self.file.name);
-        outcome.map_err(|cause| match kept {
-            Some(line) => anyhow!("{name}: {cause}; what it committed up to line {line} stays"),
-            None => anyhow!("{name}: {cause}"),
-        })
+impl<'a> Block<'a> {
+    fn new(begin: &'a str) -> Self {
+        Self { begin, statements: Vec::new(), end: End::Commit(None) }
     }
 
-    /// Runs one statement, and returns whether it may have been committed.
-    ///
-    /// If the file runs in a transaction, its own `BEGIN` and `COMMIT` statements are merged into
-    /// that transaction, so that the file is applied completely or not at all. The exception is a
-    /// commit that the rest of the file depends on.
-    async fn run(&self, client: &Client, index: usize) -> Result<bool, Error> {
-        let statement = &self.statements[index];
-        match (control(statement).filter(|_| self.is_atomic), statement.data) {
-            (Some(Control::Commit), _) if self.must_commit_at(index) => {
-                return client.batch_execute("COMMIT; BEGIN").await.map(|()| true);
-            }
-            (Some(Control::Commit), _) => client.batch_execute(CHECK_DEFERRED).await?,
-            (Some(_), _) => {}
-            (None, Some(rows)) => {
-                let mut copy = pin!(client.copy_in(statement.text).await?);
-                for chunk in rows.as_bytes().chunks(1 << 16) {
-                    copy.send(Bytes::copy_from_slice(chunk)).await?;
-                }
-                copy.finish().await?;
-            }
-            (None, None) => client.batch_execute(statement.text).await?,
+    /// Ends this block, and leaves the next one in its place.
+    fn finish(&mut self, end: End<'a>, is_chained: bool) -> Self {
+        let next = Self::new(if is_chained { self.begin } else { "BEGIN" });
+        Self { end, ..mem::replace(self, next) }
+    }
+}
+
+impl End<'_> {
+    pub(super) fn line(&self) -> Option<usize> {
+        match self {
+            Self::Commit(line) => *line,
+            Self::Abandon(statement) => Some(statement.line),
         }
-        Ok(!self.is_atomic)
     }
 
-    /// Whether the rest of the file would fail, or do something else, without the commit at `index`.
-    fn must_commit_at(&self, index: usize) -> bool {
-        let (before, after) = self.statements.split_at(index);
-        let block =
-            before.rsplit(|it| control(it) == Some(Control::Commit)).next().unwrap_or(before);
-        let ends_with_it = |it: &Statement<'_>| {
-            it.begins_with("set local") && !it.text.contains("_timeout") || it.has("on commit")
-        };
-        // PostgreSQL does not allow a new enum value to be used until it has been committed.
-        let additions =
-            before.iter().filter(|it| it.begins_with("alter type") && it.has("add value"));
-        let values: Vec<_> =
-            additions.filter_map(|addition| addition.text.split('\'').nth(1)).collect();
-        let uses_a_value = |it: &Statement<'_>| {
-            let mut quoted =
-                it.text.split('\'').skip(1).step_by(2).flat_map(|it| it.split(['{', ',', '}']));
-            quoted.any(|text| values.contains(&text)) || it.data.is_some() && !values.is_empty()
-        };
-        let mut later = after.iter().filter(|it| control(it).is_none());
-        let is_scoped = block.iter().any(ends_with_it);
-        later.any(|it| is_scoped || it.begins_with("set transaction") || uses_a_value(it))
+    pub(super) fn sql(&self) -> &str {
+        match self {
+            Self::Commit(_) => "COMMIT",
+            Self::Abandon(statement) if statement.begins_with("prepare") => statement.text,
+            Self::Abandon(_) => "ROLLBACK",
+        }
     }
+}
+
+/// In an ordinary file every statement is in a transaction, and each `COMMIT` begins the next one.
+fn divide_at_commits(statements: Vec<Statement<'_>>) -> Result<(Vec<Part<'_>>, Block<'_>)> {
+    let mut blocks = Vec::new();
+    let mut current = Block::new("BEGIN");
+    for statement in statements {
+        match control(&statement) {
+            Some(Control::Begin) if current.statements.is_empty() => current.begin = statement.text,
+            Some(Control::Begin) => {}
+            Some(Control::Commit) => {
+                let end = End::Commit(Some(statement.line));
+                blocks.push(current.finish(end, statement.has("and chain")));
+            }
+            None if Way::of(&statement) == Way::InTransaction => current.statements.push(statement),
+            Some(Control::Abandon) | None => bail!(
+                "line {} cannot run in the file's transaction: begin the file with \
+                 `-- {NO_TRANSACTION}`",
+                statement.line
+            ),
+        }
+    }
+    blocks.push(current);
+    blocks.retain(|block| !block.statements.is_empty());
+    let last = blocks.pop().unwrap_or(Block::new("BEGIN"));
+    Ok((blocks.into_iter().map(Part::Block).collect(), last))
+}
+
+/// In a `-- no-transaction` file only the statements after a `BEGIN` share a transaction.
+fn divide_into_statements(statements: Vec<Statement<'_>>) -> Result<Vec<Part<'_>>> {
+    let mut parts = Vec::new();
+    let mut current = Block::new("BEGIN");
+    let mut open_since = None;
+    for statement in statements {
+        let line = statement.line;
+        let is_chained = statement.has("and chain");
+        let end = match (control(&statement), open_since) {
+            (Some(Control::Commit), Some(_)) => End::Commit(Some(line)),
+            (Some(Control::Abandon), Some(_)) => End::Abandon(statement),
+            (Some(Control::Begin), None) => {
+                current.begin = statement.text;
+                open_since = Some(line);
+                continue;
+            }
+            // The server would only warn of a second `BEGIN`, or of an end without one.
+            (Some(_), _) => continue,
+            (None, Some(_)) => {
+                current.statements.push(statement);
+                continue;
+            }
+            (None, None) => {
+                parts.push(Part::Alone(statement));
+                continue;
+            }
+        };
+        parts.push(Part::Block(current.finish(end, is_chained)));
+        open_since = if is_chained { Some(line) } else { None };
+    }
+    if let Some(line) = open_since {
+        bail!("line {line}: this transaction is never committed");
+    }
+    Ok(parts)
 }
 
 fn control(statement: &Statement<'_>) -> Option<Control> {
-    let is = |phrases: [&str; 2]| phrases.iter().any(|phrase| statement.begins_with(phrase));
-    if is(["begin", "start transaction"]) {
+    let is_any = |phrases: &[&str]| statement.begins_with_any(phrases);
+    if is_any(&["commit prepared", "rollback prepared"]) {
+        None
+    } else if is_any(&["begin", "start transaction"]) {
         Some(Control::Begin)
-    } else if is(["prepare transaction", "commit prepared"]) {
-        Some(Control::Abandon)
-    } else if is(["commit", "end"]) {
+    } else if is_any(&["commit", "end"]) {
         Some(Control::Commit)
+    } else if is_any(&["prepare transaction", "rollback", "abort"]) && !statement.has("to") {
+        Some(Control::Abandon)
     } else {
-        (is(["rollback", "abort"]) && !statement.has("to")).then_some(Control::Abandon)
+        None
     }
 }
 
-/// Formats the error of one of the file's statements, with its line number.
-fn explain_with_line(statement: &Statement<'_>, error: &Error) -> String {
-    let before = match error.as_db_error().and_then(|refusal| refusal.position()) {
-        Some(ErrorPosition::Original(position)) => *position as usize,
-        _ => 0,
-    };
-    let line = statement.line + statement.text.chars().take(before).filter(|c| *c == '\n').count();
-    format!("line {line}: {}", explain(error))
-}
-
-fn explain_without_line(error: Error) -> String {
-    explain(&error)
+/// The text of these lines, which count from 1.
+fn text_of<'a>(sql: &'a str, lines: &Range<usize>) -> &'a str {
+    let offset_of = |line: usize| sql.split_inclusive('\n').take(line - 1).map(str::len).sum();
+    &sql[offset_of(lines.start)..offset_of(lines.end)]
 }

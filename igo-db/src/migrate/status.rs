@@ -4,18 +4,18 @@ use std::path::Path;
 
 use igo_core::Result;
 
-use super::{folder, history::History, pending};
+use super::{folder, history::History, pending::pending};
 use crate::Db;
 
 /// Prints the applied and the pending files. Then returns an error if a migration run would refuse
 /// the files.
 pub(crate) async fn print_status(db: &Db, folder: &Path) -> Result {
     let files = folder::read(folder)?;
-    let history = History::read(&*db.connection().await?).await?;
-    let file_of = |version| files.iter().find(|file| file.migration.version() == version);
+    let connection = db.connection().await?;
+    let history = History::read(&connection).await?;
     for applied in &history.applied {
         let when = applied.applied_on.get(..19).unwrap_or_default();
-        match file_of(applied.version) {
+        match files.iter().find(|file| file.version() == applied.version) {
             Some(file) if applied.matches_migration(&file.migration) => {
                 println!("applied  {when}Z  {}", file.name)
             }
@@ -26,9 +26,9 @@ pub(crate) async fn print_status(db: &Db, folder: &Path) -> Result {
             ),
         }
     }
-    let is_applied = |version| history.applied.iter().any(|applied| applied.version == version);
-    for file in files.iter().filter(|file| !is_applied(file.migration.version())) {
+    for file in files.iter().filter(|file| history.find(file.version()).is_none()) {
         println!("pending  {:20}  {}", "", file.name);
     }
-    pending(&files, &history).map(drop)
+    pending(&files, &history)?;
+    Ok(())
 }

@@ -6,13 +6,16 @@
 use std::{
     num::NonZeroUsize,
     path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use igo_core::{
     __private::PoolInternals,
-    Config, Error, Result,
+    App, Error, Result,
     anyhow::{anyhow, ensure},
     pool::{Pool, Sockets, bb8::ManageConnection},
 };
@@ -39,14 +42,15 @@ use crate::{
 const TRY_LAST_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Manager {
-    /// The pool's name in the settings, such as `main`.
-    pub(crate) name: String,
-    target: Target,
+    pub(crate) settings: Settings,
+    target: Arc<Target>,
+    /// A database to use in place of the URL's.
+    database: Option<String>,
     connect_timeout: Duration,
-    pub(crate) query_timeout: Duration,
     /// A side pool runs a plugin's own statements, which are not traced.
     pub(crate) is_side_pool: bool,
-    cache_size: Option<NonZeroUsize>,
+    pub(crate) is_development: bool,
+    is_in_script: bool,
     sockets: Sockets,
     timed_out: Mutex<Vec<(Address, Instant)>>,
     has_been_writable: AtomicBool,
@@ -62,22 +66,23 @@ struct Search<'a> {
 
 impl Manager {
     pub(crate) fn from_settings(
-        config: &Config,
+        app: &App,
         settings: &Settings,
     ) -> Result<impl FnOnce(Sockets) -> Self + use<>> {
         let target = Target::parse(&settings.url);
-        let target = target.map_err(|error| settings.invalid_url(config, &error))?;
+        let target = target.map_err(|error| settings.invalid_url(app.config(), &error))?;
         let connect_timeout = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
-        let query_timeout = settings.queries.query_timeout;
-        let cache_size = NonZeroUsize::new(settings.queries.statement_cache.into());
-        let name = settings.name.clone();
+        let settings = settings.clone();
+        let is_development = app.config().environment() == Some("development");
+        let is_in_script = !app.mode().is_service();
         Ok(move |sockets| Self {
-            name,
-            target,
+            settings,
+            target: Arc::new(target),
+            database: None,
             connect_timeout,
-            query_timeout,
             is_side_pool: false,
-            cache_size,
+            is_development,
+            is_in_script,
             sockets,
             timed_out: Mutex::default(),
             has_been_writable: AtomicBool::new(false),
@@ -86,6 +91,20 @@ impl Manager {
 
     pub(crate) fn for_side_pool(self) -> Self {
         Self { is_side_pool: true, ..self }
+    }
+
+    /// A manager for the same server, and for another `database` if one is given.
+    pub(crate) fn sibling(&self, database: Option<&str>, sockets: Sockets) -> Self {
+        Self {
+            settings: self.settings.clone(),
+            target: self.target.clone(),
+            database: database.map(str::to_owned).or(self.database.clone()),
+            is_development: false,
+            sockets,
+            timed_out: Mutex::default(),
+            has_been_writable: AtomicBool::new(false),
+            ..*self
+        }
     }
 
     /// Whether this pool has ever connected to a writable server. If so, the pool is not meant for
@@ -189,8 +208,11 @@ impl Manager {
         search: &mut Search<'_>,
     ) -> Option<Session> {
         let opening = async {
-            let session = self.log_in(host, &address, search.listener).await?;
+            let mut session = self.log_in(host, &address, search.listener).await?;
             check_role(&session, search.role).await?;
+            if self.is_in_script {
+                session.stop_on_disconnect().await;
+            }
             Ok::<_, Error>(session)
         };
         let cause = match timeout(self.connect_timeout, opening).await {
@@ -212,6 +234,9 @@ impl Manager {
         listener: Option<&Listener>,
     ) -> Result<Session> {
         let mut config = self.target.config(host)?;
+        if let Some(database) = &self.database {
+            config.dbname(database);
+        }
         let modes = match address {
             Address::Tcp(address) => {
                 config.hostaddr(address.ip());
@@ -243,7 +268,8 @@ impl Manager {
             let (in_use, dropped) = oneshot::channel();
             let driver = driver::drive(socket, listener.cloned(), dropped, canceller.clone());
             self.sockets.spawn(driver, move || canceller.clone().cancel());
-            return Ok(Session::new(client, self.cache_size, in_use));
+            let cache_size = NonZeroUsize::new(self.settings.queries.statement_cache.into());
+            return Ok(Session::new(client, cache_size, in_use));
         }
         causes.dedup();
         Err(anyhow!(causes.join("; then: ")))

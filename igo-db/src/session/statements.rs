@@ -11,6 +11,7 @@ use tokio_postgres::{
     types::{ToSql, Type, WrongType},
 };
 
+use super::STOP_ON_DISCONNECT;
 use crate::Params;
 
 /// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
@@ -23,6 +24,7 @@ const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RE
 pub(crate) struct Session {
     pub(crate) client: Client,
     statements: Option<LruCache<Box<str>, Statement>>,
+    stops_on_disconnect: bool,
     /// Dropping this tells the socket's task that nobody is waiting for an answer. It is declared
     /// after `client`, so that it is dropped after it.
     _in_use: oneshot::Sender<()>,
@@ -34,7 +36,14 @@ impl Session {
         cache_size: Option<NonZeroUsize>,
         in_use: oneshot::Sender<()>,
     ) -> Self {
-        Self { client, statements: cache_size.map(LruCache::new), _in_use: in_use }
+        let statements = cache_size.map(LruCache::new);
+        Self { client, statements, stops_on_disconnect: false, _in_use: in_use }
+    }
+
+    /// Has the server stop this session's statement if the process ends, also after a reset. A
+    /// server that cannot do so is used all the same.
+    pub(super) async fn stop_on_disconnect(&mut self) {
+        self.stops_on_disconnect = self.client.batch_execute(STOP_ON_DISCONNECT).await.is_ok();
     }
 
     /// Runs a statement outside a transaction.
@@ -149,6 +158,9 @@ impl Session {
             }
             answers => answers?,
         };
+        if self.stops_on_disconnect {
+            self.client.batch_execute(STOP_ON_DISCONNECT).await?;
+        }
         Ok(last_value(&answers) == Some("t"))
     }
 }

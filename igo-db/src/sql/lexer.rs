@@ -7,11 +7,21 @@ pub(super) struct Lexer<'a> {
     pub(super) rest: &'a str,
     /// The line on which `rest` begins, counting from 1.
     pub(super) line: usize,
+    /// The `--` comments that have been skipped so far.
+    pub(super) comments: Vec<Comment<'a>>,
+}
+
+/// A comment that begins with `--`.
+#[derive(Debug)]
+pub(crate) struct Comment<'a> {
+    /// Its text, without the dashes and the space around it.
+    pub(crate) text: &'a str,
+    pub(crate) line: usize,
 }
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(sql: &'a str) -> Self {
-        Self { rest: sql, line: 1 }
+        Self { rest: sql, line: 1, comments: Vec::new() }
     }
 
     /// The next word, quoted text or single character.
@@ -38,7 +48,9 @@ impl<'a> Lexer<'a> {
         loop {
             self.take(self.rest.len() - self.rest.trim_ascii_start().len());
             if self.rest.starts_with("--") {
-                self.take_line();
+                let line = self.line;
+                let text = self.take_line().trim_start_matches('-').trim();
+                self.comments.push(Comment { text, line });
             } else if self.rest.starts_with("/*") {
                 self.take_closed(comment_length(self.rest), "comment")?;
             } else {

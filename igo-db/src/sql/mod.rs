@@ -4,5 +4,6 @@ mod lexer;
 mod literals;
 mod split;
 
+pub(crate) use lexer::Comment;
 pub(crate) use literals::without_literals;
-pub(crate) use split::{Statement, split};
+pub(crate) use split::{Split, Statement, split};

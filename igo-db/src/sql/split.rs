@@ -2,7 +2,13 @@
 
 use igo_core::{Result, anyhow::bail};
 
-use super::lexer::{Lexer, begins_word};
+use super::lexer::{Comment, Lexer, begins_word};
+
+#[derive(Debug)]
+pub(crate) struct Split<'a> {
+    pub(crate) statements: Vec<Statement<'a>>,
+    pub(crate) comments: Vec<Comment<'a>>,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Statement<'a> {
@@ -11,11 +17,22 @@ pub(crate) struct Statement<'a> {
     pub(crate) line: usize,
     /// Its words outside of quotes and parentheses.
     words: Vec<&'a str>,
+    /// The words in the parentheses after its first word, as in `reindex (concurrently)`.
+    options: Vec<&'a str>,
     /// The rows that follow a `COPY … FROM stdin`.
     pub(crate) data: Option<&'a str>,
 }
 
-impl Statement<'_> {
+impl<'a> Statement<'a> {
+    /// One of its words outside of quotes and parentheses, counting from 0.
+    pub(crate) fn word(&self, index: usize) -> Option<&'a str> {
+        self.words.get(index).copied()
+    }
+
+    pub(crate) fn begins_with_any(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.begins_with(phrase))
+    }
+
     /// Whether the statement begins with the words of `phrase`, ignoring case.
     pub(crate) fn begins_with(&self, phrase: &str) -> bool {
         self.has_at(0, phrase)
@@ -23,6 +40,10 @@ impl Statement<'_> {
 
     pub(crate) fn has(&self, phrase: &str) -> bool {
         (0..self.words.len()).any(|index| self.has_at(index, phrase))
+    }
+
+    pub(crate) fn has_option(&self, option: &str) -> bool {
+        self.options.iter().any(|word| word.eq_ignore_ascii_case(option))
     }
 
     fn has_at(&self, index: usize, phrase: &str) -> bool {
@@ -36,15 +57,15 @@ impl Statement<'_> {
     }
 }
 
-/// Splits `sql` into statements. Returns an error with the line number for an unterminated quote,
+/// Splits `sql`, which begins on `first_line` of its file. Returns an error with the line number for an unterminated quote,
 /// comment or `COPY` block, and for any psql command except those that `pg_dump` writes.
-pub(crate) fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
-    let mut lexer = Lexer::new(sql);
+pub(crate) fn split(sql: &str, first_line: usize) -> Result<Split<'_>> {
+    let mut lexer = Lexer { line: first_line, ..Lexer::new(sql) };
     let mut statements = Vec::new();
     loop {
         lexer.skip_blanks()?;
         if lexer.rest.is_empty() {
-            return Ok(statements);
+            return Ok(Split { statements, comments: lexer.comments });
         }
         if lexer.rest.starts_with('\\') {
             skip_psql_command(&mut lexer)?;
@@ -79,6 +100,7 @@ fn read_statement<'a>(lexer: &mut Lexer<'a>) -> Result<Statement<'a>> {
             ";" if parentheses == 0 && blocks == 0 => break,
             "(" => parentheses += 1,
             ")" => parentheses = parentheses.saturating_sub(1),
+            _ if parentheses > 0 && statement.words.len() == 1 => statement.options.push(token),
             _ if parentheses > 0 => {}
             _ if is("atomic") && statement.ends_with_word("begin") => blocks += 1,
             _ if is("case") && blocks > 0 => blocks += 1,
@@ -116,6 +138,10 @@ fn copy_data_length(text: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn split(sql: &str) -> Result<Vec<Statement<'_>>> {
+        Ok(super::split(sql, 1)?.statements)
+    }
 
     const WHOLE: [&str; 9] = [
         r#"select ';', 'it''s;', "a;""b", E'\';', '\', e'''\';'"#,

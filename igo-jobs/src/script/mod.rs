@@ -15,7 +15,7 @@ use self::{
     command::{Action, Command, Format, USAGE},
     output::print,
 };
-use crate::{Jobs, jobs::quiet_engine, store};
+use crate::{Jobs, store::QueueSchema};
 
 /// Like [`igo_db::migrate_script`], but it first installs the job queue's schema.
 ///
@@ -26,7 +26,7 @@ use crate::{Jobs, jobs::quiet_engine, store};
 /// ```
 #[track_caller]
 pub fn migrate_script(name: &str, folder: impl AsRef<Path>) -> ExitCode {
-    igo_db::__private::migrate_script_after(quiet_engine, store::install, name, folder.as_ref())
+    igo_db::__private::migrate_script_with(Some(&QueueSchema), name, folder.as_ref())
 }
 
 /// Runs a complete script that lists, shows, retries and cancels the jobs in the database `name`.

@@ -8,7 +8,7 @@ use graphile_worker::{
     Database, DatabaseDriver, DbCell, DbError, DbExecutor, DbParams, DbRow, DbTransaction, DbValue,
     NotificationStream, TransactionDriver,
 };
-use igo_db::{Db, Executor, Row, Transaction};
+use igo_db::{__private::Attempt, Db, Executor, Row, Transaction};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio_postgres::types::{FromSql, Timestamp, ToSql, Type};
@@ -16,12 +16,18 @@ use tokio_postgres::types::{FromSql, Timestamp, ToSql, Type};
 type Answer<'a, T> = BoxFuture<'a, Result<T, DbError>>;
 
 pub(crate) fn database(db: &Db) -> Database {
-    Database::new(Pooled { db: db.clone() })
+    Database::new(Pooled { db: db.clone(), attempt: None })
+}
+
+/// A driver whose transactions wait for locks only as long as `attempt` may.
+pub(super) fn installing(db: &Db, attempt: Attempt) -> Database {
+    Database::new(Pooled { db: db.clone(), attempt: Some(attempt) })
 }
 
 #[derive(Debug)]
 struct Pooled {
     db: Db,
+    attempt: Option<Attempt>,
 }
 
 struct InTransaction {
@@ -36,7 +42,11 @@ impl DatabaseDriver for Pooled {
 
     fn begin(&self) -> Answer<'_, DbTransaction> {
         async move {
-            let transaction = self.db.transaction().await.map_err(engine_error)?;
+            let transaction = match &self.attempt {
+                Some(attempt) => attempt.begin(&self.db).await,
+                None => self.db.transaction().await,
+            };
+            let transaction = transaction.map_err(engine_error)?;
             let driver = InTransaction { transaction: Mutex::new(transaction) };
             Ok(DbTransaction::new(Box::new(driver)))
         }
@@ -61,7 +71,13 @@ impl DbExecutor for Pooled {
     }
 
     fn fetch_all<'a>(&'a self, sql: &'a str, params: DbParams) -> Answer<'a, Vec<DbRow>> {
-        fetch_all(&self.db, sql, params).boxed()
+        async move {
+            if self.attempt.is_some() && params.values().is_empty() {
+                return probe(&self.db, sql).await;
+            }
+            fetch_all(&self.db, sql, params).await
+        }
+        .boxed()
     }
 }
 
@@ -86,6 +102,14 @@ async fn fetch_all(
 ) -> Result<Vec<DbRow>, DbError> {
     let rows = db.query(sql, &bind(&params)).await.map_err(engine_error)?;
     rows.iter().map(engine_row).collect()
+}
+
+/// The engine learns that its schema is missing from a query that fails. A borrowed connection logs
+/// no warning about that.
+async fn probe(db: &Db, sql: &str) -> Result<Vec<DbRow>, DbError> {
+    let connection = db.connection().await.map_err(engine_error)?;
+    let rows = connection.query_typed(sql, &[]).await;
+    rows.map_err(|error| engine_error(error.into()))?.iter().map(engine_row).collect()
 }
 
 fn engine_error(error: igo_db::Error) -> DbError {

@@ -26,7 +26,7 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::{
     outcome::{Ended, Outcome},
-    schema::install,
+    schema::QueueSchema,
 };
 
 /// The channel on which the engine announces new jobs.

@@ -54,7 +54,7 @@ fn under_a_live_systemd_no_stop_or_reload_loses_a_request() {
     let files = folder.path().join("files");
     let disk = folder.path().join("disk");
     fs::create_dir(&files).unwrap();
-    let released = released::program(&workshop, "specimen");
+    let released = released::FIRST.program(&workshop, "specimen");
     for (program, name) in [(SPECIMEN.into(), "new"), (released, "released")] {
         succeed(Command::new("strip").arg(program).arg("-o").arg(files.join(name)));
     }

@@ -7,23 +7,14 @@ mod project;
 mod promises;
 mod reload;
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::Path, process::Command};
 
 use igo_tests::Process;
 
-use self::history::FIRST;
-use crate::workshop::Workshop;
+pub(crate) use self::history::FIRST;
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const CURRENT_SPECIMEN: &str = env!("CARGO_BIN_EXE_specimen");
-
-/// A program of the first release.
-pub(crate) fn program(workshop: &Workshop, name: &str) -> PathBuf {
-    FIRST.program(workshop, name)
-}
 
 /// Starts the specimen of any release, with reloading on.
 fn start_specimen(program: &Path, folder: &Path, variables: &[(&str, &str)]) -> Process {

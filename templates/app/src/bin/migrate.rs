@@ -1,4 +1,7 @@
-//! Applies the files in `migrations/`, or lists them with `--status`. Two at once take turns.
+//! Applies the files in `migrations/`. Two at once take turns.
+//!
+//! `--status` lists the files, and `--check` says whether the pending ones would block or break the
+//! release that is serving.
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 //! To *mark* is to append a line to the file that `SPECIMEN_MARKS` names. `DATABASE_URL` and
 //! `REDIS_URL` each open a pool, which the hook then uses. `specimen script [error|panic|hang]` runs
 //! as a script, and `specimen script handle` as one that waits for SIGTERM with a handler of its own.
+//! `specimen script sql STATEMENT…` runs those statements.
 //!
 //! | Variable | Effect |
 //! |---|---|
@@ -151,6 +152,11 @@ fn name_of_second_server() -> Option<String> {
 
 async fn script(specimen: Specimen) -> Result {
     let how = env::args().nth(2);
+    if let (Some("sql"), Some(db)) = (how.as_deref(), &specimen.db) {
+        for statement in env::args().skip(3) {
+            db.execute(&statement, &[]).await?;
+        }
+    }
     if how.as_deref() == Some("handle") {
         let mut terminate = signal(SignalKind::terminate())?;
         println!("handling SIGTERM");

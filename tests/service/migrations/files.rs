@@ -1,49 +1,10 @@
 //! Migrations as people write them, through the script that `igo exec migrate` runs.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
-use igo_tests::{Postgres, Process, assert_has, succeed};
-use tempfile::TempDir;
+use igo_tests::{Process, assert_has, succeed};
 
-const MIGRATE: &str = env!("CARGO_BIN_EXE_migrator");
-
-struct Project {
-    postgres: Postgres,
-    folder: TempDir,
-}
-
-impl Project {
-    fn new() -> Self {
-        Self { postgres: Postgres::start(), folder: TempDir::new().unwrap() }
-    }
-
-    fn write(&self, name: &str, sql: &str) {
-        let file = self.folder.path().join("migrations").join(name);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, sql).unwrap();
-    }
-
-    fn remove(&self, name: &str) {
-        fs::remove_file(self.folder.path().join("migrations").join(name)).unwrap();
-    }
-
-    fn command(&self) -> Command {
-        let mut command = Command::new(MIGRATE);
-        command.env_clear().env("DATABASE_URL", self.postgres.url()).current_dir(&self.folder);
-        command
-    }
-
-    #[track_caller]
-    fn migrate(&self, code: i32) -> String {
-        Process::spawn(&mut self.command()).expect_exit(code)
-    }
-
-    fn tables(&self) -> String {
-        let tables = "pg_tables where schemaname = 'public' and tablename !~ 'refinery'";
-        self.postgres
-            .sql(&format!("select string_agg(tablename, ' ' order by tablename) from {tables}"))
-    }
-}
+use super::project::Project;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -86,9 +47,7 @@ fn a_marked_file_runs_outside_a_transaction_while_another_instance_waits() {
     let sql = "\u{feff}-- no-transaction\r\nselect pg_advisory_lock(1);\r\n\
                create index concurrently a on t (id);\r\ncreate index concurrently b on t (id);\r\n";
     project.write("V2__indexes.sql", sql);
-    let holds = ["-c", "select pg_advisory_lock(1)", "-c", "\\! echo held; sleep 600"];
-    let gate = Process::spawn(Command::new("psql").arg(project.postgres.url()).args(holds));
-    gate.wait_for("held");
+    let gate = project.hold("select pg_advisory_lock(1)");
 
     let mut first = Process::spawn(&mut project.command());
     first.wait_for("is applying V2__indexes");
@@ -149,12 +108,16 @@ fn files_that_are_passed_over_get_a_warning_and_an_empty_one_at_the_end_stays_pe
     let project = Project::new();
     project.write("V1__kept.sql", "create table kept ()");
     let passed_over = ["V2__kept.down.sql", "V3__loud.SQL", "old/deep/V4__moved.sql"];
-    passed_over.iter().for_each(|name| project.write(name, "drop table kept"));
+    for name in passed_over {
+        project.write(name, "drop table kept");
+    }
     project.write("V5__gap.sql", "");
     project.write("V6__more.sql", "select 1");
     project.write("V7__unwritten.sql", "-- To do.\n");
     let log = project.migrate(0);
-    passed_over.iter().for_each(|name| assert_has(&log, &[&format!("{name} is not applied")]));
+    for name in passed_over {
+        assert_has(&log, &[&format!("{name} is not applied")]);
+    }
     assert_has(&log, &["(3 applied)"]);
 
     project.write("V7__unwritten.sql", "create table written ()");
@@ -162,33 +125,6 @@ fn files_that_are_passed_over_get_a_warning_and_an_empty_one_at_the_end_stays_pe
     assert_eq!(project.tables(), "kept written");
     project.write("V7__unwritten.sql", "-- A rollback finds it as it was.\n");
     project.migrate(0);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_file_with_its_own_transactions_is_applied_whole_or_not_at_all() {
-    let project = Project::new();
-    let blocks =
-        "begin;\ncreate table a ();\ncommit;\nbegin;\ncreate table b (\n  id int,,\n);\nend;";
-    project.write("V1__blocks.sql", blocks);
-    assert_has(&project.migrate(1), &["V1__blocks.sql: line 6: syntax error"]);
-    assert_eq!(project.tables(), "");
-
-    project.write("V1__blocks.sql", &blocks.replace(",,", ""));
-    project.write("V2__enum.sql", "create type mood as enum ('sad')");
-    let needs_commit =
-        "begin; alter type mood add value 'glad'; commit; create table c (m mood default 'glad');";
-    project.write("V3__value.sql", needs_commit);
-    project.write(
-        "V4__local.sql",
-        "create schema other; begin; set local search_path = other; commit; create table d ()",
-    );
-    let deferred = "begin; create table e (id int primary key, up int references e initially deferred);
-                    insert into e values (1, 2); insert into e values (2, 1); commit; alter table e add note text;
-                    begin; insert into e values (3, 4); insert into e values (4, 3); commit;";
-    project.write("V5__deferred.sql", deferred);
-    project.migrate(0);
-    assert_eq!(project.tables(), "a b c d e");
 }
 
 #[test]
