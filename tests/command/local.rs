@@ -13,7 +13,7 @@ use igo_tests::{Postgres, Process, Reply, Signal, assert_has, eventually, get, p
 use crate::workshop::Workshop;
 
 /// With `db` and `cache` built, and no data yet.
-fn fresh() -> MutexGuard<'static, Workshop> {
+pub(crate) fn fresh() -> MutexGuard<'static, Workshop> {
     let workshop = Workshop::enter();
     workshop.build("--all-features");
     if workshop.project.join(".igo").exists() {

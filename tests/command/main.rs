@@ -2,10 +2,12 @@
 
 mod deploy;
 mod drill;
+mod edits;
 mod generated;
 mod local;
 mod package;
 mod released;
 mod tutorial;
+mod undo;
 mod watch;
 mod workshop;

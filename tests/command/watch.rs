@@ -1,36 +1,10 @@
 //! `igo run --watch`.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use igo_tests::{Load, Process, Signal, assert_has, get, succeed};
 
-use crate::workshop::Workshop;
-
-/// Puts the shared project's files back, however the test ends.
-#[derive(Default)]
-struct Edits {
-    /// Each file that was written, with what it held before if it existed.
-    undo: Vec<(PathBuf, Option<Vec<u8>>)>,
-}
-
-impl Edits {
-    fn write(&mut self, file: PathBuf, text: &str) {
-        let before = fs::read(&file).ok();
-        fs::write(&file, text).unwrap();
-        self.undo.push((file, before));
-    }
-}
-
-impl Drop for Edits {
-    fn drop(&mut self) {
-        for (file, before) in self.undo.drain(..).rev() {
-            match before {
-                Some(text) => fs::write(file, text).unwrap(),
-                None => fs::remove_file(file).unwrap(),
-            }
-        }
-    }
-}
+use crate::{edits::Edits, workshop::Workshop};
 
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]

@@ -29,13 +29,17 @@ pub(crate) struct Database {
 enum Action {
     /// Delete the data of the local PostgreSQL and Redis. Any other server is refused
     Reset,
+    /// Return the local database to what it was before its last migration
+    Undo,
 }
 
 impl Database {
     pub(crate) fn run(self, project: &Project) -> Result<()> {
         let mut variables = Variables::of(&project.root, Purpose::Development)?;
-        if let Some(Action::Reset) = self.action {
-            return local::reset(project, &variables);
+        match self.action {
+            Some(Action::Reset) => return local::reset(project, &variables),
+            Some(Action::Undo) => return local::undo(project, variables),
+            None => {}
         }
         let is_name = self.pool.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
         ensure!(is_name, "a pool's name has only lower-case letters, digits and _");

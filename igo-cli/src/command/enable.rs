@@ -7,7 +7,7 @@ use igo_project::{Feature, Project};
 use super::doctor;
 use crate::{
     compat, say,
-    scaffold::{default_features, migration_job},
+    scaffold::{default_features, lock_wait, migration_job},
 };
 
 #[derive(Args)]
@@ -57,6 +57,7 @@ impl Features {
 
         if project.has(Feature::Db) != had_db {
             migration_job::follow_db(&project)?;
+            lock_wait::follow_db(&project)?;
         }
         doctor::mention(&project);
         Ok(())

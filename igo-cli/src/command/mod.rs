@@ -22,7 +22,10 @@ use self::{
     config::ShowConfig, db::Database, doctor::Doctor, enable::Features, exec::Exec,
     migration::Migration, new::New, run::Run, test::Test, upgrade::Upgrade,
 };
-use crate::{drill::Drill, local::Keeper};
+use crate::{
+    drill::Drill,
+    local::{Keeper, SnapshotRequest},
+};
 
 /// Generate, run and check a service that loses no work during deploys
 #[derive(Parser)]
@@ -51,10 +54,11 @@ pub(crate) enum Igo {
     #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture"]))]
     Test(Test),
 
-    /// Open psql on the project's database, or delete the local data
+    /// Open psql on the project's database, undo its last migration, or delete the local data
     #[command(after_help = examples(&[
         "igo db",
         "igo db -- -c 'select count(*) from notes'",
+        "igo db undo",
         "igo db reset",
     ]))]
     Db(Database),
@@ -108,6 +112,9 @@ pub(crate) enum Igo {
 
     #[command(hide = true, name = "__keeper")]
     Keeper(Keeper),
+
+    #[command(hide = true, name = "__snapshot")]
+    Snapshot(SnapshotRequest),
 }
 
 impl Igo {
@@ -127,6 +134,7 @@ impl Igo {
             Self::Upgrade(upgrade) => upgrade.run(&Project::find()?)?,
             Self::Completions { shell } => print_completions(shell)?,
             Self::Keeper(keeper) => keeper.run()?,
+            Self::Snapshot(request) => request.run()?,
         }
         Ok(ExitCode::SUCCESS)
     }

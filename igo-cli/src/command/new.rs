@@ -13,7 +13,8 @@ use igo_project::{Feature, Project, VENDOR_FOLDER};
 use crate::{
     say,
     scaffold::{
-        default_features, lock_file, migration_job::MIGRATION_JOB, name, template::Template, vendor,
+        default_features, lock_file, lock_wait, migration_job::MIGRATION_JOB, name,
+        template::Template, vendor,
     },
 };
 
@@ -82,6 +83,7 @@ impl New {
         if !project.has(Feature::Db) {
             fs::remove_file(root.join(MIGRATION_JOB))?;
         }
+        lock_wait::follow_db(&project)?;
         if vendored {
             vendor::write(&root.join(VENDOR_FOLDER))?;
         } else {

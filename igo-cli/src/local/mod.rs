@@ -5,6 +5,7 @@
 //! | Entry | Meaning |
 //! |---|---|
 //! | `data/` | the server's own files, which only `igo db reset` deletes |
+//! | `snapshots/` | PostgreSQL's main database before each of its latest migrations |
 //! | `users.lock` | each user holds a shared lock, so it is free once the last has exited or crashed |
 //! | `keeper.lock` | held by the [`Keeper`] and its server |
 //! | `sockets` | while the server is up: the private folder in which it listens |
@@ -17,6 +18,7 @@ mod postgres;
 mod redis;
 mod reset;
 mod server;
+mod snapshots;
 
 use std::{
     env,
@@ -42,7 +44,12 @@ use crate::{
 };
 
 pub(crate) use self::keeper::Keeper;
-pub(crate) use self::{postgres::psql, reset::reset, server::Server};
+pub(crate) use self::{
+    postgres::psql,
+    reset::reset,
+    server::Server,
+    snapshots::{Request as SnapshotRequest, undo},
+};
 
 const POLL: Duration = Duration::from_millis(20);
 /// Long enough for PostgreSQL to recover from a power cut.
@@ -95,6 +102,10 @@ impl Servers {
                 _ => format!("a throwaway {title}: {url}"),
             });
             pass_url(server, &url, &needs, &settings, variables);
+            if matches!((server, purpose), (Server::Postgres, Purpose::Development)) {
+                variables.set(snapshots::PROGRAM, env::current_exe()?);
+                variables.set(snapshots::FOLDER, project.root.join(".igo").join(server.name()));
+            }
         }
         Ok(servers)
     }

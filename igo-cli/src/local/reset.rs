@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use igo_project::Project;
 
-use super::{POLL, STOPPING, Server};
+use super::{POLL, STOPPING, Server, snapshots};
 use crate::{
     launch::variables::{Variables, pool_of_url},
     say,
@@ -54,10 +54,11 @@ pub(crate) fn reset(project: &Project, variables: &Variables) -> Result<()> {
     for (_, folder) in &folders {
         // It is moved first, so that an interruption cannot leave half a database.
         let trash = tempfile::tempdir_in(folder)?;
-        match fs::rename(folder.join("data"), trash.path().join("data")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            moved => {
-                moved.with_context(|| format!("cannot delete the data in {}", folder.display()))?
+        for name in [snapshots::SUBFOLDER, "data"] {
+            match fs::rename(folder.join(name), trash.path().join(name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                moved => moved
+                    .with_context(|| format!("cannot delete the data in {}", folder.display()))?,
             }
         }
     }

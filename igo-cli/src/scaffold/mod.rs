@@ -2,6 +2,7 @@
 
 pub(crate) mod default_features;
 pub(crate) mod lock_file;
+pub(crate) mod lock_wait;
 pub(crate) mod migration_job;
 pub(crate) mod name;
 pub(crate) mod template;

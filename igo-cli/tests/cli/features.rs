@@ -19,6 +19,34 @@ fn switching_on_and_off_again_restores_the_manifest_byte_for_byte() {
 }
 
 #[test]
+fn the_limit_on_a_migrations_wait_comes_and_goes_with_the_database() {
+    const FILE: &str = "igo.production.toml";
+    let project = Folder::project("");
+    let without = project.read(FILE);
+    project.succeed("enable db");
+    assert_has(&project.read(FILE), r#"migrate_lock_wait = "10m""#);
+    assert_eq!(project.read(FILE), Folder::project("--features db").read(FILE));
+    project.succeed("disable db");
+    assert_eq!(project.read(FILE), without);
+}
+
+#[test]
+fn the_limit_is_not_added_where_it_would_break_or_override_the_settings() {
+    let core = format!("name = \"igo-core\"\nversion = \"{}\"", env!("CARGO_PKG_VERSION"));
+    for (file, old, new) in [
+        ("igo.production.toml", "[log]", "[db.main]\nmax_size = 5\n[log]"),
+        ("igo.toml", "[log]", "[db.main]\nmigrate_lock_wait = '1m'\n[log]"),
+        ("Cargo.lock", &*core, "name = \"igo-core\"\nversion = \"0.1.0\""),
+    ] {
+        let project = Folder::project("");
+        project.edit(file, old, new);
+        let before = project.read("igo.production.toml");
+        project.succeed("enable db");
+        assert_eq!(project.read("igo.production.toml"), before, "{file}");
+    }
+}
+
+#[test]
 fn an_edited_migration_job_is_kept_and_reported() {
     let project = Folder::project("--features db");
     project.edit("deploy/migrate.yaml", "backoffLimit: 2", "backoffLimit: 5");
