@@ -3,6 +3,7 @@
 mod cost;
 mod http2;
 mod jobs;
+mod migrations;
 mod pools;
 mod server;
 mod stopping;
@@ -12,7 +13,7 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     // It reports this process's peak memory, so nothing may run before it.
     ("jobs", jobs::measure),
     ("cost", cost::measure),
@@ -21,6 +22,7 @@ const PARTS: [(&str, fn()); 7] = [
     ("idle", stopping::idle),
     ("losses", stopping::losses),
     ("pools", pools::measure),
+    ("migrations", migrations::measure),
 ];
 
 fn main() {
