@@ -29,7 +29,8 @@ impl Plugin for Shout {
     }
 
     async fn start(&self, cx: &Context) -> Result {
-        let (mut listener, work) = (cx.listen("127.0.0.1", self.port)?, self.work.clone());
+        let mut listener = cx.listen("127.0.0.1", self.port)?;
+        let work = self.work.clone();
         // The loop and each client are tracked work, so the drain waits for them.
         self.work.spawn("accepting", async move {
             while let Some((stream, _peer)) = listener.accept().await {
@@ -42,7 +43,8 @@ impl Plugin for Shout {
 }
 
 async fn answer(mut stream: TcpStream) -> Result {
-    let (mut line, mut input) = (String::new(), BufReader::new((&mut stream).take(1024)));
+    let mut input = BufReader::new((&mut stream).take(1024));
+    let mut line = String::new();
     // A silent client must not hold the drain.
     timeout(Duration::from_secs(5), input.read_line(&mut line)).await??;
     Ok(stream.write_all(line.to_uppercase().as_bytes()).await?)
