@@ -14,12 +14,10 @@ use igo_core::{
 use tokio::task::spawn_blocking;
 
 use super::{folder::File, pending::Edited};
-use crate::Db;
+use crate::{Db, session::LOCAL_PROGRAM};
 
 /// The URL of the server that the `igo` command has started.
 const SERVER: &str = "IGO_LOCAL_DB";
-/// The path of that command, if it keeps the server's data from one run to the next.
-const PROGRAM: &str = "IGO_LOCAL_PROGRAM";
 /// Of a long run of files only the last ones get a snapshot, since each takes a moment.
 const MOST_IN_ONE_RUN: usize = 10;
 
@@ -31,7 +29,7 @@ impl Snapshots {
         let manager = db.pool.manager();
         let is_local = manager.is_development
             && env::var(SERVER).is_ok_and(|server| server == manager.settings.url);
-        Self(if is_local { env::var_os(PROGRAM) } else { None })
+        Self(if is_local { env::var_os(LOCAL_PROGRAM) } else { None })
     }
 
     /// `files_left` counts this file too.

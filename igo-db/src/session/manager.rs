@@ -4,6 +4,7 @@
 //! for that task to end is the only way to know that Terminate was sent.
 
 use std::{
+    env,
     num::NonZeroUsize,
     path::Path,
     sync::{
@@ -38,6 +39,8 @@ use crate::{
     url::{Host, Role, Target},
 };
 
+/// The `igo` command sets this to its own path when it runs an app in development.
+pub(crate) const LOCAL_PROGRAM: &str = "IGO_LOCAL_PROGRAM";
 /// For this long after an address has timed out, it is tried last.
 const TRY_LAST_FOR: Duration = Duration::from_secs(60);
 
@@ -73,7 +76,8 @@ impl Manager {
         let target = target.map_err(|error| settings.invalid_url(app.config(), &error))?;
         let connect_timeout = target.connect_timeout.unwrap_or(settings.limits.connect_timeout);
         let settings = settings.clone();
-        let is_development = app.config().environment() == Some("development");
+        let is_development = app.config().environment() == Some("development")
+            || env::var_os(LOCAL_PROGRAM).is_some();
         let is_in_script = !app.mode().is_service();
         Ok(move |sockets| Self {
             settings,

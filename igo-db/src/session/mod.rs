@@ -7,5 +7,5 @@ mod manager;
 mod statements;
 
 pub(crate) use disconnect::STOP_ON_DISCONNECT;
-pub(crate) use manager::Manager;
+pub(crate) use manager::{LOCAL_PROGRAM, Manager};
 pub(crate) use statements::{Outcome, Session, last_value, may_change_session};

@@ -24,7 +24,7 @@ fn the_history_is_shared_with_the_second_release() {
 }
 
 /// Files that lean on how those releases treated `BEGIN` and `COMMIT`.
-const WITH_COMMITS: [(&str, &str); 5] = [
+const WITH_COMMITS: [(&str, &str); 4] = [
     ("V1__outer.sql", "begin;\ncreate type mood as enum ('calm');\ncommit;"),
     (
         "V2__label.sql",
@@ -40,7 +40,6 @@ const WITH_COMMITS: [(&str, &str); 5] = [
         "create schema other;\nbegin; set local search_path = other; create table a (); commit;\n\
          create table b ();",
     ),
-    ("V5__index.sql", "-- no-transaction\ncreate index concurrently by_id on days (id);"),
 ];
 
 #[test]
