@@ -45,8 +45,14 @@ pub(crate) fn add(app: &mut App) -> Result {
     if app.has_plugin(NAME) {
         return Ok(());
     }
-    let settings =
-        Settings { host: admin.host, port, syn_filter: false, tls: TlsFiles::default(), ..http };
+    let settings = Settings {
+        is_admin_port: true,
+        host: admin.host,
+        port,
+        syn_filter: false,
+        tls: TlsFiles::default(),
+        ..http
+    };
     let routes = Router::new()
         .route("/in-flight", get(in_flight))
         .route("/metrics", metrics_route(app)?)

@@ -16,6 +16,8 @@ pub(crate) struct Settings {
     /// The section that these settings came from: `http` or `http.servers.<name>`.
     #[serde(skip)]
     pub(crate) section: String,
+    #[serde(skip)]
+    pub(crate) is_admin_port: bool,
     #[serde(deserialize_with = "non_empty")]
     pub(crate) host: String,
     pub(crate) port: u16,
@@ -65,6 +67,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             section: "http".into(),
+            is_admin_port: false,
             host: "127.0.0.1".into(),
             port: 3000,
             idle_grace: Duration::from_millis(500),

@@ -41,6 +41,15 @@ impl Handle {
         self.life.is_reloading()
     }
 
+    /// Tells the app that a new connection has brought its first request. A server calls this for
+    /// every client but a health check.
+    ///
+    /// During the delay, such a request shows that the load balancer still routes here, and
+    /// `shutdown.max_delay` lets the app serve on. At any other time this does nothing.
+    pub fn record_traffic(&self) {
+        self.life.record_traffic();
+    }
+
     /// Begins a shutdown, without the delay, and returns at once. `reason` goes to the log.
     pub fn request_shutdown(&self, reason: impl Into<String>) {
         self.life.trigger(Cause::Requested(reason.into()));

@@ -62,9 +62,13 @@ pub enum Event {
     /// The shutdown began. Every line of its log carries `shutdown_id`.
     #[non_exhaustive]
     Began { cause: Cause, shutdown_id: String },
-    /// The app waits for the load balancer to stop routing here.
+    /// The app waits for the load balancer to stop routing here: for at least `delay`, and for at
+    /// most `max_delay`.
     #[non_exhaustive]
-    Delaying { delay: Duration },
+    Delaying { delay: Duration, max_delay: Duration },
+    /// The delay has lasted this long and is over, although new connections still bring requests.
+    #[non_exhaustive]
+    StillRouted { delay: Duration },
     /// These plugins are told to take no new work.
     #[non_exhaustive]
     Stopping { plugins: Vec<String> },
@@ -105,9 +109,9 @@ pub enum Event {
     /// A plugin's message, from [`Context::emit`](crate::Context::emit).
     #[non_exhaustive]
     Note { phase: Phase, plugin: String, message: String },
-    /// The last event.
+    /// The last event. `failure` describes the first failure, with the oldest work that was cut.
     #[non_exhaustive]
-    Complete { exit_code: u8, duration: Duration },
+    Complete { exit_code: u8, duration: Duration, failure: Option<String> },
 }
 
 impl Event {
@@ -124,7 +128,7 @@ impl Event {
                 Phase::SignalReceived
             }
             Self::Began { .. } => Phase::Requested,
-            Self::Delaying { .. } => Phase::Delaying,
+            Self::Delaying { .. } | Self::StillRouted { .. } => Phase::Delaying,
             Self::Stopping { .. } | Self::Stopped { .. } => Phase::SubsystemsStopping,
             Self::Draining { .. } | Self::Drained { .. } | Self::HandedBack { .. } => {
                 Phase::SubsystemsDraining
@@ -156,7 +160,18 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Began { cause, .. } => write!(f, "shutting down: {cause}"),
-            Self::Delaying { delay } => write!(f, "not ready, still serving for {delay:?}"),
+            Self::Delaying { delay, max_delay } => {
+                write!(f, "not ready, still serving for {delay:?}")?;
+                if max_delay > delay {
+                    write!(f, ", and for up to {max_delay:?} while requests arrive")?;
+                }
+                Ok(())
+            }
+            Self::StillRouted { delay } => write!(
+                f,
+                "new connections still bring requests after a delay of {delay:?}, and the port \
+                 closes now: raise shutdown.max_delay"
+            ),
             Self::Stopping { plugins } => {
                 write!(f, "stopping {} plugin(s): [{}]", plugins.len(), plugins.join(", "))
             }

@@ -45,22 +45,33 @@ pub(super) fn write(shutdown_id: &str, event: &Event, logging: Logging) {
         };
     }
     macro_rules! complete_line {
-        ($level:ident, $exit_code:expr, $duration:expr) => {{
-            let millis = $duration.as_millis() as u64;
+        ($level:ident, $($field:ident = $value:expr),*) => {
             if logging.ends_process {
-                line!($level, LAST_LINE, event, exit_code = $exit_code, duration_ms = millis)
+                line!($level, LAST_LINE, event, $($field = $value),*)
             } else {
-                line!($level, "shutdown", event, exit_code = $exit_code, duration_ms = millis)
+                line!($level, "shutdown", event, $($field = $value),*)
             }
-        }};
+        };
     }
 
     match event {
-        Event::Complete { exit_code, duration } => match exit_code {
-            0 if logging.is_quiet => complete_line!(DEBUG, exit_code, duration),
-            0 => complete_line!(INFO, exit_code, duration),
-            _ => complete_line!(ERROR, exit_code, duration),
-        },
+        Event::Complete { exit_code, duration, failure } => {
+            let millis = duration.as_millis() as u64;
+            match exit_code {
+                0 if logging.is_quiet => {
+                    complete_line!(DEBUG, exit_code = exit_code, duration_ms = millis)
+                }
+                0 => complete_line!(INFO, exit_code = exit_code, duration_ms = millis),
+                // `kubectl describe` and `systemctl status` show only the end of the log.
+                _ => complete_line!(
+                    ERROR,
+                    exit_code = exit_code,
+                    duration_ms = millis,
+                    failure = failure.as_deref()
+                ),
+            }
+        }
+        Event::StillRouted { .. } => line!(WARN, "shutdown", event),
         Event::Waiting { blockers, .. } | Event::TimedOut { blockers, .. } => {
             let total = has_fields.then_some(blockers.total);
             match phase {

@@ -132,8 +132,9 @@ impl Journal {
     }
 
     pub(crate) fn complete(&self, policy: &Policy) -> Report {
-        let Report { exit_code, duration, .. } = self.report(policy);
-        self.emit(Event::Complete { exit_code, duration });
+        let so_far = self.report(policy);
+        let Report { exit_code, duration, .. } = so_far;
+        self.emit(Event::Complete { exit_code, duration, failure: so_far.first_failure() });
         self.report(policy)
     }
 }

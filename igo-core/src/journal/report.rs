@@ -41,6 +41,19 @@ impl Report {
         self.failures.is_empty()
     }
 
+    /// Describes the first failure and the oldest work that was cut, briefly enough for the part of a
+    /// log that Kubernetes keeps of a failed container.
+    pub(super) fn first_failure(&self) -> Option<String> {
+        const MAX_BYTES: usize = 500;
+
+        let mut text = self.failures.first()?.to_string();
+        text.truncate(text.floor_char_boundary(MAX_BYTES));
+        if let Some(oldest) = self.cut.oldest.first() {
+            text += &format!("; cut {oldest}");
+        }
+        Some(text)
+    }
+
     pub(super) fn new(events: Vec<(Duration, Event)>, duration: Duration, policy: &Policy) -> Self {
         let Some((_, Event::Began { cause, shutdown_id })) = events.first().cloned() else {
             unreachable!("a journal takes no event before `Began`");

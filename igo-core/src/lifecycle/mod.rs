@@ -1,6 +1,7 @@
 //! `Lifecycle` owns all of an app's state. Its methods are the state transitions, listed in the
 //! order in which they happen.
 
+mod delay;
 mod hooks;
 mod roster;
 mod stage;
@@ -23,6 +24,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use self::delay::Delay;
 pub use self::stage::{Mode, Stage};
 pub(crate) use self::{
     hooks::Hooks,
@@ -41,8 +43,7 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Trigger {
     pub(crate) cause: Cause,
-    pub(crate) at: Instant,
-    pub(crate) delay: Duration,
+    pub(crate) delay: Delay,
 }
 
 /// What the entry point decides about an app before it is assembled.
@@ -218,8 +219,12 @@ impl Lifecycle {
         }
         let routed_here = self.mode() == Mode::Run && self.stage() == Stage::Ready && !replaced;
         let waits = routed_here && matches!(cause, Cause::Signal(_) | Cause::WorkerFailed(_));
-        let delay = if waits { self.policy().delay } else { Duration::ZERO };
-        let trigger = Trigger { cause: cause.clone(), at: Instant::now(), delay };
+        let delay = if waits {
+            Delay::begin(self.policy().delay, self.policy().longest_delay())
+        } else {
+            Delay::begin(Duration::ZERO, Duration::ZERO)
+        };
+        let trigger = Trigger { cause: cause.clone(), delay };
         let is_first = self.trigger.set(trigger).is_ok();
         if is_first {
             self.journal().begin(cause);
@@ -228,6 +233,13 @@ impl Lifecycle {
         drop(in_order);
         self.journal().write_to_log();
         is_first
+    }
+
+    /// Records that a new connection has brought a request, which may extend the delay.
+    pub(crate) fn record_traffic(&self) {
+        if self.stage() == Stage::Delaying {
+            self.wait_for_trigger().delay.record_request();
+        }
     }
 
     /// Moves on to the drain, and resolves once start-up can add no more plugins.

@@ -13,10 +13,10 @@ use crate::{Blockers, Event, FailureKind, lifecycle::Lifecycle};
 /// How long a second signal waits for the blockers to be named and the log to be written.
 const SECOND_SIGNAL_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// Returns the time by which the process must have exited. Blocks until a shutdown has begun.
+/// Returns the time by which the process must have exited, which is final once the delay is over.
+/// Blocks until a shutdown has begun.
 fn ceiling(life: &Lifecycle) -> Instant {
-    let trigger = life.wait_for_trigger();
-    trigger.at.into_std() + trigger.delay + life.policy().timeout
+    life.wait_for_trigger().delay.end().into_std() + life.policy().timeout
 }
 
 /// Flushes the log of a finished shutdown, and returns its exit code.
@@ -26,10 +26,11 @@ pub(super) fn orderly(life: &Lifecycle) -> u8 {
 }
 
 pub(super) fn at_ceiling(life: &Arc<Lifecycle>) {
-    let ceiling = ceiling(life);
-    let force_at = ceiling - life.policy().margin();
-    thread::sleep(force_at.saturating_duration_since(Instant::now()));
-    force(life, ceiling, FailureKind::Timeout, |life, blockers| {
+    let force_at = || ceiling(life) - life.policy().margin();
+    while let Some(left) = force_at().checked_duration_since(Instant::now()) {
+        thread::sleep(left);
+    }
+    force(life, ceiling(life), FailureKind::Timeout, |life, blockers| {
         life.journal().emit(Event::timed_out("ceiling", "the shutdown", blockers));
     });
 }

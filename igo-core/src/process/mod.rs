@@ -61,8 +61,8 @@ impl App {
     /// This reads the settings, sets up the log (unless a `tracing` subscriber is installed
     /// already), raises the soft limit on file descriptors, creates the runtime and handles SIGTERM
     /// and SIGINT. It returns when the shutdown is complete. If the shutdown hangs, it ends the
-    /// process `shutdown.delay + shutdown.timeout` after the shutdown began. Call it once, before
-    /// the program starts threads, and not from inside a runtime.
+    /// process `shutdown.timeout` after the delay. Call it once, before the program starts threads,
+    /// and not from inside a runtime.
     pub fn run<S>(assemble: impl AsyncFnOnce(&mut App) -> Result<S>) -> ExitCode {
         let inheritance = Inheritance::take();
         Process::main(Mode::Run, |process, config| {
@@ -73,7 +73,7 @@ impl App {
             let is_successor = predecessor.is_some();
             let listeners = Listeners::inheriting(listeners);
             let life = process.launch(listeners, settings.linger, is_successor)?;
-            pm2::check_kill_timeout(life.policy().delay + life.policy().timeout);
+            pm2::check_kill_timeout(life.policy().longest_shutdown());
             let systemd = Systemd::connect(is_successor);
             systemd.feed_watchdog(&life)?;
             let reload = Reload::new(settings, life.clone(), systemd.clone());

@@ -14,6 +14,9 @@ use crate::{
 pub(crate) struct Policy {
     #[serde(deserialize_with = "duration")]
     pub(crate) delay: Duration,
+    /// Zero is off.
+    #[serde(deserialize_with = "duration")]
+    max_delay: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) timeout: Duration,
     reserve: Option<DurationSetting>,
@@ -53,6 +56,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             delay: Duration::ZERO,
+            max_delay: Duration::ZERO,
             timeout: Duration::from_secs(10),
             reserve: None,
             second_signal: SecondSignal::Exit,
@@ -74,6 +78,16 @@ impl Policy {
             config.require(&key, !limit.is_zero(), "must be above zero")?;
         }
         Ok(policy)
+    }
+
+    /// How long the delay may last if requests keep arriving.
+    pub(crate) fn longest_delay(&self) -> Duration {
+        self.delay.max(self.max_delay)
+    }
+
+    /// The longest time from the signal to the exit.
+    pub(crate) fn longest_shutdown(&self) -> Duration {
+        self.longest_delay() + self.timeout
     }
 
     /// The part of the timeout that is kept for the hook and the closing.

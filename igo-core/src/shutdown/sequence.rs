@@ -3,7 +3,7 @@
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::schedule::Schedule;
 use crate::{
@@ -75,13 +75,16 @@ enum Timing {
 impl Sequence {
     /// Returns the time at which the delay ended, and from which the timeout counts.
     async fn delay(&self) -> Instant {
-        let trigger = self.life.wait_for_trigger();
-        let planned_end = trigger.at + trigger.delay;
-        if !trigger.delay.is_zero() {
-            self.emit(Event::Delaying { delay: trigger.delay });
-            unless(self.life.crashed(), sleep_until(planned_end)).await;
+        let delay = &self.life.wait_for_trigger().delay;
+        if !delay.longest.is_zero() {
+            self.emit(Event::Delaying { delay: delay.shortest, max_delay: delay.longest });
+            if unless(self.life.crashed(), delay.ended()).await.is_some()
+                && let Some(delay) = delay.length_if_too_short()
+            {
+                self.emit(Event::StillRouted { delay });
+            }
         }
-        planned_end.min(Instant::now())
+        delay.end().min(Instant::now())
     }
 
     /// Returns the deadlines of the later steps, which are earlier if a crash shortened the drain.

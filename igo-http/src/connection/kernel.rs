@@ -37,7 +37,22 @@ fn status_from(stream: &TcpStream, flags: PollFlags) -> SocketStatus {
 }
 
 fn readiness(stream: &TcpStream) -> PollFlags {
-    let mut sockets = [PollFd::new(stream, PollFlags::IN | PollFlags::OUT)];
+    ask(stream, PollFlags::IN | PollFlags::OUT)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn has_peer_closed(stream: &TcpStream) -> bool {
+    ask(stream, PollFlags::RDHUP).contains(PollFlags::RDHUP)
+}
+
+/// Other systems show a FIN only once all input before it has been read.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn has_peer_closed(_: &TcpStream) -> bool {
+    false
+}
+
+fn ask(stream: &TcpStream, events: PollFlags) -> PollFlags {
+    let mut sockets = [PollFd::new(stream, events)];
     // A signal handler may interrupt even a poll that does not wait.
     match retry_on_intr(|| poll(&mut sockets, Some(&Timespec::default()))) {
         Ok(_) => sockets[0].revents(),

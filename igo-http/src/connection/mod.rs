@@ -4,7 +4,8 @@
 //! socket, and [`requests`] tracks the requests in flight on it. [`watch`] enforces its deadlines,
 //! [`departure`] detects a client that has disconnected, and [`stall`] one that has stalled.
 //! [`registry`] lists all of a server's connections, and [`sweep`] checks them periodically.
-//! [`ending`] says why a connection ended, and [`close`] closes it.
+//! [`ending`] says why a connection ended, and [`close`] closes it. [`traffic`] lets a new
+//! connection extend the shutdown's delay.
 
 mod close;
 mod departure;
@@ -18,6 +19,7 @@ mod socket;
 mod stall;
 mod state;
 mod sweep;
+mod traffic;
 mod transport;
 mod watch;
 
@@ -199,9 +201,11 @@ impl Inner {
         if matches!(self.life.state(), State::Sending | State::Tail) && self.transport.is_open() {
             return Some(self.slots.first()?.in_flight(" (sending the reply)"));
         }
+        // A client that has given up, as kubelet does with a probe, waits for nothing.
         if let Some(drain) = drain
             && self.life.is_idle()
             && self.transport.status().unread > 0
+            && !self.transport.has_peer_closed()
         {
             return Some(InFlight::new("a request that has not been read", drain.began.elapsed()));
         }

@@ -9,7 +9,7 @@ use hyper::{
 use igo_core::InFlight;
 use tokio::time::Instant;
 
-use super::{Connection, Inner, UnsafeRequest, life::State};
+use super::{Connection, Inner, ServerState, UnsafeRequest, life::State, traffic};
 
 /// A path is truncated to this many bytes for the log.
 const MAX_PATH_BYTES: usize = 200;
@@ -67,8 +67,12 @@ impl Slot {
 }
 
 impl Inner {
+    /// A connection's first request always comes this way, and its later ones seldom do.
     #[cold]
-    fn add_slot(&mut self) -> usize {
+    fn add_slot(&mut self, server: &ServerState, path: &str) -> usize {
+        if self.slots.is_empty() {
+            traffic::record_first_request(server, path);
+        }
         self.slots.push(Slot::free(self.life.last_active()));
         self.slots.len() - 1
     }
@@ -96,7 +100,10 @@ impl Exchange {
         inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
 
         let free = inner.slots.iter().position(|slot| !slot.is_open());
-        let index = free.unwrap_or_else(|| inner.add_slot());
+        let index = match free {
+            Some(index) => index,
+            None => inner.add_slot(&connection.server, path),
+        };
         let slot = &mut inner.slots[index];
         slot.holds = 1;
         slot.since = inner.life.last_active();

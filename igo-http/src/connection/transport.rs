@@ -78,6 +78,11 @@ impl Transport {
         status
     }
 
+    /// Whether the peer's FIN has arrived, even behind input that has not been read.
+    pub(super) fn has_peer_closed(&self) -> bool {
+        self.stream().is_some_and(kernel::has_peer_closed)
+    }
+
     /// How many written bytes the peer has yet to acknowledge.
     pub(super) fn undelivered(&self) -> u64 {
         self.stream().map_or(0, kernel::undelivered)

@@ -33,6 +33,8 @@ pub struct Settings {
     pub config: Config,
     /// `shutdown.delay`.
     pub delay: Duration,
+    /// `shutdown.max_delay`, which is zero if it is off.
+    pub max_delay: Duration,
     /// `shutdown.timeout`.
     pub timeout: Duration,
 }
@@ -76,12 +78,13 @@ impl Settings {
         let config = read_value_files(config);
         let delay = read_duration(&config, "shutdown.delay")?;
         let timeout = read_duration(&config, "shutdown.timeout")?;
-        Ok(Self { config, delay, timeout })
+        let max_delay = read_duration(&config, "shutdown.max_delay")?;
+        Ok(Self { config, delay, max_delay, timeout })
     }
 
     /// How long a process manager must wait between the signal and SIGKILL.
     pub fn kill_time(&self) -> Duration {
-        self.delay + self.timeout + MARGIN
+        self.delay.max(self.max_delay) + self.timeout + MARGIN
     }
 
     /// The names under `http.servers`.

@@ -80,3 +80,15 @@ fn requests_that_the_runtime_never_gets_to_count_as_cut() {
     assert_has(&log, &["ran out of time, with 3 unfinished", "a request that has not been read"]);
     assert_has(&log, &["connection(s) with 3 request(s)"]);
 }
+
+#[test]
+fn probes_that_were_given_up_do_not_count_as_cut() {
+    let mut specimen = Specimen::start(&[ONE_THREAD, ("IGO_SHUTDOWN__TIMEOUT", "3s")]);
+    let _blocking = block(&specimen, 600_000);
+    for _ in 0..19 {
+        drop(Wire::asking(specimen.address(), "GET /health/ready"));
+    }
+    specimen.signal(Signal::TERM);
+    let log = specimen.expect_exit(1);
+    assert_has(&log, &["ran out of time, with 1 unfinished", "connection(s) with 1 request(s)"]);
+}

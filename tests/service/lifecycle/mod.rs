@@ -1,5 +1,6 @@
 //! A process from its start to its exit: signals, hooks, the log and process managers.
 
+mod delay;
 mod embedded;
 mod exit;
 mod hooks;

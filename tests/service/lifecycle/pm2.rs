@@ -24,6 +24,12 @@ fn under_pm2_a_short_kill_timeout_is_warned_of_and_a_reload_refused() {
 }
 
 #[test]
+fn the_warning_counts_the_longest_delay() {
+    let pm2 = [("pm_id", "0"), ("kill_timeout", "55000"), ("IGO_SHUTDOWN__MAX_DELAY", "15s")];
+    Specimen::start(&pm2).wait_for("set kill_timeout to 70000");
+}
+
+#[test]
 fn a_child_of_the_app_is_not_told_of_the_channel_to_pm2() {
     let (pm2, channel) = UnixStream::pair().unwrap();
     let mut with_channel = Command::new(PROGRAM);

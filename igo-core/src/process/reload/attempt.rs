@@ -125,7 +125,7 @@ impl Reload {
         let policy = self.life.policy();
         let has_served = *self.progress.lock() != Progress::Starting;
         let allowed = if has_served {
-            policy.delay + policy.timeout
+            policy.longest_shutdown()
         } else {
             UNREADY_EXIT_TIMEOUT.min(policy.timeout / 2)
         };
