@@ -82,9 +82,18 @@ pub(crate) enum Manager {
         is_used: bool,
     },
     Compose,
-    Kubernetes,
+    /// It has a rollout if it is a Deployment.
+    Kubernetes(Option<Box<Rollout>>),
     Systemd(Box<Unit>),
     Pm2(Box<Pm2App>),
+}
+
+/// How a Kubernetes Deployment replaces its pods.
+#[derive(Debug, Clone)]
+pub(crate) struct Rollout {
+    pub(crate) place: Place,
+    pub(crate) min_ready_seconds: Value<String>,
+    pub(crate) progress_deadline_seconds: Value<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -224,7 +233,7 @@ impl Manager {
         match self {
             Self::Image { .. } => "Docker",
             Self::Compose => "Compose",
-            Self::Kubernetes => "Kubernetes",
+            Self::Kubernetes(_) => "Kubernetes",
             Self::Systemd(_) => "systemd",
             Self::Pm2(_) => "pm2",
         }

@@ -20,6 +20,9 @@ static TEMPLATE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bundle/template");
 const VENDORED_ROW: &str =
     "| `third_party/igo` | igo's own source. Commit it, and refresh it with `igo upgrade`. |\n";
 
+/// `shutdown.max_delay` in the Kubernetes manifest, which alone turns it on.
+const POD_MAX_DELAY: &str = "15s";
+
 pub(crate) struct Template<'a> {
     /// The project's name. It is inserted without escaping, so it must have passed `name::check`.
     pub(crate) name: &'a str,
@@ -34,7 +37,9 @@ impl Template<'_> {
         let root = scratch.join("project");
         fs::create_dir(&source)?;
         TEMPLATE.extract(&source)?;
-        let values = self.values(&Settings::production(&source)?);
+        let in_pod = [("IGO_ENV", "production"), ("IGO_SHUTDOWN__MAX_DELAY", POD_MAX_DELAY)];
+        let values =
+            self.values(&Settings::production(&source)?, &Settings::with(&source, in_pod)?);
         let fill = |mut text: String| {
             for (name, value) in &values {
                 text = text.replace(&format!("{{{{{name}}}}}"), value);
@@ -54,7 +59,7 @@ impl Template<'_> {
         Ok(root)
     }
 
-    fn values(&self, production: &Settings) -> Vec<(&'static str, String)> {
+    fn values(&self, production: &Settings, in_pod: &Settings) -> Vec<(&'static str, String)> {
         vec![
             ("project-name", self.name.into()),
             ("crate_name", self.name.replace('-', "_")),
@@ -63,6 +68,8 @@ impl Template<'_> {
             ("jobs_script", if self.name == "jobs" { "job-queue" } else { "jobs" }.into()),
             ("kill_ms", production.kill_time().as_millis().to_string()),
             ("kill_seconds", seconds_up(production.kill_time()).to_string()),
+            ("pod_max_delay", POD_MAX_DELAY.into()),
+            ("pod_kill_seconds", seconds_up(in_pod.kill_time()).to_string()),
             ("port", production.get("http.port").into()),
             ("probe_port", if self.serves_http { "http" } else { "admin" }.into()),
             ("vendored_row", if self.vendored { VENDORED_ROW } else { "" }.into()),

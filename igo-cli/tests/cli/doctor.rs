@@ -15,7 +15,7 @@ fn a_longer_budget_is_carried_into_every_file_and_nothing_else_changes() {
     project.edit(KUBERNETES, "replicas: 3", "replicas: 7 # für den Andrang");
     project.edit(PRODUCTION, "delay = \"5s\"", "delay = \"5s\"\ntimeout = \"29500ms\"");
     let expected = [
-        (KUBERNETES, "Seconds: 20", "Seconds: 40"),
+        (KUBERNETES, "Seconds: 30", "Seconds: 50"),
         (UNIT, "StopSec=20", "StopSec=40"),
         (PM2, "20000", "39500"),
         ("compose.yaml", "20s", "40s"),
@@ -110,7 +110,7 @@ fn a_files_own_variables_and_a_pre_stop_sleep_count() {
     project.edit(KUBERNETES, "envFrom:", pre_stop);
     let verdict = project.fail("doctor");
     assert_has(&verdict, "TimeoutStopSec allows 20s, and the kill time is 70s");
-    assert_has(&verdict, "terminationGracePeriodSeconds allows 20s, and the kill time is 27s");
+    assert_has(&verdict, "terminationGracePeriodSeconds allows 30s, and the kill time is 37s");
 }
 
 #[test]
@@ -121,6 +121,16 @@ fn a_unit_that_reloads_without_waiting_at_a_stop_gets_a_note_with_the_line_to_ad
     let line = unit.lines().find(|line| line.starts_with("ExecStop=")).unwrap();
     project.edit(UNIT, line, "");
     assert_has(&project.succeed("doctor"), line);
+}
+
+#[test]
+fn a_deployment_that_would_roll_out_a_crashing_release_gets_notes() {
+    let project = Folder::project("");
+    project.edit(KUBERNETES, "minReadySeconds: 10", "minReadySeconds: 0");
+    project.edit(KUBERNETES, "progressDeadlineSeconds", "# progressDeadlineSeconds");
+    let verdict = project.succeed("doctor --strict");
+    assert_has(&verdict, "there is no minReadySeconds");
+    assert_has(&verdict, "there is no progressDeadlineSeconds");
 }
 
 #[test]
@@ -148,16 +158,16 @@ fn a_new_project_is_sound_throughout_and_follows_a_change_of_its_port() {
 #[test]
 fn paths_and_standard_input_are_judged_in_place_of_the_project() {
     let project = Folder::project("");
-    project.write("other/app.yaml", project.read(KUBERNETES).replace("Seconds: 20", "Seconds: 9"));
+    project.write("other/app.yaml", project.read(KUBERNETES).replace("Seconds: 30", "Seconds: 9"));
     project.succeed("doctor --strict deploy compose.yaml");
-    assert_has(&project.fail("doctor other"), "other/app.yaml:24");
+    assert_has(&project.fail("doctor other"), "other/app.yaml:27");
     let piped = |words, code| {
         expect(
             project.command(words).stdin(File::open(project.path.join("other/app.yaml")).unwrap()),
             code,
         )
     };
-    assert_has(&piped("doctor -", 1), "-:24: terminationGracePeriodSeconds allows 9s");
+    assert_has(&piped("doctor -", 1), "-:27: terminationGracePeriodSeconds allows 9s");
     assert_has(&piped("doctor --fix -", 1), "cannot change standard input");
     assert_has(&project.fail("doctor missing.yaml"), "missing.yaml");
     assert_has(&project.fail("doctor --strict README.md"), "no deployment file");

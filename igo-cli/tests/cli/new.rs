@@ -7,14 +7,15 @@ use walkdir::WalkDir;
 use crate::folder::{Folder, assert_has, expect};
 
 #[test]
-fn a_project_is_whole_and_its_deployment_files_share_one_kill_time() {
+fn a_project_is_whole_and_each_deployment_file_has_its_kill_time() {
     let mut folder = Folder::empty();
     assert_has(&folder.succeed("new my_shop --features db"), "cd my_shop\n  igo run");
     assert_eq!(folder.entries(), 1);
     folder.path.push("my_shop");
     for (file, part) in [
         ("ecosystem.config.js", "kill_timeout: 20000,"),
-        ("deploy/kubernetes.yaml", "terminationGracePeriodSeconds: 20\n"),
+        ("deploy/kubernetes.yaml", "terminationGracePeriodSeconds: 30\n"),
+        ("deploy/kubernetes.yaml", "IGO_SHUTDOWN__MAX_DELAY\n              value: 15s\n"),
         ("deploy/migrate.yaml", "\"my-shop-migrate\""),
         ("deploy/my_shop.service", "TimeoutStopSec=20\n"),
         ("compose.yaml", "stop_grace_period: 20s\n"),

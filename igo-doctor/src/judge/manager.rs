@@ -4,7 +4,7 @@ use super::{Effective, Judge};
 use crate::{
     compat,
     finding::Finding,
-    model::{Doubt, Field, Manager, Pm2App, Unit, Value},
+    model::{Doubt, Field, Manager, Pm2App, Rollout, Unit, Value},
 };
 
 /// A key that has one right value, with what to say if it has another.
@@ -36,7 +36,25 @@ impl Judge<'_> {
         match &self.deployment.manager {
             Manager::Systemd(unit) => self.systemd(unit, settings),
             Manager::Pm2(app) => self.pm2(app),
-            Manager::Image { .. } | Manager::Compose | Manager::Kubernetes => {}
+            Manager::Kubernetes(Some(rollout)) => self.rollout(rollout),
+            Manager::Image { .. } | Manager::Compose | Manager::Kubernetes(None) => {}
+        }
+    }
+
+    fn rollout(&mut self, rollout: &Rollout) {
+        const RULE: &str = "rollout";
+        let Rollout { place, min_ready_seconds, progress_deadline_seconds } = rollout;
+        if min_ready_seconds.is_absent() || min_ready_seconds.is("0") {
+            let place = min_ready_seconds.place().unwrap_or(place);
+            let why = "A release that crashes soon after its start would replace every good pod, and \
+                       count as rolled out. Set minReadySeconds: 10.";
+            self.report(Finding::note(RULE, place, "there is no minReadySeconds").because(why));
+        }
+        if progress_deadline_seconds.is_absent() {
+            let what = "there is no progressDeadlineSeconds";
+            let why = "`kubectl rollout status` would report a bad release only after ten minutes. \
+                       Set progressDeadlineSeconds: 120.";
+            self.report(Finding::note(RULE, place, what).because(why));
         }
     }
 

@@ -37,7 +37,7 @@ impl Judge<'_> {
                 self.not_checked(RULE, &format!("the path of {}", probe.kind.key()), &doubt);
             }
         }
-        if !matches!(deployment.manager, Manager::Kubernetes) || !self.serves_http() {
+        if !matches!(deployment.manager, Manager::Kubernetes(_)) || !self.serves_http() {
             return;
         }
         if deployment.probes.iter().all(|probe| probe.kind == ProbeKind::Liveness) {

@@ -94,6 +94,7 @@ impl Effective {
 
     pub(super) fn kill_time(&self) -> Result<Duration, Doubt> {
         self.delay()?;
+        self.get("shutdown.max_delay")?;
         self.get("shutdown.timeout")?;
         Ok(self.settings.kill_time())
     }

@@ -6,8 +6,8 @@ use super::{command_of, image::Image, manifests::Manifests};
 use crate::{
     format::{Data, Node},
     model::{
-        Content, Deployment, Doubt, Files, Form, Grace, Manager, Probe, ProbeKind, Route, TimeUnit,
-        UNDECLARED_PORT, Value, Variables,
+        Content, Deployment, Doubt, Files, Form, Grace, Manager, Probe, ProbeKind, Rollout, Route,
+        TimeUnit, UNDECLARED_PORT, Value, Variables,
     },
     source::within,
 };
@@ -55,8 +55,18 @@ impl<'a> Pod<'a> {
             grace: Some(self.grace(container)),
             routes: self.routes(&ports),
             probes: probes.collect(),
-            ..Deployment::new(Manager::Kubernetes, container.place.clone(), process)
+            ..Deployment::new(Manager::Kubernetes(self.rollout()), container.place.clone(), process)
         }
+    }
+
+    fn rollout(&self) -> Option<Box<Rollout>> {
+        let workload = self.workload;
+        let rollout = Rollout {
+            place: workload.place.clone(),
+            min_ready_seconds: workload.value("spec.minReadySeconds"),
+            progress_deadline_seconds: workload.value("spec.progressDeadlineSeconds"),
+        };
+        (workload.text("kind") == "Deployment").then(|| Box::new(rollout))
     }
 
     fn grace(&self, container: &Node) -> Grace {

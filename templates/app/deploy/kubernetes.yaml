@@ -6,6 +6,10 @@ metadata:
   name: "{{kube_name}}"
 spec:
   replicas: 3
+  # A new pod replaces an old one only after it has stayed ready for this long. So a release that
+  # crashes soon after its start does not roll out, and `kubectl rollout status` fails at the deadline.
+  minReadySeconds: 10
+  progressDeadlineSeconds: 120
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -19,9 +23,8 @@ spec:
       labels:
         app.kubernetes.io/name: "{{kube_name}}"
     spec:
-      # delay + timeout + 5 s, from the production settings. The app waits out the delay itself,
-      # so it needs no preStop hook.
-      terminationGracePeriodSeconds: {{kill_seconds}}
+      # max_delay + timeout + 5 s. The app waits out the delay itself, so it needs no preStop hook.
+      terminationGracePeriodSeconds: {{pod_kill_seconds}}
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -33,9 +36,14 @@ spec:
       containers:
         - name: "{{kube_name}}"
           image: "{{kube_name}}:0.1.0"
+          # After a failed exit, `kubectl describe pod` shows the end of the log, which names the cause.
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: IGO_ENV
               value: production
+            # A busy node may go on routing here after shutdown.delay. Serve on while it does.
+            - name: IGO_SHUTDOWN__MAX_DELAY
+              value: {{pod_max_delay}}
             # The admin port serves the probes, /in-flight and, after `igo enable metrics`, /metrics.
             # The Service does not expose this port.
             - name: IGO_ADMIN__HOST
@@ -102,6 +110,8 @@ metadata:
   name: "{{kube_name}}"
 spec:
   maxUnavailable: 1
+  # Otherwise a pod that keeps crashing would block the drain of its node.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: "{{kube_name}}"
