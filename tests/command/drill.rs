@@ -190,3 +190,13 @@ fn a_server_that_never_gets_ready_is_ended_after_a_time_or_by_ctrl_c() {
     assert!(!interrupted.exit().success());
     assert!(test_kill_process(pid).is_err());
 }
+
+#[test]
+#[ignore = "installs igo: use tests/run --deploy"]
+fn the_page_shows_the_worst_round_and_keeps_a_path_as_text() {
+    let workshop = Workshop::enter();
+    let options = "--json --rounds 2 --html page.html --path /hello --path /a&b\"c";
+    report(&mut drill(&workshop, options, &[SPECIMEN]), 0);
+    let page = fs::read_to_string(workshop.root.join("page.html")).unwrap();
+    assert_has(&page, &["passed", "<svg", "SIGTERM", r#"class="serving""#, "GET /a&amp;b&quot;c"]);
+}

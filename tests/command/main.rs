@@ -6,6 +6,7 @@ mod edits;
 mod generated;
 mod local;
 mod package;
+mod rehearsal;
 mod released;
 mod tutorial;
 mod undo;

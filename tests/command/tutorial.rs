@@ -27,6 +27,11 @@ impl Reader<'_> {
             service.expect_exit(0);
         }
         match language {
+            "sh" if paragraph.ends_with("It fails:") => {
+                let output = self.shell(code).output().unwrap();
+                self.last_output = String::from_utf8(output.stdout).unwrap();
+                assert_eq!(output.status.code(), Some(1), "{}", self.last_output);
+            }
             "sh" => {
                 for line in code.lines() {
                     self.type_in(line);
@@ -37,15 +42,13 @@ impl Reader<'_> {
                 fs::write(self.folder.join(quoted[0]), code).unwrap();
             }
             _ => {
-                assert!(
-                    paragraph.starts_with("In `") && paragraph.contains("after"),
-                    "{paragraph}"
-                );
+                assert!(paragraph.starts_with("In `"), "{paragraph}");
                 let file = self.folder.join(quoted[0]);
                 let line = quoted[1];
                 let text = fs::read_to_string(&file).unwrap();
                 assert_eq!(text.matches(line).count(), 1, "{line}");
-                fs::write(file, text.replace(line, &format!("{line}\n{code}"))).unwrap();
+                let kept = if paragraph.contains("in place of") { "" } else { line };
+                fs::write(file, text.replace(line, &format!("{kept}\n{code}"))).unwrap();
             }
         }
     }
@@ -86,6 +89,7 @@ impl Reader<'_> {
 #[ignore = "compiles a project, and needs PostgreSQL and curl: use tests/run --deploy"]
 fn every_step_works_as_written() {
     let workshop = Workshop::enter();
+    workshop.remove_shop();
     let mut reader = Reader {
         workshop: &workshop,
         folder: workshop.root.clone(),

@@ -50,7 +50,7 @@ impl Workshop {
     /// From a git URL. The repository and Cargo's copies of it are then deleted.
     fn install(&self) {
         let repository = self.snapshot(REPOSITORY);
-        for words in ["init -q", "add -A", "-c user.name=igo -c user.email= commit -qm igo"] {
+        for words in ["init -q", "add -A", "commit -qm igo"] {
             let mut git = self.command("git", words);
             // The same sources make the same commit, which Cargo then need not compile again.
             git.envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@0 +0000")));
@@ -75,6 +75,15 @@ impl Workshop {
                     fs::remove_dir_all(copy.path()).unwrap();
                 }
             }
+        }
+    }
+
+    /// Clears the place of the project `shop`. Every test of `--from` has its project there, since
+    /// each place gets a build folder of its own for the old release.
+    pub(crate) fn remove_shop(&self) {
+        let shop = self.root.join("shop");
+        if shop.exists() {
+            fs::remove_dir_all(shop).unwrap();
         }
     }
 
@@ -117,6 +126,10 @@ impl Workshop {
         }
         let workspace_build = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
         command.env("CARGO_BUILD_BUILD_DIR", workspace_build).env("PORT", "0");
+        command.env("XDG_CACHE_HOME", self.root.with_file_name("cache"));
+        for role in ["AUTHOR", "COMMITTER"] {
+            command.env(format!("GIT_{role}_NAME"), "igo").env(format!("GIT_{role}_EMAIL"), "");
+        }
         command
     }
 

@@ -51,7 +51,7 @@ pub(crate) enum Igo {
     Exec(Exec),
 
     /// Run `cargo test` with a temporary PostgreSQL and Redis
-    #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture"]))]
+    #[command(after_help = examples(&["igo test", "igo test --all-features orders -- --nocapture", "igo test --from main"]))]
     Test(Test),
 
     /// Open psql on the project's database, undo its last migration, or delete the local data
@@ -92,6 +92,7 @@ pub(crate) enum Igo {
         "igo drill",
         "igo drill --path /slow --path 'POST /notes {\"text\":\"hi\"}' --rounds 10",
         "igo drill --reload",
+        "igo drill --from main --path /notes --html drill.html",
         "igo drill --json --kill-time 30s -- node server.js",
     ]))]
     Drill(Box<Drill>),

@@ -1,19 +1,26 @@
 //! A client that never sends a request twice.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     io::{self, ErrorKind},
+    net::SocketAddr,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use tokio::{task::JoinSet, time::sleep};
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    connection::{Connection, Port, Protocol, Reuse, is_refusal},
-    outcome::Tally,
+    balancer::{Backend, Balancer},
+    connection::{Connection, Protocol, Reuse, is_refusal},
     plan::Plan,
+    record::{Record, Sample},
     reply::{self, RequestOutcome},
     request::{Kind, Request},
 };
@@ -26,12 +33,22 @@ const LISTENERS: usize = 4;
 /// What the clients of one round share.
 pub(super) struct Load {
     pub(super) plan: Arc<Plan>,
-    /// The port of each server, by the server's name.
-    pub(super) ports: BTreeMap<String, Port>,
-    pub(super) signalled: CancellationToken,
+    pub(super) balancer: Balancer,
+    pub(super) record: Mutex<Record>,
+    /// Cancelled when the only server has been told to stop. From then on a client that is refused
+    /// stops too, as it would go to another instance.
+    pub(super) closing: CancellationToken,
     /// Cancelled when the clients must stop sending. They still wait for requests already sent.
-    pub(super) over: CancellationToken,
+    over: CancellationToken,
 }
+
+pub(super) struct Clients {
+    load: Arc<Load>,
+    tasks: JoinSet<io::Result<()>>,
+}
+
+/// The connections that one client keeps open.
+type Pool = HashMap<(SocketAddr, Protocol), Connection>;
 
 struct ClientProfile {
     requests: Vec<Request>,
@@ -41,7 +58,17 @@ struct ClientProfile {
 }
 
 impl Load {
-    pub(super) fn start(self: &Arc<Self>) -> JoinSet<io::Result<Tally>> {
+    pub(super) fn new(plan: Arc<Plan>) -> Arc<Self> {
+        Arc::new(Self {
+            plan,
+            balancer: Balancer::default(),
+            record: Mutex::new(Record::begin()),
+            closing: CancellationToken::new(),
+            over: CancellationToken::new(),
+        })
+    }
+
+    pub(super) fn start(self: &Arc<Self>) -> Clients {
         let Plan { requests, clients, rest, .. } = &*self.plan;
         let (streams, mut requests): (Vec<_>, Vec<_>) =
             requests.iter().cloned().partition(Request::is_stream);
@@ -64,83 +91,89 @@ impl Load {
                 });
             }
         }
-        profiles.into_iter().map(|profile| self.clone().client(profile)).collect()
+        let tasks = profiles.into_iter().map(|profile| self.clone().client(profile)).collect();
+        Clients { load: self.clone(), tasks }
     }
 
-    async fn client(self: Arc<Self>, profile: ClientProfile) -> io::Result<Tally> {
-        let mut tally = Tally::default();
-        let mut open = HashMap::new();
+    async fn client(self: Arc<Self>, profile: ClientProfile) -> io::Result<()> {
+        let mut pool = Pool::new();
         let mut requests = profile.requests.iter().cycle().peekable();
         while let Some(request) = requests.peek().filter(|_| !self.over.is_cancelled()) {
-            let protocol = match request.kind {
-                Kind::Grpc => Protocol::Http2,
-                Kind::WebSocket => Protocol::Http1,
-                Kind::Plain | Kind::Events => self.plan.protocol,
+            let began = Instant::now();
+            let backend = self.balancer.pick();
+            let outcome = match &backend {
+                Some(backend) => self.send(request, backend, profile.reuse, &mut pool).await?,
+                None => RequestOutcome::Refused,
             };
-            let key = (request.server.as_str(), protocol);
-            let mut connection = match open.remove(&key) {
-                Some(connection) => connection,
-                None => {
-                    match self.connect(&self.ports[&request.server], protocol, &mut tally).await? {
-                        Some(connection) => connection,
-                        None => break,
-                    }
-                }
-            };
-            let number = self.plan.counter.fetch_add(1, Ordering::Relaxed);
-            let outcome = match connection.send(request, number, profile.reuse).await {
-                Ok(response) => reply::read(request.kind, response, &self.over).await,
-                Err(outcome) => outcome,
-            };
-            match outcome {
+            let release = backend.map(|backend| backend.release);
+            self.record.lock().add(Sample { request, release, began, outcome });
+            let pause = match outcome {
                 RequestOutcome::Unsent => continue,
-                RequestOutcome::Lost => {
-                    tally.lost += 1;
-                    if !self.signalled.is_cancelled() {
-                        tally.lost_before_signal += 1;
-                    }
+                RequestOutcome::Refused if self.closing.is_cancelled() => break,
+                RequestOutcome::Refused => PAUSE,
+                RequestOutcome::Answered(_) | RequestOutcome::Rejected | RequestOutcome::Lost => {
+                    requests.next();
+                    profile.rest.mul_f64(fastrand::f64())
                 }
-                RequestOutcome::Rejected => tally.rejected += 1,
-                RequestOutcome::Answered(status) => {
-                    tally.answer(request.name(), status);
-                    if profile.reuse == Reuse::KeepAlive {
-                        open.insert(key, connection);
-                    }
-                }
-            }
-            requests.next();
-            if !profile.rest.is_zero() {
-                self.over.run_until_cancelled(sleep(profile.rest.mul_f64(fastrand::f64()))).await;
+            };
+            if !pause.is_zero() {
+                self.over.run_until_cancelled(sleep(pause)).await;
             }
         }
-        Ok(tally)
+        Ok(())
     }
 
-    async fn connect(
+    async fn send(
         &self,
-        port: &Port,
-        protocol: Protocol,
-        tally: &mut Tally,
-    ) -> io::Result<Option<Connection>> {
-        while let Some(opened) =
-            self.over.run_until_cancelled(Connection::open(port, protocol)).await
-        {
-            match opened {
-                Ok(connection) => return Ok(Some(connection)),
-                Err(error) if is_refusal(&error) => {
-                    tally.refused += 1;
-                    // In a shutdown, a refused client would go to another instance, so it stops. In
-                    // a reload there is no other instance, so it keeps trying.
-                    if !self.plan.is_reload() && self.signalled.is_cancelled() {
-                        break;
-                    }
-                }
+        request: &Request,
+        backend: &Backend,
+        reuse: Reuse,
+        pool: &mut Pool,
+    ) -> io::Result<RequestOutcome> {
+        let protocol = match request.kind {
+            Kind::Grpc => Protocol::Http2,
+            Kind::WebSocket => Protocol::Http1,
+            Kind::Plain | Kind::Events => self.plan.protocol,
+        };
+        let port = &backend.ports[&request.server];
+        let mut connection = match pool.remove(&(port.address, protocol)) {
+            Some(connection) => connection,
+            None => match self.over.run_until_cancelled(Connection::open(port, protocol)).await {
+                Some(Ok(connection)) => connection,
+                Some(Err(error)) if is_refusal(&error) => return Ok(RequestOutcome::Refused),
                 // We are out of local ports, which is no fault of the server's.
-                Err(error) if error.kind() == ErrorKind::AddrNotAvailable => {}
-                Err(error) => return Err(error),
-            }
-            sleep(PAUSE).await;
+                Some(Err(error)) if error.kind() == ErrorKind::AddrNotAvailable => {
+                    sleep(PAUSE).await;
+                    return Ok(RequestOutcome::Unsent);
+                }
+                Some(Err(error)) => return Err(error),
+                None => return Ok(RequestOutcome::Unsent),
+            },
+        };
+        let number = self.plan.counter.fetch_add(1, Ordering::Relaxed);
+        let outcome = match connection.send(request, number, reuse).await {
+            Ok(response) => reply::read(request.kind, response, &self.over).await,
+            Err(outcome) => outcome,
+        };
+        if matches!(outcome, RequestOutcome::Answered(_)) && reuse == Reuse::KeepAlive {
+            pool.insert((port.address, protocol), connection);
         }
-        Ok(None)
+        Ok(outcome)
+    }
+}
+
+impl Clients {
+    /// Stops sending, and waits up to `limit` for the replies that are outstanding.
+    pub(super) async fn stop(&mut self, limit: Duration) -> Result<()> {
+        self.load.over.cancel();
+        timeout(limit, self.ended()).await.unwrap_or(Ok(()))
+    }
+
+    /// Resolves once every request has its outcome, which is soon after the servers have gone.
+    pub(super) async fn ended(&mut self) -> Result<()> {
+        while let Some(ending) = self.tasks.join_next().await {
+            ending?.context("the drill's own client failed")?;
+        }
+        Ok(())
     }
 }

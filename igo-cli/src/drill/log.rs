@@ -1,7 +1,7 @@
 //! Collects the server's output: its last lines and, for an igo app, the log of its shutdown.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     io::{self, BufRead, BufReader, PipeReader, Read},
     sync::Arc,
     thread::{self, JoinHandle},
@@ -12,10 +12,11 @@ use igo_project::plain;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::outcome::{Blocker, Phase};
+use super::outcome::{Blocker, Phase, Round};
 use crate::compat;
 
 const KEPT_LINES: usize = 10;
+const KEPT_COMPLAINTS: usize = 10_000;
 const MAX_LINE: u64 = 64 << 10;
 
 pub(super) struct Log {
@@ -28,7 +29,14 @@ struct Collected {
     last: VecDeque<String>,
     steps: Vec<Line>,
     reload: Option<Reload>,
-    first_error: Option<String>,
+    /// Each different warning and error outside a shutdown, by its text.
+    complaints: HashMap<String, Complaint>,
+}
+
+#[derive(Clone, Copy)]
+struct Complaint {
+    is_error: bool,
+    first_seen: Instant,
 }
 
 #[derive(Clone)]
@@ -55,10 +63,10 @@ struct Line {
 /// A summary of the first shutdown in an igo app's log. Later ones are ignored, because after a
 /// reload the new process logs its own shutdown to the same pipe.
 #[derive(Default)]
-pub(super) struct ShutdownSummary {
-    pub(super) phases: Vec<Phase>,
-    pub(super) blockers: Vec<Blocker>,
-    pub(super) failures: Vec<String>,
+struct ShutdownSummary {
+    phases: Vec<Phase>,
+    blockers: Vec<Blocker>,
+    failures: Vec<String>,
 }
 
 impl Log {
@@ -105,12 +113,41 @@ impl Log {
         self.collected.lock().reload.clone()
     }
 
-    /// The first error that an igo app logged, apart from those of its shutdown.
-    pub(super) fn first_error(&self) -> Option<String> {
-        self.collected.lock().first_error.clone()
+    /// The first error, or else the first warning, that was logged from `time` on and not before.
+    pub(super) fn new_complaint_since(&self, time: Instant) -> Option<String> {
+        let collected = self.collected.lock();
+        let new = collected.complaints.iter().filter(|(_, complaint)| complaint.first_seen >= time);
+        let first = new.min_by_key(|(_, complaint)| (!complaint.is_error, complaint.first_seen));
+        first.map(|(text, _)| text.clone())
     }
 
-    pub(super) fn shutdown_summary(&self, signalled: SystemTime) -> ShutdownSummary {
+    /// Why a process has failed: the first failure of its shutdown, or else its last line.
+    pub(super) fn cause_of_failure(&self) -> String {
+        let first = self.shutdown_summary(SystemTime::now()).failures.into_iter().next();
+        let cause = first.or_else(|| self.collected.lock().last.back().cloned());
+        cause.unwrap_or_else(|| "it wrote nothing".into())
+    }
+
+    /// Adds to `round` what only the log knows.
+    pub(super) fn complete(&self, round: &mut Round) {
+        let summary = self.shutdown_summary(round.signalled_at.unwrap_or_else(SystemTime::now));
+        round.phases = summary.phases;
+        round.blockers = summary.blockers;
+        round.failures = summary.failures;
+        round.first_logged_error = self.first_error();
+        if let Some(Reload::Failed(reason)) = self.reload() {
+            round.reload_failure = Some(reason);
+        }
+    }
+
+    /// The first error that an igo app logged, apart from those of its shutdown.
+    fn first_error(&self) -> Option<String> {
+        let collected = self.collected.lock();
+        let errors = collected.complaints.iter().filter(|(_, complaint)| complaint.is_error);
+        errors.min_by_key(|(_, complaint)| complaint.first_seen).map(|(text, _)| text.clone())
+    }
+
+    fn shutdown_summary(&self, signalled: SystemTime) -> ShutdownSummary {
         let collected = self.collected.lock();
         let mut summary = ShutdownSummary::default();
         let first = collected.steps.first().map(|line| &line.shutdown_id);
@@ -134,8 +171,13 @@ impl Collected {
         let line = serde_json::from_str::<Line>(text).ok();
         let said = line.as_ref().map_or(text, |line| &line.message);
         let said = plain(&said[..said.floor_char_boundary(500)]);
-        if line.as_ref().is_some_and(|line| line.level == "ERROR" && line.shutdown_id.is_none()) {
-            self.first_error.get_or_insert_with(|| said.clone());
+        if let Some(line @ Line { shutdown_id: None, .. }) = &line
+            && matches!(line.level.as_str(), "ERROR" | "WARN")
+            && self.complaints.len() < KEPT_COMPLAINTS
+        {
+            let complaint =
+                Complaint { is_error: line.level == "ERROR", first_seen: Instant::now() };
+            self.complaints.entry(said.clone()).or_insert(complaint);
         }
         self.last.push_back(said);
         if self.last.len() > KEPT_LINES {

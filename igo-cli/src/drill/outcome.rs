@@ -1,9 +1,17 @@
 //! What a drill found. As JSON this is a format that scripts rely on, so fields are only ever added.
 
-use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    iter::Sum,
+    ops::AddAssign,
+    time::{Duration, Instant, SystemTime},
+};
 
 use hyper::StatusCode;
 use serde::{Deserialize, Serialize, Serializer};
+
+use super::{balancer::Release, timeline::Timeline};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -15,7 +23,35 @@ pub(super) struct Report {
     #[serde(rename = "kill_time_ms", serialize_with = "millis")]
     pub(super) kill_time: Duration,
     pub(super) findings: Vec<Finding>,
+    /// With `--from`, one for each time that a release was stopped.
     pub(super) rounds: Vec<Round>,
+    #[serde(flatten)]
+    pub(super) rehearsal: Option<Rehearsal>,
+    /// The rehearsal, or the worst round.
+    #[serde(skip)]
+    pub(super) timeline: Timeline,
+}
+
+/// What `--from` adds to a report.
+#[derive(Serialize)]
+pub(super) struct Rehearsal {
+    /// The old release's commit.
+    pub(super) from: String,
+    pub(super) deploy: Vec<DeployPhase>,
+}
+
+#[derive(Serialize)]
+pub(super) struct DeployPhase {
+    pub(super) phase: &'static str,
+    #[serde(rename = "duration_ms", serialize_with = "millis")]
+    pub(super) duration: Duration,
+    #[serde(flatten)]
+    pub(super) tally: Tally,
+    #[serde(rename = "slowest_ms", serialize_with = "millis")]
+    pub(super) slowest: Duration,
+    /// How many jobs that had been held back were left to the release that served.
+    pub(super) jobs_left: u64,
+    pub(super) jobs_failed: u64,
 }
 
 #[derive(Serialize)]
@@ -24,7 +60,7 @@ pub(super) struct Finding {
     /// Whether it fails the drill.
     pub(super) fails: bool,
     pub(super) summary: String,
-    pub(super) advice: &'static str,
+    pub(super) advice: Cow<'static, str>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -48,6 +84,10 @@ pub(super) struct Answers {
     pub(super) total: u64,
     /// Those that were a 4xx or a 5xx.
     pub(super) errors: u64,
+    pub(super) server_errors: u64,
+    /// When the first request that got a 5xx was sent.
+    pub(super) first_server_error: Option<Instant>,
+    pub(super) slowest: Duration,
 }
 
 /// The result of one round. Times are measured from the signal.
@@ -55,6 +95,10 @@ pub(super) struct Answers {
 pub(super) struct Round {
     #[serde(flatten)]
     pub(super) tally: Tally,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) release: Option<Release>,
+    #[serde(skip)]
+    pub(super) signalled_at: Option<SystemTime>,
     pub(super) has_probe: bool,
     #[serde(rename = "readiness_failed_ms", serialize_with = "optional_millis")]
     pub(super) readiness_failed: Option<Duration>,
@@ -117,7 +161,30 @@ pub(super) struct Blocker {
     pub(super) cut: bool,
 }
 
+impl Finding {
+    pub(super) fn failure(
+        kind: &'static str,
+        summary: String,
+        advice: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self { kind, fails: true, summary, advice: advice.into() }
+    }
+
+    pub(super) fn hint(
+        kind: &'static str,
+        summary: String,
+        advice: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self { fails: false, ..Self::failure(kind, summary, advice) }
+    }
+}
+
 impl Round {
+    /// Orders rounds from the best to the worst.
+    pub(super) fn badness(&self) -> impl Ord + use<> {
+        (!self.ending.is_clean(), self.tally.lost, self.ending.after())
+    }
+
     pub(super) fn cut_work(&self) -> bool {
         self.blockers.iter().any(|blocker| blocker.cut)
     }
@@ -143,14 +210,51 @@ impl ProcessOutcome {
 }
 
 impl Tally {
-    pub(super) fn answer(&mut self, request: String, status: StatusCode) {
+    pub(super) fn answer(
+        &mut self,
+        request: String,
+        status: StatusCode,
+        sent: Instant,
+        latency: Duration,
+    ) {
         self.answered += 1;
         *self.statuses.entry(status.as_u16()).or_default() += 1;
-        let answers = self.by_request.entry(request).or_default();
-        answers.total += 1;
-        if status.as_u16() >= 400 {
-            answers.errors += 1;
+        *self.by_request.entry(request).or_default() += Answers {
+            total: 1,
+            errors: (status.as_u16() >= 400).into(),
+            server_errors: status.is_server_error().into(),
+            first_server_error: status.is_server_error().then_some(sent),
+            slowest: latency,
+        };
+    }
+
+    pub(super) fn server_errors(&self) -> u64 {
+        self.statuses.range(500..600).map(|(_, count)| count).sum()
+    }
+
+    pub(super) fn slowest(&self) -> Duration {
+        self.by_request.values().map(|answers| answers.slowest).max().unwrap_or_default()
+    }
+}
+
+impl AddAssign for Answers {
+    fn add_assign(&mut self, other: Self) {
+        self.total += other.total;
+        self.errors += other.errors;
+        self.server_errors += other.server_errors;
+        let first_errors = [self.first_server_error, other.first_server_error];
+        self.first_server_error = first_errors.into_iter().flatten().min();
+        self.slowest = self.slowest.max(other.slowest);
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        for tally in tallies {
+            sum += tally;
         }
+        sum
     }
 }
 
@@ -162,9 +266,7 @@ impl AddAssign for Tally {
         self.lost += other.lost;
         self.lost_before_signal += other.lost_before_signal;
         for (request, theirs) in other.by_request {
-            let ours = self.by_request.entry(request).or_default();
-            ours.total += theirs.total;
-            ours.errors += theirs.errors;
+            *self.by_request.entry(request).or_default() += theirs;
         }
         for (status, count) in other.statuses {
             *self.statuses.entry(status).or_default() += count;

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
+use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use tokio_rustls::TlsConnector;
 
@@ -38,4 +39,10 @@ impl Plan {
     pub(super) fn is_reload(&self) -> bool {
         self.signal == HANG_UP
     }
+}
+
+pub(super) fn parse_time(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    ensure!(duration <= Duration::from_secs(24 * 3600), "that is more than a day");
+    Ok(duration)
 }

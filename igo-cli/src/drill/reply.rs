@@ -18,9 +18,12 @@ const GUARD_CODE: &str = "SERVICE_UNAVAILABLE";
 /// client stops reading it.
 const STILL_OPEN: Duration = Duration::from_millis(100);
 
+#[derive(Clone, Copy)]
 pub(super) enum RequestOutcome {
     Answered(StatusCode),
     Rejected,
+    /// No connection could be made.
+    Refused,
     /// Sent, and never answered in full.
     Lost,
     /// The server certainly did not process the request, so any client would send it on another

@@ -19,7 +19,7 @@ use igo_project::{
 use super::{log::Log, plan::Plan};
 use crate::{
     launch::{
-        build::Build,
+        build::{Build, Built},
         group::Group,
         variables::{Purpose, Variables},
     },
@@ -62,31 +62,33 @@ impl Subject {
     pub(super) fn project(project: &Project, build: &Build) -> Result<(Self, Servers)> {
         let mut variables = Variables::of(&project.root, Purpose::Drill)?;
         let built = build.service(project)?;
-        if env::var_os("IGO_ENV").is_none() {
-            for (key, entry) in Settings::production(&project.root)?.config.entries() {
-                let name = variable(key);
-                if key.starts_with("shutdown.") && env::var_os(&name).is_none() {
-                    variables.set(name, &entry.value);
-                }
-            }
-        }
-        let settings = variables.settings(&project.root)?;
+        take_from_production(&project.root, &mut variables, governs_a_deploy)?;
         let servers =
             Servers::start(project, &build.pools(project)?, Purpose::Drill, &mut variables)?;
         servers.announce();
         local::migrate_at_start(project, &mut variables)?;
+        Ok((Self::service(project, &built, variables)?, servers))
+    }
 
+    pub(super) fn service(project: &Project, built: &Built, variables: Variables) -> Result<Self> {
         let has_http = built.features.iter().any(|feature| feature == Feature::Http.name());
-        let is_worker = project.declares(Feature::Http) && !has_http;
-        let subject = Self {
-            program: built.program,
+        Ok(Self {
+            program: built.program.clone(),
             args: Vec::new(),
             folder: project.root.clone(),
+            settings: variables.settings(&project.root)?,
             variables,
-            settings,
-            is_worker,
-        };
-        Ok((subject, servers))
+            is_worker: project.declares(Feature::Http) && !has_http,
+        })
+    }
+
+    /// A command that runs `program` as the server would be run, with a log that the drill can read.
+    pub(super) fn command_for(&self, program: &Path) -> Command {
+        let mut command = self.variables.command(program, &self.folder);
+        command
+            .envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")])
+            .stdin(Stdio::null());
+        command
     }
 
     /// Whether its settings turn TLS on for the server of this name.
@@ -99,16 +101,15 @@ impl Subject {
     /// Starts the program, with a free port for each server in `plan`.
     pub(super) fn start(&self, plan: &Plan) -> Result<Running> {
         let addresses = free_addresses(plan.servers.keys())?;
-        let mut command = self.variables.command(&self.program, &self.folder);
+        let mut command = self.command_for(&self.program);
         command.args(&self.args);
         self.set_addresses(&mut command, &addresses);
-        command.envs([("IGO_LOG__FORMAT", "json"), ("IGO_LOG__LEVEL", "info")]);
         if plan.is_reload() {
             command.env("IGO_RELOAD__ENABLED", "true");
         }
 
         let (reader, writer) = io::pipe()?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command.stdout(writer.try_clone()?).stderr(writer);
         let group = Group::spawn_adopting(&mut command);
         let group = group.with_context(|| format!("cannot run {}", self.program.display()))?;
         Ok(Running { group, addresses, log: Log::follow(reader)? })
@@ -133,6 +134,29 @@ impl Subject {
             command.env(format!("PORT_{}", name.to_uppercase()), port);
         }
     }
+}
+
+/// Passes on the production settings that are `wanted`, by their key and value, unless the user has
+/// chosen an environment. The others may name real servers.
+pub(super) fn take_from_production(
+    root: &Path,
+    variables: &mut Variables,
+    wanted: impl Fn(&str, &str) -> bool,
+) -> Result<()> {
+    if env::var_os("IGO_ENV").is_some() {
+        return Ok(());
+    }
+    for (key, entry) in Settings::production(root)?.config.entries() {
+        let name = variable(key);
+        if wanted(key, &entry.value) && env::var_os(&name).is_none() {
+            variables.set(name, &entry.value);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn governs_a_deploy(key: &str, _value: &str) -> bool {
+    key.starts_with("shutdown.") || key.starts_with("db.main.migrate_lock_")
 }
 
 fn free_addresses<'a>(

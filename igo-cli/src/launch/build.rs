@@ -15,7 +15,7 @@ use igo_project::{Feature, Project};
 use super::{group::Group, variables::Variables};
 
 /// The options that are passed on to Cargo.
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub(crate) struct Build {
     /// Build with optimizations
     #[arg(long, short)]
@@ -29,6 +29,9 @@ pub(crate) struct Build {
     /// Turn off the default Cargo features
     #[arg(long)]
     no_default_features: bool,
+    /// Where Cargo builds, if not where it is configured to.
+    #[arg(skip)]
+    folder: Option<PathBuf>,
 }
 
 pub(crate) struct Binaries {
@@ -87,6 +90,10 @@ impl Binaries {
 }
 
 impl Build {
+    pub(crate) fn in_folder(&self, folder: PathBuf) -> Self {
+        Self { folder: Some(folder), ..self.clone() }
+    }
+
     pub(crate) fn service(&self, project: &Project) -> Result<Built> {
         let service = Binaries::of(project)?.service;
         self.binary(project, &service.context("the project has no src/main.rs")?.name)
@@ -125,6 +132,9 @@ impl Build {
         command.arg(verb);
         if self.release {
             command.arg("--release");
+        }
+        if let Some(folder) = &self.folder {
+            command.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
         }
         command.args(self.feature_flags());
         command

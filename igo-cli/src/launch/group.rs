@@ -13,7 +13,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpgid, kill_process, kill_process_group, waitpid,
+};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
     flag,
@@ -21,8 +23,7 @@ use signal_hook::{
     low_level::emulate_default_handler,
 };
 
-/// The running group, if any. No command needs more than one at a time.
-static CURRENT: Mutex<Option<KillTarget>> = Mutex::new(None);
+static RUNNING: Mutex<Running> = Mutex::new(Running { groups: Vec::new() });
 /// While this is set, a signal terminates this process immediately, so that no signal is lost just
 /// before an `exec`.
 static IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -31,7 +32,7 @@ static CAUGHT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static HANDLER: OnceLock<Box<dyn Fn(i32) + Send + Sync>> = OnceLock::new();
 static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch_signals);
 
-/// From now on, a signal kills the current group and is passed to `handler` instead of terminating
+/// From now on, a signal kills the running groups and is passed to `handler` instead of terminating
 /// this process. After a signal, no new group can be started.
 pub(crate) fn handle_signals(handler: impl Fn(i32) + Send + Sync + 'static) -> io::Result<()> {
     HANDLER.get_or_init(|| Box::new(handler));
@@ -49,6 +50,10 @@ pub(crate) fn is_stopping() -> bool {
 /// when a signal terminates this process.
 pub(crate) struct Group {
     leader: Child,
+}
+
+struct Running {
+    groups: Vec<KillTarget>,
 }
 
 struct KillTarget {
@@ -72,13 +77,14 @@ impl Group {
 
     fn spawn_sparing(command: &mut Command, spared: Option<Vec<Pid>>) -> io::Result<Self> {
         WATCHING.as_ref().map_err(io::Error::kind)?;
-        let mut current = CURRENT.lock();
+        let mut running = RUNNING.lock();
         if HANDLER.get().is_some() && is_stopping() {
             return Err(io::ErrorKind::Interrupted.into());
         }
         IDLE.store(false, SeqCst);
-        let leader = command.process_group(0).spawn().inspect_err(|_| become_idle())?;
-        *current = Some(KillTarget { leader: Pid::from_child(&leader), spared });
+        let spawned = command.process_group(0).spawn();
+        let leader = spawned.inspect_err(|_| running.become_idle_if_empty())?;
+        running.groups.push(KillTarget { leader: Pid::from_child(&leader), spared });
         Ok(Self { leader })
     }
 
@@ -89,24 +95,39 @@ impl Group {
     /// Returns the descendants that are still running although their parent has exited. Call it
     /// only after the leader has been waited for.
     pub(crate) fn orphans(&self) -> Vec<Pid> {
-        let mut orphans = CURRENT.lock().as_ref().map(KillTarget::adopted).unwrap_or_default();
+        let running = RUNNING.lock();
+        let own = running.groups.iter().filter(|group| group.leader == self.pid());
+        let mut orphans: Vec<_> = own.flat_map(|group| running.adopted(group)).collect();
         orphans.retain(|pid| matches!(waitpid(Some(*pid), WaitOptions::NOHANG), Ok(None)));
         orphans
     }
 }
 
-impl KillTarget {
-    fn adopted(&self) -> Vec<Pid> {
-        let Some(spared) = &self.spared else { return Vec::new() };
-        children().into_iter().filter(|pid| !spared.contains(pid)).collect()
+impl Running {
+    /// The orphans that may have come from `group`: all that cannot be told to be another's.
+    fn adopted(&self, group: &KillTarget) -> Vec<Pid> {
+        let Some(spared) = &group.spared else { return Vec::new() };
+        let is_in_another_group = |pid: Pid| {
+            let leader = getpgid(Some(pid)).ok().filter(|leader| *leader != group.leader);
+            self.groups.iter().any(|other| Some(other.leader) == leader)
+        };
+        let mut adopted = children();
+        adopted.retain(|pid| !spared.contains(pid) && !is_in_another_group(*pid));
+        adopted
     }
 
-    fn kill(&self) {
+    fn become_idle_if_empty(&self) {
+        if self.groups.is_empty() {
+            become_idle();
+        }
+    }
+
+    fn kill(&self, group: &KillTarget) {
         // These fail only if the group is gone already.
-        let _ = kill_process_group(self.leader, Signal::KILL);
-        let _ = waitpid(Some(self.leader), WaitOptions::empty());
+        let _ = kill_process_group(group.leader, Signal::KILL);
+        let _ = waitpid(Some(group.leader), WaitOptions::empty());
         // When a process dies, this process adopts its children, so repeat until none is left.
-        while let Some(pid) = self.adopted().pop() {
+        while let Some(pid) = self.adopted(group).pop() {
             if kill_process(pid, Signal::KILL).is_err()
                 || waitpid(Some(pid), WaitOptions::empty()).is_err()
             {
@@ -118,11 +139,12 @@ impl KillTarget {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let mut current = CURRENT.lock();
-        if let Some(target) = current.take() {
-            target.kill();
+        let mut running = RUNNING.lock();
+        if let Some(index) = running.groups.iter().position(|group| group.leader == self.pid()) {
+            let group = running.groups.remove(index);
+            running.kill(&group);
         }
-        become_idle();
+        running.become_idle_if_empty();
     }
 }
 
@@ -152,12 +174,12 @@ fn watch_signals() -> io::Result<()> {
     let mut signals = Signals::new(fatal)?;
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
-            let current = CURRENT.lock();
+            let running = RUNNING.lock();
             if let Some(handler) = HANDLER.get() {
                 handler(signal);
             }
-            if let Some(target) = &*current {
-                target.kill();
+            for group in &running.groups {
+                running.kill(group);
             }
             become_idle();
         }

@@ -2,4 +2,5 @@
 
 pub(crate) mod build;
 pub(crate) mod group;
+pub(crate) mod revision;
 pub(crate) mod variables;

@@ -1,7 +1,7 @@
 //! The environment variables that igo adds to its own when it starts an app.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     ffi::{OsStr, OsString},
     path::{self, Path},
@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use igo_project::{
     DOTENV, TextFile,
-    settings::{Settings, key_of_variable},
+    settings::{Settings, key_of_variable, variable},
     unignored_files,
 };
 
@@ -32,6 +32,8 @@ pub(crate) enum Purpose {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Variables {
     added: BTreeMap<OsString, OsString>,
+    /// The real variables that the app does not inherit.
+    removed: BTreeSet<OsString>,
     /// The pool URLs that `.env` has and that a test or a drill does not get, by their keys.
     pub(crate) withheld: BTreeMap<String, String>,
 }
@@ -86,9 +88,19 @@ impl Variables {
         self.added.insert(name.into(), value.into());
     }
 
+    /// Sets the setting `key`, in place of every real variable that sets it in any spelling.
+    pub(crate) fn force(&mut self, key: &str, value: impl Into<OsString>) {
+        let sets_key =
+            |name: &OsString| name.to_str().and_then(setting_of).is_some_and(|set| set == key);
+        self.removed.extend(env::vars_os().map(|(name, _)| name).filter(sets_key));
+        self.set(variable(key), value);
+    }
+
     /// The value that the app will see.
     pub(crate) fn get(&self, name: &str) -> Option<OsString> {
-        self.added.get(OsStr::new(name)).cloned().or_else(|| env::var_os(name))
+        let name = OsStr::new(name);
+        let inherited = || env::var_os(name).filter(|_| !self.removed.contains(name));
+        self.added.get(name).cloned().or_else(inherited)
     }
 
     /// Whether `IGO_ENV` rules out that this is a real deployment.
@@ -99,6 +111,7 @@ impl Variables {
     /// What an app in `root` will read.
     pub(crate) fn settings(&self, root: &Path) -> Result<Settings> {
         let mut all: BTreeMap<_, _> = env::vars_os().collect();
+        all.retain(|name, _| !self.removed.contains(name));
         all.extend(self.added.clone());
         Settings::with(root, all)
     }
@@ -109,6 +122,9 @@ impl Variables {
     }
 
     pub(crate) fn apply(&self, command: &mut Command) {
+        for name in &self.removed {
+            command.env_remove(name);
+        }
         command.envs(&self.added);
     }
 

@@ -19,6 +19,7 @@ mod redis;
 mod reset;
 mod server;
 mod snapshots;
+mod temporary;
 
 use std::{
     env,
@@ -49,6 +50,7 @@ pub(crate) use self::{
     reset::reset,
     server::Server,
     snapshots::{Request as SnapshotRequest, undo},
+    temporary::TemporaryServers,
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -83,6 +85,9 @@ impl Servers {
         if pools.is_empty() || !variables.is_development() {
             return Ok(servers);
         }
+        if purpose == Purpose::Development {
+            variables.set(snapshots::PROGRAM, env::current_exe()?);
+        }
         let settings = variables.settings(&project.root)?;
         for server in Server::ALL.into_iter().filter(|server| pools.contains(&server.pool())) {
             let title = server.title();
@@ -103,7 +108,6 @@ impl Servers {
             });
             pass_url(server, &url, &needs, &settings, variables);
             if matches!((server, purpose), (Server::Postgres, Purpose::Development)) {
-                variables.set(snapshots::PROGRAM, env::current_exe()?);
                 variables.set(snapshots::FOLDER, project.root.join(".igo").join(server.name()));
             }
         }
@@ -168,7 +172,7 @@ fn pass_url(
     settings: &Settings,
     variables: &mut Variables,
 ) {
-    variables.set(format!("IGO_LOCAL_{}", server.pool().name().to_uppercase()), url);
+    variables.set(server.local_variable(), url);
     let main_key = format!("{}.main.url", server.pool().name());
     let mut main_url = settings.get(&main_key);
     if needs.main && !settings.is_set(&main_key) {

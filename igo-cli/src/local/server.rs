@@ -73,6 +73,14 @@ impl Server {
         }
     }
 
+    /// The variable by which the app finds the local server, for the pools that have no URL.
+    pub(super) fn local_variable(self) -> &'static str {
+        match self {
+            Self::Postgres => "IGO_LOCAL_DB",
+            Self::Redis => "IGO_LOCAL_CACHE",
+        }
+    }
+
     pub(super) fn url(self, sockets: &Path) -> String {
         match self {
             Self::Postgres => postgres::url(sockets),

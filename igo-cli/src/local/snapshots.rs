@@ -19,7 +19,7 @@ use crate::{
     say,
 };
 
-/// Names this program for igo-db.
+/// Names this program for igo-db, which also learns from it that this is development.
 pub(super) const PROGRAM: &str = "IGO_LOCAL_PROGRAM";
 /// Names the local server's folder for this program, which the app may run from anywhere.
 pub(super) const FOLDER: &str = "IGO_LOCAL_FOLDER";

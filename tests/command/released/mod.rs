@@ -11,7 +11,7 @@ use std::{path::Path, process::Command};
 
 use igo_tests::Process;
 
-pub(crate) use self::history::FIRST;
+pub(crate) use self::history::{EarlierRelease, FIRST, SECOND};
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const CURRENT_SPECIMEN: &str = env!("CARGO_BIN_EXE_specimen");
