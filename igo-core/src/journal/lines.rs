@@ -62,12 +62,12 @@ pub(super) fn write(shutdown_id: &str, event: &Event, logging: Logging) {
                     complete_line!(DEBUG, exit_code = exit_code, duration_ms = millis)
                 }
                 0 => complete_line!(INFO, exit_code = exit_code, duration_ms = millis),
-                // `kubectl describe` and `systemctl status` show only the end of the log.
+                // `kubectl describe` shows the last 2 kB of the log, which is a few lines of JSON.
                 _ => complete_line!(
                     ERROR,
                     exit_code = exit_code,
                     duration_ms = millis,
-                    failure = failure.as_deref()
+                    failure = failure.as_deref().filter(|_| has_fields)
                 ),
             }
         }

@@ -9,6 +9,7 @@ use crate::fixtures::Specimen;
 
 const DELAY: (&str, &str) = ("IGO_SHUTDOWN__DELAY", "100ms");
 const ENDLESS: (&str, &str) = ("IGO_SHUTDOWN__MAX_DELAY", "1h");
+const JSON: (&str, &str) = ("IGO_LOG__FORMAT", "json");
 const PAUSE: Duration = Duration::from_millis(50);
 const WARNING: &str = "new connections still bring requests";
 
@@ -88,11 +89,13 @@ fn a_connection_from_before_the_signal_does_not_extend_the_delay() {
 
 #[test]
 fn a_stuck_process_exits_at_the_ceiling_after_the_longer_delay() {
-    let mut specimen = Specimen::start(&[DELAY, ENDLESS, SHORT, ("TOKIO_WORKER_THREADS", "1")]);
+    let one_thread = ("TOKIO_WORKER_THREADS", "1");
+    let mut specimen = Specimen::start(&[DELAY, ENDLESS, SHORT, one_thread, JSON]);
     specimen.signal(Signal::TERM);
     specimen.wait_for("[shutdown:delaying]");
     let _blocking = Wire::asking(specimen.address(), "GET /block?ms=600000");
     let log = specimen.expect_exit(1);
-    let last_line = log.lines().last().unwrap();
-    assert_has(last_line, &["complete", "failure=", "ran out of time; cut http: GET /block"]);
+    let last_line: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
+    assert_eq!(last_line["phase"], "complete");
+    assert_has(last_line["failure"].as_str().unwrap(), &["ran out of time; cut http: GET /block"]);
 }
