@@ -46,7 +46,7 @@ use crate::{
 
 pub(crate) use self::keeper::Keeper;
 pub(crate) use self::{
-    postgres::psql,
+    postgres::{client, psql},
     reset::reset,
     server::Server,
     snapshots::{Request as SnapshotRequest, undo},

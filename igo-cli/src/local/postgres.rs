@@ -67,6 +67,16 @@ pub(crate) fn psql() -> Result<PathBuf> {
     )
 }
 
+/// A command for `program`, such as `psql`, that reaches only the local server which its URL names.
+pub(crate) fn client(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    // libpq follows these even if the URL has a socket's folder.
+    for name in ["PGHOSTADDR", "PGPORT", "PGSERVICE"] {
+        command.env_remove(name);
+    }
+    command
+}
+
 /// Reads the major version from output such as `postgres (PostgreSQL) 15.4 (Debian 15.4-1)`.
 fn major(program: &Path) -> Option<u32> {
     let output = Command::new(program).arg("--version").output().ok()?;

@@ -207,8 +207,8 @@ impl Local {
     /// The programs beside the server have its version, as `pg_dump` needs.
     fn tool(&self, name: &str, database: &str) -> Result<Command> {
         let server = postgres::locate(Some(self.folder.clone()))?;
-        let mut command = Command::new(server.canonicalize()?.with_file_name(name));
-        command.arg(format!("--dbname={}&dbname={database}", self.url)).env_remove("PGPORT");
+        let mut command = postgres::client(&server.canonicalize()?.with_file_name(name));
+        command.arg(format!("--dbname={}&dbname={database}", self.url));
         Ok(command)
     }
 }

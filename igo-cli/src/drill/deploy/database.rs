@@ -111,12 +111,8 @@ impl Database {
     }
 
     fn psql(&self) -> Command {
-        let mut psql = Command::new(&self.psql);
+        let mut psql = local::client(&self.psql);
         psql.args(["-XAtq", "--variable=ON_ERROR_STOP=1", "--dbname", &self.url]);
-        // These would lead to another server.
-        for name in ["PGHOSTADDR", "PGPORT", "PGSERVICE"] {
-            psql.env_remove(name);
-        }
         psql.env("PGCLIENTENCODING", "UTF8").stdin(Stdio::null());
         psql
     }
