@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub(crate) request_id: bool,
 
     pub(crate) max_connections: usize,
+    pub(crate) max_streams: u32,
     pub(crate) max_head_bytes: u32,
     pub(crate) max_detached: usize,
     #[serde(deserialize_with = "duration")]
@@ -75,6 +76,7 @@ impl Default for Settings {
             access_log: false,
             request_id: false,
             max_connections: 100_000,
+            max_streams: 1024,
             max_head_bytes: 64 << 10,
             max_detached: 1024,
             head_timeout: Duration::from_secs(30),
@@ -125,6 +127,7 @@ impl Settings {
             |key, valid, reason| config.require(&format!("{}.{key}", self.section), valid, reason);
         for (key, valid) in [
             ("max_connections", self.max_connections > 0),
+            ("max_streams", self.max_streams > 0),
             ("head_timeout", !self.head_timeout.is_zero()),
             ("idle_timeout", !self.idle_timeout.is_zero()),
             ("health_timeout", !self.health_timeout.is_zero()),

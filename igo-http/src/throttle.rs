@@ -13,6 +13,7 @@ pub(crate) struct Throttles {
     pub(crate) dropped_client: Throttle,
     pub(crate) dropped_handler: Throttle,
     pub(crate) refusal: Throttle,
+    pub(crate) stream_limit: Throttle,
     pub(crate) eviction: Throttle,
 }
 
@@ -24,6 +25,7 @@ impl Default for Throttles {
             dropped_client: Throttle::new(10),
             dropped_handler: Throttle::new(10),
             refusal: Throttle::new(1),
+            stream_limit: Throttle::new(1),
             eviction: Throttle::new(1),
         }
     }

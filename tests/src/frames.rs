@@ -34,7 +34,7 @@ pub struct Frame {
     /// Whether the frame ends its stream, or acknowledges a ping or settings.
     pub is_last: bool,
     /// The stream's id, or 0 for the connection.
-    pub stream: u8,
+    pub stream: u32,
     /// What follows the frame's header.
     pub payload: Vec<u8>,
 }
@@ -65,20 +65,20 @@ impl Frames {
 
     /// Sends one frame.
     #[track_caller]
-    pub fn send(&mut self, kind: Kind, flags: u8, stream: u8, payload: &[u8]) {
-        let header = [0, 0, payload.len() as u8, kind as u8, flags, 0, 0, 0, stream];
-        self.0.send([&header, payload].concat());
+    pub fn send(&mut self, kind: Kind, flags: u8, stream: u32, payload: &[u8]) {
+        let header = [0, 0, payload.len() as u8, kind as u8, flags];
+        self.0.send([&header[..], &stream.to_be_bytes(), payload].concat());
     }
 
     /// Sends a request without a body, from a line such as `GET /hello`.
     #[track_caller]
-    pub fn ask(&mut self, stream: u8, line: &str) {
+    pub fn ask(&mut self, stream: u32, line: &str) {
         self.upload(stream, line, &[]);
     }
 
     /// The same with a body, of which each chunk is one frame.
     #[track_caller]
-    pub fn upload(&mut self, stream: u8, line: &str, chunks: &[&[u8]]) {
+    pub fn upload(&mut self, stream: u32, line: &str, chunks: &[&[u8]]) {
         let (method, path) = line.split_once(' ').unwrap();
         let field = |name: u8, value: &str| [&[name, value.len() as u8], value.as_bytes()].concat();
         let fields = [field(METHOD, method), vec![SCHEME_IS_HTTP], field(PATH, path)].concat();
@@ -90,9 +90,16 @@ impl Frames {
         }
     }
 
+    /// Gives up on a stream, as a client does when a call times out.
+    #[track_caller]
+    pub fn cancel(&mut self, stream: u32) {
+        const CANCEL: u32 = 8;
+        self.send(Kind::Reset, 0, stream, &CANCEL.to_be_bytes());
+    }
+
     /// Lets the server send this many more bytes on a stream, or with 0 on the connection.
     #[track_caller]
-    pub fn allow(&mut self, stream: u8, bytes: u32) {
+    pub fn allow(&mut self, stream: u32, bytes: u32) {
         self.send(Kind::WindowUpdate, 0, stream, &bytes.to_be_bytes());
     }
 
@@ -102,7 +109,8 @@ impl Frames {
         let length = u16::from_be_bytes([header[1], header[2]]);
         let payload = self.0.bytes_until_close(length.into())?;
         let is_last = header[4] & (END_STREAM | ACKNOWLEDGE) != 0;
-        Some(Frame { kind: header[3], is_last, stream: header[8], payload })
+        let stream = u32::from_be_bytes(header[5..].try_into().unwrap());
+        Some(Frame { kind: header[3], is_last, stream, payload })
     }
 
     /// The next frame of this kind. Others are passed over.

@@ -10,6 +10,7 @@ use igo_core::InFlight;
 use tokio::time::Instant;
 
 use super::{Connection, Inner, ServerState, UnsafeRequest, life::State, traffic};
+use crate::{settings::Settings, throttle::throttled};
 
 /// A path is truncated to this many bytes for the log.
 const MAX_PATH_BYTES: usize = 200;
@@ -78,6 +79,21 @@ impl Inner {
     }
 }
 
+impl Connection {
+    /// A client at the limit holds its further requests back, which looks like a hang to its caller.
+    #[cold]
+    fn log_stream_limit(&self) {
+        let Settings { section, max_streams, .. } = &self.server.settings;
+        throttled!(
+            self.server.throttles.stream_limit,
+            warn!(
+                peer = %self.peer,
+                "a connection has reached {section}.max_streams ({max_streams}), so its client's further requests must wait"
+            )
+        );
+    }
+}
+
 /// A guard for one request, which counts as in flight until the last clone is dropped.
 pub(crate) struct Exchange {
     pub(crate) connection: Arc<Connection>,
@@ -94,7 +110,8 @@ impl Exchange {
         let has_body = !request.body().is_end_stream();
         let is_unsafe = !method.is_safe();
 
-        let inner = &mut *connection.lock();
+        let mut guard = connection.lock();
+        let inner = &mut *guard;
         inner.life.request_began(has_body);
         inner.had_body = has_body;
         inner.unsafe_request = if is_unsafe { UnsafeRequest::Running } else { UnsafeRequest::None };
@@ -112,6 +129,12 @@ impl Exchange {
         }
         slot.path.clear();
         slot.path.push_str(&path[..path.floor_char_boundary(MAX_PATH_BYTES)]);
+
+        let is_at_limit = inner.life.has_streams(connection.server.settings.max_streams);
+        drop(guard);
+        if is_at_limit {
+            connection.log_stream_limit();
+        }
 
         Self {
             connection: connection.clone(),

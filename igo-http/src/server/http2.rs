@@ -29,6 +29,10 @@ pub(super) async fn serve(
     let socket = TokioIo::new(Socket::lend(connection.clone(), unread));
     let mut http = pin!(
         Builder::new(StreamSpawner { connection: connection.clone() })
+            .max_concurrent_streams(settings.max_streams)
+            // Every open call may time out while the server is paused. More resets than that are a
+            // flood, for which h2 closes the connection.
+            .max_pending_accept_reset_streams(settings.max_streams as usize)
             .max_header_list_size(settings.max_head_bytes)
             .timer(TokioTimer::new())
             .keep_alive_interval(ping_interval)

@@ -7,6 +7,7 @@ mod endings;
 mod failed_responses;
 mod grpc;
 mod limits;
+mod many_streams;
 mod named_servers;
 mod parking;
 mod probes;

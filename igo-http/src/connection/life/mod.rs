@@ -175,6 +175,12 @@ impl Life {
         self.active = now;
     }
 
+    /// Whether this is an HTTP/2 connection with exactly `count` requests in flight.
+    #[inline]
+    pub(super) fn has_streams(&self, count: u32) -> bool {
+        self.http2 && self.state == State::Working { requests: count }
+    }
+
     /// Records that a read found no input.
     #[inline]
     pub(super) fn found_no_input(&mut self) {

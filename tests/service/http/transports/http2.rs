@@ -67,7 +67,7 @@ fn a_peer_that_ignores_the_goaway_has_its_later_streams_refused_as_never_run() {
     client.ask(1, "GET /held");
     served.state.wait_for("entered", 1);
     served.drain();
-    let refusal = (3..=u8::MAX).step_by(2).find_map(|stream| {
+    let refusal = (3..=255_u32).step_by(2).find_map(|stream| {
         served.still_waiting_after(Duration::from_secs(u64::from(stream / 2)));
         client.ask(stream, "GET /hello");
         let mut frames = iter::from_fn(|| client.read());
