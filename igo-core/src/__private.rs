@@ -17,6 +17,7 @@ pub use crate::{
         value_files::with_value_from_file,
     },
     process::log_trace_ids,
+    work::stop_early,
 };
 
 /// The declarations of igo's own settings.

@@ -65,15 +65,39 @@ pub trait Executor: sealed::Sealed + Send {
     }
 }
 
+/// Calls `hook` once the statements that `db` has run so far are committed, and never if they are
+/// rolled back. For a [`Db`] that is now.
+pub fn on_commit(db: &mut impl Executor, hook: impl FnOnce() + Send + Sync + 'static) {
+    db.on_commit(hook);
+}
+
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static);
+    }
+}
+
+impl sealed::Sealed for &Db {
+    fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+        hook();
+    }
+}
+
+impl sealed::Sealed for Transaction {
+    fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+        self.commit_hooks.add(hook);
+    }
+}
+
+impl<E: Executor> sealed::Sealed for &mut E {
+    fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+        E::on_commit(self, hook);
+    }
 }
 
 /// Implements the trait for `$executor` with the methods of `$target`.
 macro_rules! delegate {
     ($executor:ty => $target:ty $(, where $inner:ident)?) => {
-        impl$(<$inner: Executor>)? sealed::Sealed for $executor {}
-
         impl$(<$inner: Executor>)? Executor for $executor {
             fn query(
                 &mut self,

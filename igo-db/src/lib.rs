@@ -17,6 +17,7 @@
 
 #[doc(hidden)]
 pub mod __private;
+mod commit_hooks;
 mod connection;
 mod db;
 mod error;
@@ -35,6 +36,7 @@ mod sql;
 mod sqlx_pool;
 mod stand_in;
 mod transaction;
+mod unprepared;
 mod url;
 
 pub use igo_core::pool::{Delivery, Subscription};

@@ -2,11 +2,12 @@
 
 use std::{mem, panic::Location, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio_postgres::Row;
 
 use crate::{
     Connection, Error, Params,
+    commit_hooks::CommitHooks,
     error::{Caller, at_most_one, exactly_one},
     session::{Outcome, Session, may_change_session},
     span,
@@ -27,6 +28,7 @@ use crate::{
 pub struct Transaction {
     state: State,
     changed_session: bool,
+    pub(crate) commit_hooks: CommitHooks,
 }
 
 #[derive(Debug)]
@@ -43,7 +45,11 @@ enum State {
 
 impl Transaction {
     pub(crate) async fn begin(connection: Connection, caller: Caller) -> Result<Self, Error> {
-        let mut transaction = Self { state: State::Open(connection), changed_session: false };
+        let mut transaction = Self {
+            state: State::Open(connection),
+            changed_session: false,
+            commit_hooks: CommitHooks::default(),
+        };
         transaction.command("BEGIN", caller).await?;
         Ok(transaction)
     }
@@ -90,9 +96,10 @@ impl Transaction {
 
     /// Commits. Fails if an earlier statement has failed, since the server then rolls back.
     #[track_caller]
-    pub fn commit(self) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn commit(mut self) -> impl Future<Output = Result<(), Error>> + Send {
+        let hooks = mem::take(&mut self.commit_hooks);
         // A bare COMMIT of a failed transaction would report success.
-        self.end("SELECT 1; COMMIT", Location::caller())
+        self.end("SELECT 1; COMMIT", Location::caller()).map_ok(|()| hooks.call())
     }
 
     /// Rolls back, and waits until the rollback is complete.

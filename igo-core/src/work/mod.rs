@@ -12,4 +12,4 @@ pub use in_flight::{Blockers, InFlight};
 pub(crate) use ledger::{Ledger, Ticket};
 pub use queue::Queue;
 pub use tracker::{Refused, Tracker, Work};
-pub use worker::Stop;
+pub use worker::{Stop, stop_early};

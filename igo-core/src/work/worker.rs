@@ -3,6 +3,7 @@
 use std::{panic::Location, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     App, Cause, FailureKind, Handle, Result, Stage, isolation::unless, lifecycle::Lifecycle,
@@ -13,6 +14,8 @@ use crate::{
 pub struct Stop {
     app: Handle,
     role: Role,
+    /// Requests this stop alone, without a shutdown.
+    early: Option<CancellationToken>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -29,11 +32,14 @@ impl Stop {
     /// It is for a plugin that runs tasks of its own, or that passes a `Stop` to its users'
     /// handlers. Holding it does not make the drain wait.
     pub fn at_drain(app: &Handle) -> Self {
-        Self { app: app.clone(), role: Role::Producer }
+        Self { app: app.clone(), role: Role::Producer, early: None }
     }
 
     /// Whether it is time to stop.
     pub fn is_requested(&self) -> bool {
+        if self.early.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            return true;
+        }
         match self.role {
             Role::Producer => self.app.stage() >= Stage::Draining,
             Role::Consumer => self.app.life.is_sealed(),
@@ -42,6 +48,15 @@ impl Stop {
 
     /// Resolves when it is time to stop.
     pub async fn requested(&self) {
+        match &self.early {
+            Some(early) => {
+                early.run_until_cancelled(self.requested_by_shutdown()).await;
+            }
+            None => self.requested_by_shutdown().await,
+        }
+    }
+
+    async fn requested_by_shutdown(&self) {
         match self.role {
             Role::Producer => self.app.reached(Stage::Draining).await,
             Role::Consumer => self.app.life.sealed().await,
@@ -53,6 +68,11 @@ impl Stop {
     pub async fn or<T>(&self, next: impl Future<Output = T>) -> Option<T> {
         unless(self.requested(), next).await
     }
+}
+
+/// Returns a [`Stop`] that is requested when `stop` is, and also when `early` is cancelled.
+pub fn stop_early(stop: &Stop, early: CancellationToken) -> Stop {
+    Stop { early: Some(early), ..stop.clone() }
 }
 
 impl App {
@@ -146,7 +166,7 @@ fn launch<F, Fut>(
     life.runtime().clone().spawn(async move {
         // Held until the failure has been recorded, so that the drain cannot end before that.
         let _ticket = ticket;
-        let stop = Stop { app: Handle { life: life.clone() }, role };
+        let stop = Stop { app: Handle { life: life.clone() }, role, early: None };
         if let Some(fault) = life.run_until_cut(async move { worker(stop).await }).await {
             life.abort(&name, fault, Cause::WorkerFailed(name.clone()), FailureKind::Plugin);
         }

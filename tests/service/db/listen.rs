@@ -32,3 +32,20 @@ fn listen_hears_its_channel_tells_of_a_gap_and_ends_in_the_drain() {
     assert_eq!(app.run(heard.recv()), None);
     eventually("every session has ended", || postgres.sessions("true") == 0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn behind_pgbouncer_no_shared_connection_is_left_listening() {
+    let postgres = Postgres::start();
+    let (_bouncer, url) = postgres.bouncer();
+    let config = settings().set("db.main.url", url).set("db.main.statement_cache", 0);
+    let app = Embedded::try_start(config, async |app| Db::open(app, "main").await).unwrap();
+    let _subscription = app.run(app.state.listen("orders")).unwrap();
+
+    // Two open transactions hold both of PgBouncer's connections.
+    let mut transactions = [(); 2].map(|()| app.run(app.state.transaction()).unwrap());
+    for transaction in &mut transactions {
+        let channels = app.run(transaction.query("select pg_listening_channels()", &[])).unwrap();
+        assert!(channels.is_empty());
+    }
+}
