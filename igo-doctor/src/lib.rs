@@ -5,7 +5,8 @@
 //! release, and it is not copied into projects. What users can rely on is the command and its JSON.
 //!
 //! The module `survey` finds the files. The readers in `read` convert them to a common `model`, and
-//! the rules in `judge` report each part of that model as sound, wrong or not checked.
+//! the rules in `judge` report each part of that model as sound, wrong or not checked. `lookalike`
+//! lists the deployments for which there is no reader.
 
 mod committed;
 mod compat;
@@ -13,6 +14,7 @@ mod finding;
 mod fix;
 mod format;
 mod judge;
+mod lookalike;
 mod model;
 mod read;
 mod report;
@@ -27,7 +29,8 @@ use igo_project::{Project, settings::Settings};
 
 use crate::{
     finding::{Finding, Verdict},
-    report::Judged,
+    lookalike::Lookalikes,
+    report::{Judged, KillTime},
     source::{Place, STANDARD_INPUT, Sources},
     survey::Survey,
 };
@@ -47,12 +50,25 @@ const PRODUCTION_FILE: &str = "igo.production.toml";
 pub fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
     let sources = Sources::new(&project.root);
     let survey = Survey::of(&sources, paths)?;
-    let (deployments, mut findings) = read::deployments(project, &sources, &survey);
+    let production = Settings::production(&project.root);
+    let lookalikes =
+        Lookalikes::new(&project.name, production.as_ref().ok().map(Settings::kill_time));
+    let (deployments, mut findings) = read::deployments(project, &sources, &survey, &lookalikes);
     findings.extend(survey.findings.iter().cloned());
 
-    let production = Settings::production(&project.root);
     let refusals = refusals(project, &production);
     findings.extend(refusals.iter().cloned());
+
+    let mut judged = Vec::new();
+    for deployment in &deployments {
+        let (found, http_port) = judge::judge(project, &sources, &survey.files, deployment);
+        // A refusal of the project's own files would come again from every deployment.
+        let is_new = |finding: &Finding| refusals.iter().all(|known| known.what != finding.what);
+        findings.extend(found.into_iter().filter(is_new));
+        judged.push(Judged { deployment: deployment.clone(), http_port });
+    }
+    // This follows the rules, since a script that they have read is not left over.
+    findings.extend(lookalikes.among_the_rest(&sources, &survey));
     if deployments.is_empty() && findings.is_empty() {
         findings.push(nothing_found(project, paths));
     }
@@ -66,21 +82,13 @@ pub fn examine(project: &Project, paths: &[PathBuf]) -> Result<Report> {
         findings.extend(committed::secrets(&sources, &survey.files, &deployments));
     }
 
-    let mut judged = Vec::new();
-    for deployment in deployments {
-        let (found, http_port) = judge::judge(project, &sources, &survey.files, &deployment);
-        // A refusal of the project's own files would come again from every deployment.
-        let is_new = |finding: &Finding| refusals.iter().all(|known| known.what != finding.what);
-        findings.extend(found.into_iter().filter(is_new));
-        judged.push(Judged { deployment, http_port });
-    }
     fix::drop_conflicting(&mut findings);
     findings.sort_by(|a, b| {
         (a.place.key(), a.verdict, &a.what).cmp(&(b.place.key(), b.verdict, &b.what))
     });
     findings.dedup_by(|a, b| a.place.key() == b.place.key() && a.what == b.what);
     Ok(Report {
-        kill_time: production.as_ref().ok().map(Settings::kill_time),
+        kill_time: production.as_ref().ok().map(KillTime::of),
         files: sources.names(),
         deployments: judged,
         findings,

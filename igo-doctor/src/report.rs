@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use anstyle::{AnsiColor, Style};
-use igo_project::plain;
+use igo_project::{plain, settings::Settings};
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -19,11 +19,23 @@ const FAINT: Style = Style::new().dimmed();
 /// What the doctor found. It is displayed as text for a terminal, with colours.
 pub struct Report {
     /// The kill time from the project's production settings, if those can be read.
-    pub(crate) kill_time: Option<Duration>,
+    pub(crate) kill_time: Option<KillTime>,
     pub(crate) files: Vec<String>,
     pub(crate) deployments: Vec<Judged>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) fixed: Vec<Finding>,
+}
+
+pub(crate) struct KillTime {
+    time: Duration,
+    /// The settings that it is the sum of.
+    formula: &'static str,
+}
+
+impl KillTime {
+    pub(crate) fn of(settings: &Settings) -> Self {
+        Self { time: settings.kill_time(), formula: settings.kill_time_formula() }
+    }
 }
 
 pub(crate) struct Judged {
@@ -46,7 +58,7 @@ impl Report {
     /// The report as `igo doctor --json` prints it.
     pub fn to_json(&self) -> Json {
         json!({
-            "kill_time_ms": self.kill_time.map(milliseconds),
+            "kill_time_ms": self.kill_time.as_ref().map(|kill_time| milliseconds(kill_time.time)),
             "files": self.files,
             "deployments": Vec::from_iter(self.deployments.iter().map(deployment)),
             "findings": Vec::from_iter(self.findings.iter().map(finding)),
@@ -77,8 +89,8 @@ impl fmt::Debug for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(kill_time) = self.kill_time {
-            writeln!(f, "In production the kill time is {kill_time:?}: delay + timeout + 5s.\n")?;
+        if let Some(KillTime { time, formula }) = &self.kill_time {
+            writeln!(f, "In production the kill time is {time:?}: {formula}.\n")?;
         }
         for Finding { place, what, fix, .. } in &self.fixed {
             let now = fix.as_ref().map_or("", |fix| fix.text.trim());

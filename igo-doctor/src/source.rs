@@ -65,6 +65,10 @@ impl Sources {
         path.strip_prefix(&self.root).map_or(path.clone(), Path::to_owned)
     }
 
+    pub(crate) fn has_read(&self, name: &Path) -> bool {
+        self.read.borrow().contains_key(name)
+    }
+
     pub(crate) fn names(&self) -> Vec<String> {
         self.read.borrow().keys().map(|name| name.to_string_lossy().into_owned()).collect()
     }

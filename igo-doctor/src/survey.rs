@@ -23,6 +23,9 @@ const SAMPLE_BYTES: u64 = 256 << 10;
 const SKIPPED_EXTENSIONS: &str =
     "rs md rst txt adoc html css sql lock patch diff sh py go snap log svg";
 
+/// The folders at a project's root that hold other people's files, or the output of a build.
+const FOREIGN_FOLDERS: [&str; 3] = ["third_party", "vendor", "target"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Dockerfile,
@@ -69,17 +72,17 @@ static PATTERNS: LazyLock<[Pattern; 6]> = LazyLock::new(|| {
     ]
 });
 
-/// The files of platforms that the doctor has no reader for.
-static UNSUPPORTED_FILES: LazyLock<Regex> = LazyLock::new(|| {
-    let names = r"Procfile|fly\.toml|render\.yaml|railway\.(json|toml)|task-?def[^/]*\.json";
-    Regex::new(&format!(r"(^|/)({names}|[^/]*\.(nomad|nomad\.hcl|jsonnet|container))$")).unwrap()
-});
-
 #[derive(Default)]
 pub(crate) struct Survey {
     /// Every file of the project that git does not ignore.
     pub(crate) files: Vec<PathBuf>,
     pub(crate) found: Vec<DeploymentFile>,
+    /// The files that the search has met, and for which there is no reader.
+    pub(crate) others: Vec<PathBuf>,
+    /// The files that were asked for by name, and for which there is no reader.
+    pub(crate) unknown: Vec<PathBuf>,
+    /// The folders of the Helm charts that are not inside another.
+    pub(crate) charts: Vec<PathBuf>,
     pub(crate) findings: Vec<Finding>,
 }
 
@@ -102,7 +105,8 @@ impl Survey {
     pub(crate) fn of(sources: &Sources, paths: &[PathBuf]) -> Result<Self> {
         let mut survey = Self { files: walk(sources, &sources.root), ..Self::default() };
         if paths.is_empty() {
-            let files = survey.files.clone();
+            let mut files = survey.files.clone();
+            files.retain(|name| !is_foreign(name));
             survey.search(sources, &files);
             return Ok(survey);
         }
@@ -131,8 +135,9 @@ impl Survey {
 
     fn add_named_file(&mut self, sources: &Sources, path: &Path) -> Result<()> {
         let absolute = path.canonicalize().with_context(|| path.display().to_string())?;
-        if !self.look_at(sources, &sources.name_of(&absolute), Via::CommandLine) {
-            self.not_checked(path, "this is no deployment file that the doctor knows", "");
+        let name = sources.name_of(&absolute);
+        if !self.look_at(sources, &name, Via::CommandLine) {
+            self.unknown.push(name);
         }
         Ok(())
     }
@@ -144,12 +149,7 @@ impl Survey {
         for chart in &charts {
             let is_nested = charts.iter().any(|outer| outer != chart && chart.starts_with(outer));
             if !is_nested {
-                let why = format!("Run `helm template ./{} | igo doctor -`.", chart.display());
-                self.not_checked(
-                    &chart.join("Chart.yaml"),
-                    "a Helm chart has to be rendered",
-                    &why,
-                );
+                self.charts.push(chart.to_path_buf());
             }
         }
         let is_in_chart = |name: &Path| {
@@ -157,7 +157,9 @@ impl Survey {
             charts.iter().any(|chart| parts.iter().any(|part| name.starts_with(chart.join(part))))
         };
         for name in files.iter().filter(|name| !is_in_chart(name)) {
-            self.look_at(sources, name, Via::Search);
+            if !self.look_at(sources, name, Via::Search) {
+                self.others.push(name.clone());
+            }
         }
     }
 
@@ -165,6 +167,7 @@ impl Survey {
     fn add_other_dockerfiles(&mut self, sources: &Sources) {
         for name in &self.files {
             if by_name(name) == Some(Kind::Dockerfile)
+                && !is_foreign(name)
                 && self.found.iter().all(|file| file.source.name != *name)
                 && let Ok(source) = sources.open(name)
             {
@@ -177,14 +180,8 @@ impl Survey {
         }
     }
 
-    /// Records the file if it is a deployment file, and returns whether it is one.
+    /// Records the file if there is a reader for it, and returns whether there is one.
     fn look_at(&mut self, sources: &Sources, name: &Path, via: Via) -> bool {
-        if UNSUPPORTED_FILES.is_match(&name.to_string_lossy()) {
-            let what = "the doctor has no reader for this kind of file";
-            let why = "Make sure that it waits for the kill time before it kills the app.";
-            self.not_checked(name, what, why);
-            return true;
-        }
         let extension = name.extension().unwrap_or_default();
         if via == Via::Search && SKIPPED_EXTENSIONS.split(' ').any(|skipped| extension == skipped) {
             return false;
@@ -211,19 +208,18 @@ impl Survey {
         }
         true
     }
+}
 
-    fn not_checked(&mut self, file: &Path, what: &str, why: &str) {
-        let finding = Finding::new(Verdict::NotChecked, "file", &Place::of_file(file), what);
-        self.findings.push(finding.because(why));
-    }
+fn is_foreign(name: &Path) -> bool {
+    FOREIGN_FOLDERS.iter().any(|folder| name.starts_with(folder))
 }
 
 /// Returns the start of a file, or as much of that as can be read.
-fn sample(path: &Path) -> String {
+pub(crate) fn sample(path: &Path) -> String {
     let mut bytes = Vec::new();
     // A file that cannot be read is recognized by its name alone.
     let _ = File::open(path).and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut bytes));
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 fn by_content(text: &str) -> Option<Kind> {

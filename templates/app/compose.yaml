@@ -3,9 +3,10 @@ services:
     build: .
     environment:
       IGO_ENV: production
-      # Compose passes these on from your shell, if they are set there.
-      DATABASE_URL:
-      REDIS_URL:
+      # Set these two in your shell. They have names of their own because Compose also reads .env,
+      # where DATABASE_URL and REDIS_URL are those for development.
+      DATABASE_URL: ${PRODUCTION_DATABASE_URL:-}
+      REDIS_URL: ${PRODUCTION_REDIS_URL:-}
     ports:
       - "{{port}}:{{port}}"
     # delay + timeout + 5 s, from the production settings. Docker's own default is 10 s.

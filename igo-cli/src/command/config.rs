@@ -51,8 +51,11 @@ impl ShowConfig {
         let environment = settings.config.environment().map(plain);
         println!("IGO_ENV is {}.\n", environment.as_deref().unwrap_or("not set"));
         print_table(&rows);
-        let delay = if settings.max_delay > settings.delay { "max_delay" } else { "delay" };
-        println!("\nThe kill time is {:?}: {delay} + timeout + 5 s.", settings.kill_time());
+        println!(
+            "\nThe kill time is {:?}: {}.",
+            settings.kill_time(),
+            settings.kill_time_formula()
+        );
         for wanted in settings.features_wanted(|feature| project.has(feature)) {
             say::warning(plain(&wanted.to_string()));
         }

@@ -134,6 +134,25 @@ fn a_deployment_that_would_roll_out_a_crashing_release_gets_notes() {
 }
 
 #[test]
+fn the_kill_time_is_explained_by_the_delay_that_counts() {
+    let project = Folder::project("");
+    assert_has(&project.succeed("doctor"), "the kill time is 20s: delay + timeout + 5 s.");
+    project.edit(PRODUCTION, "delay = \"5s\"", "delay = \"5s\"\nmax_delay = \"8s\"");
+    assert_has(&project.fail("doctor"), "the kill time is 23s: max_delay + timeout + 5 s.");
+}
+
+#[test]
+fn a_compose_file_that_takes_the_development_database_gets_a_note() {
+    let project = Folder::project("--features db");
+    project.write(".env", "DATABASE_URL=postgres://ann:hush@localhost/shop\n");
+    assert!(!project.succeed("doctor --strict").contains("note"));
+    project.edit("compose.yaml", " ${PRODUCTION_DATABASE_URL:-}", "");
+    let verdict = project.succeed("doctor --strict");
+    assert_has(&verdict, "Compose takes DATABASE_URL from .env");
+    assert!(!verdict.contains("hush"), "{verdict}");
+}
+
+#[test]
 fn an_empty_variable_leaves_the_value_from_the_settings_file() {
     let project = Folder::project("");
     project.edit(UNIT, "Restart=", "Environment=IGO_SHUTDOWN__DELAY= IGO_HTTP__PORT=\nRestart=");

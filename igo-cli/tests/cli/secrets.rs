@@ -25,7 +25,7 @@ fn the_doctor_notes_a_committed_secret_and_does_not_show_it() {
     project.write("src/bank.rs", "struct Bank { login: Secret }");
     let settings = "[bank]\nlogin = 'hush'\napi_key = 'hush'\nsort_key = 'name'\n";
     project.write("igo.staging.toml", format!("db.main.url = 'postgres://a:hush@db'\n{settings}"));
-    project.edit("compose.yaml", "REDIS_URL:", "REDIS_URL: redis://:hush@cache");
+    project.edit("compose.yaml", "${PRODUCTION_REDIS_URL:-}", "redis://:hush@cache");
     for shown in [project.succeed("doctor --strict"), project.succeed("doctor --json")] {
         for key in ["db.main.url", "bank.login", "bank.api_key", "REDIS_URL"] {
             assert_has(&shown, &format!("{key} is a secret in a committed file"));
@@ -38,11 +38,15 @@ fn the_doctor_notes_a_committed_secret_and_does_not_show_it() {
 fn the_doctor_never_opens_the_file_that_a_variable_names() {
     let project = Folder::project("--features db");
     project.write("timeout", "1h");
-    project.edit("compose.yaml", "DATABASE_URL:", "DATABASE_URL_FILE: /run/secrets/url");
+    project.edit(
+        "compose.yaml",
+        "REDIS_URL: ${PRODUCTION_REDIS_URL:-}",
+        "DATABASE_URL_FILE: /run/secrets/url",
+    );
     project.succeed("doctor --strict");
     let variable =
         format!("IGO_SHUTDOWN__TIMEOUT_FILE: {}", project.path.join("timeout").display());
-    project.edit("compose.yaml", "REDIS_URL:", &variable);
+    project.edit("compose.yaml", "DATABASE_URL: ${PRODUCTION_DATABASE_URL:-}", &variable);
     assert_has(&project.succeed("doctor"), "IGO_SHUTDOWN__TIMEOUT_FILE names a file");
     project.fail("doctor --strict");
 }

@@ -102,6 +102,38 @@ impl Node {
         named.into_iter().collect()
     }
 
+    /// Every node below this one, with the key that it is under. An item has the key of its list.
+    pub(crate) fn descendants(&self) -> Vec<(String, Self)> {
+        let mut found = Vec::new();
+        let mut pending = vec![(String::new(), self.clone())];
+        while let Some((key, node)) = pending.pop() {
+            let children: Vec<_> = match node.data {
+                Data::List(_) => node.items().into_iter().map(|item| (key.clone(), item)).collect(),
+                Data::Map(_) => {
+                    let entries = node.entries().into_iter();
+                    entries.map(|(key, value)| (key.unwrap_or_default(), value)).collect()
+                }
+                _ => continue,
+            };
+            found.extend(children.iter().cloned());
+            pending.extend(children);
+        }
+        found
+    }
+
+    /// The text of a value that is one word. If a variable makes it unknown, this is the word as
+    /// it is written, such as `${REGISTRY}/shop:${TAG}`.
+    pub(crate) fn word(&self) -> &str {
+        match &self.data {
+            Data::Text(text) => text,
+            Data::Unknown(_) => {
+                let written = self.place.text().split_whitespace().next();
+                written.unwrap_or_default().trim_matches(['"', '\''])
+            }
+            _ => "",
+        }
+    }
+
     pub(crate) fn scalar(&self) -> Value<String> {
         match &self.data {
             Data::Null => Value::Absent,

@@ -4,6 +4,10 @@ use std::ops::Range;
 
 use tree_sitter::{Node as Syntax, Parser};
 
+use crate::source::file_name;
+
+pub(crate) const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "zsh", "ksh"];
+
 pub(crate) struct Step {
     pub(crate) range: Range<usize>,
     /// Whether the step always runs: it is not inside a condition, a loop or a function.
@@ -23,6 +27,25 @@ struct Pending<'tree> {
     syntax: Syntax<'tree>,
     is_certain: bool,
     is_forked: bool,
+}
+
+/// Returns the script of a command such as `sh -c SCRIPT`.
+pub(crate) fn inline_script(words: &[String]) -> Option<&str> {
+    let [shell, option, script, ..] = words else { return None };
+    let is_inline = option.starts_with('-') && option.ends_with('c');
+    (SHELLS.contains(&file_name(shell)) && is_inline).then_some(script)
+}
+
+/// Returns the commands of an inline script. Any other command is returned as it is.
+pub(crate) fn commands(words: &[String]) -> Vec<Vec<String>> {
+    let Some(steps) = inline_script(words).and_then(steps) else {
+        return vec![words.to_vec()];
+    };
+    let command = |step: Step| match step.action {
+        Action::Run { words, .. } => Some(words),
+        Action::Export { .. } => None,
+    };
+    steps.into_iter().filter_map(command).collect()
 }
 
 /// The steps in the order in which they are written, or `None` if the script is not valid.

@@ -11,13 +11,12 @@ use igo_project::{Feature, kube_name};
 use super::Judge;
 use crate::{
     finding::Finding,
-    format::shell::{self, Action},
+    format::shell::{self, Action, SHELLS},
     model::{Command, Content, Doubt, Form, Origin, Process, Value},
     source::{Place, Source, file_name, normalize},
 };
 
 const RULE: &str = "command";
-const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "zsh", "ksh"];
 /// Programs that `exec` the command in their arguments, or forward every signal to it.
 const WRAPPERS: &str = "exec env tini tini-static dumb-init catatonit docker-init gosu su-exec setpriv \
                         chpst nice ionice nohup chrt taskset prlimit stdbuf";
@@ -90,7 +89,7 @@ impl Judge<'_> {
 
     /// Follows a command through wrappers and shells to the program that it starts.
     fn follow(
-        &self,
+        &mut self,
         words: &[String],
         place: &Place,
         process: &mut Process,
@@ -100,7 +99,11 @@ impl Judge<'_> {
             return Launch::unknown(place, "the app was not found in this command");
         };
         let name = file_name(program);
-        if let Some(launch) = self.own_program(program, process) {
+        let own = self.own_program(program, process);
+        if own.is_some() || is_wrapper(name) || SHELLS.contains(&name) {
+            self.require_program(program, place, process);
+        }
+        if let Some(launch) = own {
             launch
         } else if matches!(name, "igo" | "cargo")
             && arguments.first().is_some_and(|verb| verb == "run")
@@ -118,6 +121,9 @@ impl Judge<'_> {
         } else if let Some(file) = self.open_program(program, process)
             && is_shell_script(program, &file.text)
         {
+            if let Some(shell) = shell_of(&file.text) {
+                self.require_program(shell, &file.top(), process);
+            }
             self.follow_file(&file, arguments, process, depth)
         } else {
             let reason = "it is not known whether this program passes the signal on to the app";
@@ -143,7 +149,7 @@ impl Judge<'_> {
 
     /// Follows a shell that is started with `arguments`.
     fn follow_shell(
-        &self,
+        &mut self,
         arguments: &[String],
         place: &Place,
         process: &mut Process,
@@ -169,7 +175,7 @@ impl Judge<'_> {
     }
 
     fn follow_file(
-        &self,
+        &mut self,
         file: &Rc<Source>,
         arguments: &[String],
         process: &mut Process,
@@ -180,7 +186,12 @@ impl Judge<'_> {
     }
 
     /// Follows a script to the step that starts the app.
-    fn follow_script(&self, script: &Script<'_>, process: &mut Process, depth: usize) -> Launch {
+    fn follow_script(
+        &mut self,
+        script: &Script<'_>,
+        process: &mut Process,
+        depth: usize,
+    ) -> Launch {
         let top = (script.place_of)(0..0);
         let Some(steps) = shell::steps(script.text) else {
             return Launch::unknown(&top, "this script cannot be parsed");
@@ -245,7 +256,7 @@ impl Judge<'_> {
     }
 
     /// The app or one of its scripts, if `program` is one of those.
-    fn own_program(&self, program: &str, process: &Process) -> Option<Launch> {
+    pub(super) fn own_program(&self, program: &str, process: &Process) -> Option<Launch> {
         let name = file_name(program);
         let is_script = |file: &PathBuf| {
             let entry = file.strip_prefix("src/bin").ok().and_then(|below| below.iter().next());
@@ -291,10 +302,13 @@ fn is_wrapper(name: &str) -> bool {
 }
 
 fn is_shell_script(name: &str, text: &str) -> bool {
-    match text.lines().next().and_then(|first| first.strip_prefix("#!")) {
-        Some(interpreter) => interpreter.split(' ').any(|word| SHELLS.contains(&file_name(word))),
-        None => name.ends_with(".sh"),
-    }
+    if text.starts_with("#!") { shell_of(text).is_some() } else { name.ends_with(".sh") }
+}
+
+/// The shell that the first line of a script names.
+fn shell_of(script: &str) -> Option<&str> {
+    let interpreter = script.lines().next()?.strip_prefix("#!")?;
+    interpreter.split(' ').find(|word| SHELLS.contains(&file_name(word)))
 }
 
 /// Converts `sh -c LINE` to exec form (a JSON list), if the line uses no shell features.

@@ -2,7 +2,6 @@
 
 use super::{Effective, Judge};
 use crate::{
-    compat,
     finding::Finding,
     model::{Doubt, Field, Manager, Pm2App, Rollout, Unit, Value},
 };
@@ -62,29 +61,9 @@ impl Judge<'_> {
         let notifies = unit.kind.value.known().is_some_and(|kind| kind.starts_with("notify"));
         self.require(&unit.kind, notifies, &NOTIFIES);
         self.reload(unit, settings);
+        self.stop_command(unit);
         if unit.signals_children {
             self.note_subprocesses("To let them finish, set KillMode=mixed.");
-        }
-    }
-
-    fn reload(&mut self, unit: &Unit, settings: &Effective) {
-        const RULE: &str = "reload";
-        match (settings.is_on("reload.enabled"), &unit.sighup_reload) {
-            (Err(doubt), Some(_)) => {
-                self.not_checked(RULE, "whether reload.enabled is on", &doubt);
-            }
-            (Ok(true), _) if !unit.has_stop_command => {
-                let place = unit.sighup_reload.as_ref().unwrap_or(&self.deployment.place);
-                let what = "the unit reloads, and has no ExecStop that waits";
-                self.report(Finding::note(RULE, place, what).because(compat::WHY_A_STOP_MUST_WAIT));
-            }
-            (Ok(true), Some(place)) => self.sound(RULE, place, "SIGHUP reloads the app"),
-            (Ok(false), Some(place)) => {
-                let what = "a reload sends SIGHUP, and reload.enabled is off";
-                let why = "`systemctl reload` would kill the app. Set IGO_RELOAD__ENABLED=true.";
-                self.report(Finding::wrong(RULE, place, what).because(why));
-            }
-            (_, None) => {}
         }
     }
 

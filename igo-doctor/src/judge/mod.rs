@@ -1,11 +1,17 @@
 //! The rules. They read only the model, so each applies to every process manager.
 
+mod code;
 mod command;
+mod delay;
+mod effective;
+mod grpc;
 mod manager;
 mod ports;
 mod probes;
+mod programs;
 mod settings;
 mod stop;
+mod unit;
 
 use std::{
     path::{Path, PathBuf},
@@ -14,7 +20,7 @@ use std::{
 
 use igo_project::{Feature, Project};
 
-use self::{command::Launch, settings::Effective};
+use self::{command::Launch, effective::Effective};
 use super::{
     finding::{Finding, Verdict},
     model::{Content, Deployment, Doubt, Files},
@@ -46,6 +52,7 @@ pub(super) fn judge(
     let Some(settings) = settings.filter(|_| is_service) else {
         return (judge.findings, None);
     };
+    judge.side_commands();
     judge.stop_signal();
     judge.grace(&settings);
     judge.routes(&settings);

@@ -5,100 +5,136 @@ use std::net::IpAddr;
 use super::{Effective, Judge};
 use crate::{
     finding::Finding,
-    model::{Doubt, Manager, Route, UNDECLARED_PORT, Value},
+    model::{Doubt, Origin, Route, RouteKind, UNDECLARED_PORT, Value},
+    source::Place,
 };
 
 const RULE: &str = "port";
 
+/// One of the app's servers, and the port on which it listens.
+pub(super) struct Server {
+    /// Its section of the settings, such as `http`.
+    pub(super) section: String,
+    pub(super) port: u16,
+}
+
 impl Judge<'_> {
     pub(super) fn routes(&mut self, settings: &Effective) {
         for route in &self.deployment.routes {
-            if route.section == "http" && !self.serves_http() {
+            self.route(route, settings);
+        }
+    }
+
+    /// Returns the servers whose ports are known, and the first reason why another's is not.
+    pub(super) fn servers(&self, settings: &Effective) -> (Vec<Server>, Option<Doubt>) {
+        let usual: &[&str] = if self.serves_http() { &["http", "admin"] } else { &["admin"] };
+        let mut servers = Vec::new();
+        let mut first_doubt = None;
+        for section in usual.iter().map(ToString::to_string).chain(settings.named_servers()) {
+            match settings.port(&section) {
+                Ok(Some(port)) => servers.push(Server { section, port }),
+                Ok(None) => {}
+                Err(doubt) => first_doubt = first_doubt.or(Some(doubt)),
+            }
+        }
+        (servers, first_doubt)
+    }
+
+    fn route(&mut self, route: &Route, settings: &Effective) {
+        let Route { verb, section, .. } = route;
+        let is_traffic = route.kind == RouteKind::Traffic;
+        let (mut servers, _) = self.servers(settings);
+        servers.retain(|server| *section == "http" || server.section == *section);
+        let mut reaches_its_server = false;
+        let mut strays = Vec::new();
+        for target in route.targets.iter().filter(|target| !target.is_absent()) {
+            let server = servers.iter().find(|server| Some(&server.port) == target.known());
+            let Some((server, place)) = server.zip(target.place()) else {
+                strays.push(target);
                 continue;
-            }
-            let names_no_port = route.targets.is_empty() && route.other_listener.is_none();
-            let is_for_app = self.route(route, settings) || names_no_port;
-            if is_for_app && route.section == "http" {
-                self.reachable_by_route("http", settings);
+            };
+            self.sound(RULE, place, format!("{verb} {}.port", server.section));
+            reaches_its_server |= server.section == *section;
+            if is_traffic {
+                self.reachable(&server.section, settings);
             }
         }
-    }
 
-    /// Checks the route's ports, and returns whether the route is meant for the app.
-    fn route(&mut self, route: &Route, settings: &Effective) -> bool {
-        let Route { verb, section, other_listener, .. } = route;
-        let what = format!("whether {verb} {section}.port");
-        let mut targets: Vec<_> =
-            route.targets.iter().filter(|target| !target.is_absent()).collect();
-        if *section == "http" {
-            if let Ok(Some(admin)) = settings.port("admin") {
-                targets.retain(|target| target.known() != Some(&admin));
-            }
-            targets.retain(|target| !self.leads_to_a_named_server(route, target, settings));
+        // A worker keeps the generated routes, for the day when it serves HTTP.
+        if *section == "http" && !self.serves_http() {
+            return;
         }
-        let Some(first) = targets.first() else { return false };
-        let listening = match settings.port(section) {
-            Ok(Some(port)) => port,
-            Ok(None) => return false,
-            Err(doubt) => {
-                self.not_checked(RULE, &what, &doubt);
-                return false;
-            }
-        };
-        if let Some(Value::Known(_, origin)) =
-            targets.iter().find(|target| target.known() == Some(&listening))
-        {
-            self.sound(RULE, &origin.place, format!("{verb} {section}.port"));
-            return true;
-        }
-        let unknown = targets.iter().find_map(|target| target.doubt());
-        let Value::Known(port, origin) = first else {
-            if let Some(doubt) = unknown {
-                self.not_checked(RULE, &what, doubt);
-            }
-            return false;
-        };
-        let is_declared = *port != UNDECLARED_PORT;
-        let other_listener =
-            other_listener.filter(|_| is_declared).map(|reason| Doubt::new(&origin.place, reason));
-        if let Some(doubt) = unknown.or(other_listener.as_ref()).or(settings.secrets()) {
-            self.not_checked(RULE, &what, doubt);
-            return false;
-        }
-        let what = if is_declared {
-            format!("{verb} {port}, and {section}.port is {listening}")
-        } else {
-            format!("{verb} a port that no container declares")
-        };
-        let why = "Every request to it would be refused.";
-        let fix = if is_declared && targets.len() == 1 { origin.replace(listening) } else { None };
-        self.report(Finding::wrong(RULE, &origin.place, what).because(why).fixed_by(fix));
-        true
-    }
-
-    /// Whether `target` is the port of a named server, which is then checked.
-    fn leads_to_a_named_server(
-        &mut self,
-        route: &Route,
-        target: &Value<u16>,
-        settings: &Effective,
-    ) -> bool {
-        let Value::Known(port, origin) = target else { return false };
-        let mut named = settings.named_servers().into_iter();
-        let Some(section) = named.find(|section| settings.port(section).ok() == Some(Some(*port)))
-        else {
-            return false;
-        };
-        self.sound(RULE, &origin.place, format!("{} {section}.port", route.verb));
-        self.reachable_by_route(&section, settings);
-        true
-    }
-
-    fn reachable_by_route(&mut self, section: &str, settings: &Effective) {
-        // `EXPOSE` only documents a port, and sends no traffic.
-        if !matches!(self.deployment.manager, Manager::Image { .. }) {
+        if is_traffic && route.targets.is_empty() && route.other_listener.is_none() {
             self.reachable(section, settings);
         }
+        if reaches_its_server && !is_traffic {
+            return;
+        }
+        let has_one_right_value = strays.len() == 1 && !reaches_its_server;
+        for stray in strays {
+            match stray {
+                Value::Known(port, origin) => {
+                    self.stray(route, *port, origin, has_one_right_value, settings)
+                }
+                Value::Unknown(doubt) => self.doubt_route(route, doubt),
+                Value::Absent => {}
+            }
+        }
+    }
+
+    /// Reports a port of `route` on which none of the app's servers is known to listen.
+    fn stray(
+        &mut self,
+        route: &Route,
+        port: u16,
+        origin: &Origin,
+        has_one_right_value: bool,
+        settings: &Effective,
+    ) {
+        let Route { verb, section, other_listener, .. } = route;
+        let why = "Every request to it would be refused.";
+        if port == UNDECLARED_PORT {
+            let what = format!("{verb} a port that is not declared");
+            self.report(Finding::wrong(RULE, &origin.place, what).because(why));
+            return;
+        }
+        if let Some(doubt) = self.other_use_of(port, *other_listener, &origin.place, settings) {
+            self.doubt_route(route, &doubt);
+            return;
+        }
+        let Ok(Some(listening)) = settings.port(section) else { return };
+        let what = format!("{verb} {port}, and {section}.port is {listening}");
+        let fix = if has_one_right_value { origin.replace(listening) } else { None };
+        self.report(Finding::wrong(RULE, &origin.place, what).because(why).fixed_by(fix));
+    }
+
+    /// Returns why something may listen on `port`, although no server is known to.
+    pub(super) fn other_use_of(
+        &self,
+        port: u16,
+        other_listener: Option<&str>,
+        place: &Place,
+        settings: &Effective,
+    ) -> Option<Doubt> {
+        if let (_, Some(doubt)) = self.servers(settings) {
+            return Some(doubt);
+        }
+        if let Some(reason) = other_listener {
+            return Some(Doubt::new(place, reason));
+        }
+        // An unprivileged process cannot open a low port, and small numbers are all over any code.
+        let is_in_code = port >= 1024 && self.code_has_word(&[&port.to_string()]);
+        if is_in_code || settings.mentions_port(port) {
+            let reason = format!(
+                "the app's code or its own settings have {port}, so it may listen there by itself"
+            );
+            return Some(Doubt::new(place, reason));
+        }
+        settings.secrets().cloned()
+    }
+
+    fn doubt_route(&mut self, route: &Route, doubt: &Doubt) {
+        self.not_checked(RULE, &format!("whether {} {}.port", route.verb, route.section), doubt);
     }
 
     /// In a container, a loopback address cannot be reached from outside.

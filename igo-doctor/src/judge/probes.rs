@@ -1,13 +1,9 @@
-//! Checks the port, scheme and path of each probe, and that a shutdown begins with a delay.
+//! Checks the port, scheme and path of each probe.
 
-use std::{fs, path::PathBuf};
-
-use igo_project::rust;
-
-use super::{Effective, Judge};
+use super::{Effective, Judge, ports::Server};
 use crate::{
     finding::Finding,
-    model::{Deployment, Doubt, Field, Manager, Probe, ProbeKind, UNDECLARED_PORT, Value},
+    model::{Doubt, Field, Manager, Probe, ProbeKind, Request, UNDECLARED_PORT, Value},
 };
 
 const RULE: &str = "probe";
@@ -16,31 +12,20 @@ const LIVE_PATH: &str = "live_path";
 /// The keys of every path on which igo answers a probe.
 const PATH_KEYS: [&str; 3] = [READY_PATH, LIVE_PATH, "health_path"];
 
-/// One of the app's servers, and the port on which it listens.
-struct Server {
-    /// Its section of the settings, such as `http`.
-    section: String,
-    port: u16,
-}
-
 impl Judge<'_> {
     pub(super) fn probes(&mut self, settings: &Effective) {
         let deployment = self.deployment;
         for probe in &deployment.probes {
-            let Some(section) = self.probe_port(probe, settings) else { continue };
-            if let Err(doubt) = self.probe_scheme(probe, &section, settings) {
-                self.not_checked(RULE, &format!("the scheme of {}", probe.kind.key()), &doubt);
-            }
-            if let Some(path) = &probe.path
-                && let Err(doubt) = self.probe_path(probe, path, &section, settings)
-            {
-                self.not_checked(RULE, &format!("the path of {}", probe.kind.key()), &doubt);
+            if let Some(section) = self.probe_port(probe, settings) {
+                self.probe_request(probe, &section, settings);
             }
         }
         if !matches!(deployment.manager, Manager::Kubernetes(_)) || !self.serves_http() {
             return;
         }
-        if deployment.probes.iter().all(|probe| probe.kind == ProbeKind::Liveness) {
+        let holds_traffic_back =
+            |probe: &Probe| matches!(probe.kind, ProbeKind::Startup | ProbeKind::Readiness);
+        if !deployment.probes.iter().any(holds_traffic_back) {
             let what = "there is no readinessProbe";
             let why = "Requests would be sent to a pod that is still starting.";
             self.report(Finding::wrong(RULE, &deployment.place, what).because(why));
@@ -48,24 +33,9 @@ impl Judge<'_> {
         self.delay(settings);
     }
 
-    /// Returns the servers whose ports are known, and the first reason why another's is not.
-    fn servers(&self, settings: &Effective) -> (Vec<Server>, Option<Doubt>) {
-        let usual: &[&str] = if self.serves_http() { &["http", "admin"] } else { &["admin"] };
-        let mut servers = Vec::new();
-        let mut first_doubt = None;
-        for section in usual.iter().map(ToString::to_string).chain(settings.named_servers()) {
-            match settings.port(&section) {
-                Ok(Some(port)) => servers.push(Server { section, port }),
-                Ok(None) => {}
-                Err(doubt) => first_doubt = first_doubt.or(Some(doubt)),
-            }
-        }
-        (servers, first_doubt)
-    }
-
     /// Checks the probe's port, and returns the settings section of the server that listens there.
     fn probe_port(&mut self, probe: &Probe, settings: &Effective) -> Option<String> {
-        let name = probe.kind.key();
+        let name = probe.kind.name();
         let (asked, origin) = match &probe.port {
             Value::Known(port, origin) => (*port, origin),
             Value::Absent => return None,
@@ -74,10 +44,12 @@ impl Judge<'_> {
                 return None;
             }
         };
-        let (servers, unknown) = self.servers(settings);
+        let (servers, _) = self.servers(settings);
         if let Some(Server { section, .. }) = servers.iter().find(|server| server.port == asked) {
             self.sound(RULE, &origin.place, format!("{name} asks on {section}.port"));
-            self.reachable(section, settings);
+            if !probe.is_local() {
+                self.reachable(section, settings);
+            }
             return Some(section.clone());
         }
         let Value::Known(written, in_probe) = &probe.written else { return None };
@@ -86,12 +58,11 @@ impl Judge<'_> {
         if is_declared && servers.iter().any(|server| server.section == *written) {
             return None;
         }
-        let other_listener = probe
-            .other_listener
-            .filter(|_| is_declared)
-            .map(|reason| Doubt::new(&origin.place, reason));
-        if let Some(doubt) = unknown.or(other_listener).as_ref().or(settings.secrets()) {
-            self.not_checked(RULE, &format!("whether {name} asks on the app's port"), doubt);
+        if is_declared
+            && let Some(doubt) =
+                self.other_use_of(asked, probe.other_listener, &origin.place, settings)
+        {
+            self.not_checked(RULE, &format!("whether {name} asks on the app's port"), &doubt);
             return None;
         }
         let (why, fix) = match servers.first() {
@@ -111,17 +82,36 @@ impl Judge<'_> {
         None
     }
 
+    /// Checks what the probe asks of the server that `section` describes.
+    fn probe_request(&mut self, probe: &Probe, section: &str, settings: &Effective) {
+        let name = probe.kind.name();
+        let scheme = match &probe.request {
+            Request::Connect => return,
+            Request::Grpc { service } => {
+                self.grpc_probe(probe, service, section, settings);
+                None
+            }
+            Request::Http(request) => {
+                if let Err(doubt) = self.probe_path(probe, &request.path, section, settings) {
+                    self.not_checked(RULE, &format!("the path of {name}"), &doubt);
+                }
+                Some(&request.scheme)
+            }
+        };
+        if let Err(doubt) = self.probe_scheme(probe, scheme, section, settings) {
+            self.not_checked(RULE, &format!("the scheme of {name}"), &doubt);
+        }
+    }
+
+    /// A gRPC probe has no `scheme`.
     fn probe_scheme(
         &mut self,
         probe: &Probe,
+        scheme: Option<&Field<String>>,
         section: &str,
         settings: &Effective,
     ) -> Result<(), Doubt> {
-        let name = probe.kind.key();
-        let scheme = probe.scheme.as_ref();
-        if scheme.is_none() && !probe.is_grpc {
-            return Ok(());
-        }
+        let name = probe.kind.name();
         if let Some(doubt) = scheme.and_then(|scheme| scheme.value.doubt()) {
             return Err(doubt.clone());
         }
@@ -129,6 +119,10 @@ impl Judge<'_> {
         let speaks_tls = scheme.is_some_and(|scheme| scheme.value.is("HTTPS"));
         let place = scheme.and_then(|scheme| scheme.value.place()).unwrap_or(&probe.place);
         if settings.has_tls(section, "client_ca")? {
+            // Only the kubelet is known to have no certificate.
+            if probe.is_local() || probe.kind == ProbeKind::Proxy {
+                return Err(Doubt::new(place, "it needs a client certificate"));
+            }
             let what =
                 format!("{name} has no client certificate, and {section}.tls.client_ca is set");
             let why = "The probe could never pass. Ask on the admin port.";
@@ -139,10 +133,10 @@ impl Judge<'_> {
             } else {
                 (format!("{name} speaks TLS, and {section}.port does not"), "HTTP")
             };
-            let why = if probe.is_grpc {
+            let why = if scheme.is_none() {
                 "The probe could never pass. Ask by HTTP on the admin port.".to_owned()
             } else {
-                format!("The probe could never pass. It needs `scheme: {right}`.")
+                format!("The probe could never pass. Its scheme must be {right}.")
             };
             let written = scheme.filter(|scheme| scheme.value.known().is_some());
             let fix = written.and_then(|scheme| scheme.set(right));
@@ -161,7 +155,7 @@ impl Judge<'_> {
         if let Some(doubt) = path.value.doubt() {
             return Err(doubt.clone());
         }
-        let name = probe.kind.key();
+        let name = probe.kind.name();
         let place = path.value.place().unwrap_or(&probe.place);
         let asked = path.value.known().and_then(|path| path.split('?').next()).unwrap_or("/");
         let (keys, why) = expected_paths(probe.kind);
@@ -185,7 +179,7 @@ impl Judge<'_> {
             .iter()
             .any(|key| settings.of_server(section, key).is_ok_and(|path| path == asked));
         let is_own_route =
-            !is_igos && section != "admin" && (right.is_empty() || self.has_route(asked));
+            !is_igos && section != "admin" && (right.is_empty() || self.code_has_string(asked));
         if is_own_route && (probe.kind != ProbeKind::Readiness || right.is_empty()) {
             let doubt = Doubt::new(place, "this is a route of the app's own");
             self.not_checked(RULE, &format!("what {name} gets"), &doubt);
@@ -198,52 +192,6 @@ impl Judge<'_> {
         }
         Ok(())
     }
-
-    /// Whether `path` appears as a string literal in the app's source.
-    fn has_route(&self, path: &str) -> bool {
-        let is_code =
-            |file: &&PathBuf| file.extension() == Some("rs".as_ref()) && !file.starts_with("tests");
-        let files = self.files.iter().filter(is_code);
-        let mut sources =
-            files.filter_map(|file| fs::read_to_string(self.project.root.join(file)).ok());
-        sources.any(|source| rust::has_string(&source, path))
-    }
-
-    /// Checks that there is a delay. Kubernetes begins to remove a pod from routing when it sends
-    /// the signal, not before, so requests still arrive after the signal.
-    fn delay(&mut self, settings: &Effective) {
-        const RULE: &str = "delay";
-        let Deployment { place, grace, probes, .. } = self.deployment;
-        let hook = grace.as_ref().map(|grace| grace.spent.clone()).unwrap_or_default();
-        let delay = match settings.delay() {
-            Ok(delay) => delay.saturating_add(hook.known().copied().unwrap_or_default()),
-            Err(doubt) => {
-                self.not_checked(RULE, "shutdown.delay", &doubt);
-                return;
-            }
-        };
-        if delay.is_zero() {
-            let why = "Requests would still be sent here after the port has closed. Set it to a \
-                       few seconds.";
-            match hook.doubt() {
-                Some(doubt) => self.not_checked(RULE, "the delay", doubt),
-                None => {
-                    self.report(Finding::wrong(RULE, place, "shutdown.delay is 0").because(why))
-                }
-            }
-            return;
-        }
-        self.sound(RULE, place, "the app serves on while it is taken out of the Service");
-        for probe in probes.iter().filter(|probe| probe.kind == ProbeKind::Readiness) {
-            if let Some(time) = probe.time_to_fail.filter(|time| *time >= delay) {
-                let what =
-                    format!("readinessProbe needs {time:?} to fail, and the delay is {delay:?}");
-                let why = "A Service drops a terminating pod at once. This matters only to a load \
-                           balancer that goes by the probe.";
-                self.report(Finding::note(RULE, &probe.place, what).because(why));
-            }
-        }
-    }
 }
 
 /// Returns the keys of the paths that suit a kind of probe, with the best first, and the harm that
@@ -251,7 +199,8 @@ impl Judge<'_> {
 fn expected_paths(kind: ProbeKind) -> (&'static [&'static str], &'static str) {
     match kind {
         ProbeKind::Startup => (&PATH_KEYS, "The pod would never count as started."),
-        ProbeKind::Readiness => (
+        ProbeKind::Container => (&PATH_KEYS, "The container would never count as healthy."),
+        ProbeKind::Readiness | ProbeKind::Proxy => (
             &[READY_PATH],
             "Only that path fails as soon as a shutdown begins, and needs no database.",
         ),

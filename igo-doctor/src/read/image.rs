@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{Reading, join_command};
 use crate::{
-    model::{Command, Content, Doubt, Process, Value},
+    model::{Command, Content, Doubt, Process, Programs, Value, Variables},
     source::Place,
 };
 
@@ -19,6 +19,8 @@ pub(super) struct Image {
     /// Whether the entry point is in shell form, which ignores arguments.
     pub(super) ignores_arguments: bool,
     pub(super) exposed: Vec<Value<u16>>,
+    pub(super) health_check: Value<Command>,
+    pub(super) labels: Variables,
 }
 
 /// How an image is built.
@@ -67,6 +69,7 @@ impl Image {
         let doubt = Doubt::new(at, "no one Dockerfile of the project builds this image");
         let mut process = Process { files: reading.host_files(), ..Process::default() };
         process.folder = Some("/app".into());
+        process.programs = Some(Programs::default());
         process.variables.secrets = Some(doubt.clone());
         Self { entrypoint: Value::Unknown(doubt), process, ..Self::default() }
     }

@@ -3,12 +3,12 @@
 
 mod compose;
 mod dockerfile;
+mod health;
 mod image;
+mod kill;
 mod kubernetes;
-mod kustomize;
-mod manifests;
 mod pm2;
-mod pod;
+mod proxy;
 mod systemd;
 
 use std::{
@@ -22,7 +22,8 @@ use igo_project::{Project, kube_name};
 
 use super::{
     finding::Finding,
-    model::{Command, Content, Deployment, Doubt, Files, Form, Value},
+    lookalike::Lookalikes,
+    model::{Command, Content, Deployment, Files, Form, Value},
     source::{Place, Source, Sources, file_name},
     survey::{Kind, Survey},
 };
@@ -33,23 +34,41 @@ pub(super) struct Reading<'a> {
     project: &'a Project,
     sources: &'a Sources,
     survey: &'a Survey,
+    lookalikes: &'a Lookalikes,
     /// Findings about files that could not be read in full.
     findings: RefCell<Vec<Finding>>,
+    /// The files in which their reader has found nothing that it knows.
+    passed_over: RefCell<Vec<Rc<Source>>>,
 }
 
 pub(super) fn deployments(
     project: &Project,
     sources: &Sources,
     survey: &Survey,
+    lookalikes: &Lookalikes,
 ) -> (Vec<Deployment>, Vec<Finding>) {
-    let reading = Reading { project, sources, survey, findings: RefCell::default() };
+    let reading = Reading {
+        project,
+        sources,
+        survey,
+        lookalikes,
+        findings: RefCell::default(),
+        passed_over: RefCell::default(),
+    };
     let image = dockerfile::project_image(&reading);
     let mut found = compose::read(&reading, &image);
     found.extend(kubernetes::read(&reading, &image));
     found.extend(dockerfile::read(&reading, &found));
     found.extend(systemd::read(&reading));
     found.extend(pm2::read(&reading));
-    (found, reading.findings.take())
+
+    let mut findings = reading.findings.take();
+    for source in reading.passed_over.take() {
+        if findings.iter().all(|finding| finding.place.source.name != source.name) {
+            findings.extend(lookalikes.finding(&source.name, &source.text));
+        }
+    }
+    (found, findings)
 }
 
 impl Reading<'_> {
@@ -63,8 +82,29 @@ impl Reading<'_> {
         self.findings.borrow_mut().push(finding);
     }
 
-    fn give_up(&self, place: &Place, what: &str, why: impl Into<String>) {
-        self.report(Finding::not_checked("file", what, &Doubt::new(place, why)));
+    /// Lists something that runs the app as not checked. `advice` may be empty.
+    fn give_up(&self, place: &Place, what: &str, advice: impl AsRef<str>) {
+        self.report(self.lookalikes.not_checked(place, what, advice.as_ref()));
+    }
+
+    /// Treats `source` like a file for which there is no reader.
+    fn pass_over(&self, source: &Rc<Source>) {
+        self.passed_over.borrow_mut().push(source.clone());
+    }
+
+    /// Lists `node`, which its reader does not take for the app, if its own `name` or that of its
+    /// image, its chart or its script is much like the app's.
+    fn doubt_namesake(&self, name: &str, node: &Node) {
+        let resembles = |word: &str| self.lookalikes.resembles_the_app(word);
+        let runs_namesake = node.descendants().iter().any(|(key, value)| {
+            matches!(key.as_str(), "image" | "repository" | "chart" | "script")
+                && resembles(value.word())
+        });
+        if runs_namesake || resembles(name) {
+            let what = "this may run the app, in a way that the doctor does not know";
+            let advice = "A container is checked if it has the app's name or sets IGO_ENV.";
+            self.give_up(&node.place, what, advice);
+        }
     }
 
     /// Returns the parsed value, or reports the error. A file that cannot be parsed is reported as
@@ -123,7 +163,7 @@ fn join_command(entrypoint: Value<Command>, arguments: Value<Command>) -> Value<
         (Value::Known(first, _), arguments) if first.words.is_empty() => arguments,
         (Value::Known(first, origin), Value::Known(rest, _)) if !rest.words.is_empty() => {
             let words = [first.words, rest.words].concat();
-            Value::at(Command { words, has_exec_form: false }, &origin.place, Form::Derived)
+            Value::at(Command::new(words), &origin.place, Form::Derived)
         }
         (Value::Known(..), Value::Unknown(doubt)) => Value::Unknown(doubt),
         (entrypoint, arguments) => entrypoint.or(arguments),
@@ -144,5 +184,5 @@ fn command_of(node: Option<Node>) -> Value<Command> {
         }
         _ => node.scalar().read("a command", |text| shlex::split(&text)),
     };
-    words.read("a command", |words| Some(Command { words, has_exec_form: false }))
+    words.read("a command", |words| Some(Command::new(words)))
 }

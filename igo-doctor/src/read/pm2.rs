@@ -1,6 +1,6 @@
 //! pm2's ecosystem files, in JavaScript, JSON or YAML. JavaScript is read here, and never run.
 
-use std::{path::Path, rc::Rc, time::Duration};
+use std::{path::Path, ptr, rc::Rc, time::Duration};
 
 use super::{Reading, command_of, likeliest};
 use crate::{
@@ -44,6 +44,12 @@ fn read_file(reading: &Reading<'_>, source: &Rc<Source>) -> Vec<Deployment> {
     }
     let is_alone = apps.len() == 1;
     let ours = likeliest(apps.iter().map(|app| (likeness(reading, app, is_alone), app)).collect());
+    if !apps.iter().any(|app| app.has("script")) {
+        reading.pass_over(source);
+    }
+    for app in apps.iter().filter(|app| !ours.iter().any(|own| ptr::eq(*own, *app))) {
+        reading.doubt_namesake("", app);
+    }
     ours.into_iter().map(|app| deployment(reading, &folder, app)).collect()
 }
 
@@ -89,6 +95,7 @@ fn deployment(reading: &Reading<'_>, folder: &Path, app: &Node) -> Deployment {
         variables: variables(app),
         folder,
         files,
+        programs: None,
         stop_signal: Value::Absent,
     };
     let milliseconds =
@@ -118,7 +125,7 @@ fn command(app: &Node) -> Value<Command> {
         if let Value::Known(arguments, _) = command_of(app.child("args")) {
             words.extend(arguments.words);
         }
-        Value::at(Command { words, has_exec_form: false }, &origin.place, Form::Derived)
+        Value::at(Command::new(words), &origin.place, Form::Derived)
     })
 }
 

@@ -2,14 +2,18 @@
 
 use std::{path::Path, rc::Rc, time::Duration};
 
-use super::Reading;
+use super::{
+    Reading,
+    kill::{self, Effect},
+};
 use crate::{
+    finding::Finding,
     format::lines::{self, Assignment},
     model::{
         Command, Deployment, Doubt, Field, Form, Gap, Grace, Manager, Process, TimeUnit, Unit,
         Value, Variables,
     },
-    source::{Place, Source, file_name, within},
+    source::{Source, file_name, within},
     survey::Kind,
 };
 
@@ -27,15 +31,41 @@ pub(super) fn read(reading: &Reading<'_>) -> Vec<Deployment> {
         }
     }
     let mut deployments = Vec::new();
-    for unit in units {
+    for &unit in &units {
         let mut own = drop_ins.clone();
         own.retain(|drop_in| unit_of(drop_in).as_deref() == Some(unit.file_name()));
         own.sort_by_key(|drop_in| drop_in.file_name());
         let all = [unit].into_iter().chain(own).flat_map(lines::assignments);
         let service = Service { lines: all.filter(is_in_service_section).collect() };
-        deployments.extend(service.deployment(reading, unit));
+        let Some(deployment) = service.deployment(reading, unit) else {
+            reading.pass_over(unit);
+            continue;
+        };
+        deployments.push(deployment);
+        let socket_name = unit.file_name().replace("@.", ".").replace(".service", ".socket");
+        for socket in units.iter().filter(|other| other.file_name() == socket_name) {
+            doubt_unusual_socket(reading, socket);
+        }
     }
     deployments
+}
+
+/// One listening socket takes the place of `http.port`, so it needs no check. Any other use does.
+fn doubt_unusual_socket(reading: &Reading<'_>, socket: &Rc<Source>) {
+    let lines = lines::assignments(socket);
+    let listeners = lines.iter().filter(|line| line.name.starts_with("Listen")).count();
+    let accepts = lines.iter().any(|line| {
+        line.name == "Accept" && matches!(line.value.as_str(), "yes" | "true" | "on" | "1")
+    });
+    if listeners > 1 || accepts {
+        let reason = "the app needs Accept=no, and one socket for each of its servers";
+        let doubt = Doubt::new(&socket.top(), reason);
+        reading.report(Finding::not_checked(
+            "port",
+            "whether the app can use these sockets",
+            &doubt,
+        ));
+    }
 }
 
 fn is_in_service_section(line: &Assignment) -> bool {
@@ -73,8 +103,14 @@ impl Service {
         keys: &[&'static str],
         read: impl FnOnce(Value<String>) -> Value<T>,
     ) -> Field<T> {
-        // Insert a new line after the last one, so that it overrides any earlier line.
-        let gap = self.lines.last().map(|line| Gap {
+        // A new key goes in the unit itself, since a host may lack a drop-in. It has to follow any
+        // line that empties the key.
+        let unit = self.lines.first().map(|line| &line.place.source.name);
+        let last = self
+            .lines
+            .iter()
+            .rfind(|line| Some(&line.place.source.name) == unit || keys.contains(&&*line.name));
+        let gap = last.map(|line| Gap {
             place: line.place.source.at(line.place.range.end..line.place.range.end),
             before: format!("\n{}=", keys[0]),
             after: String::new(),
@@ -84,8 +120,7 @@ impl Service {
 
     fn deployment(&self, reading: &Reading<'_>, source: &Rc<Source>) -> Option<Deployment> {
         let start = *self.all("ExecStart").last()?;
-        let line = start.value.trim_start_matches(['-', '+', '!', ':', '@']);
-        let words = shlex::split(line).unwrap_or_default();
+        let words = kill::words(&start.value);
         let variables = self.variables(reading);
         let unit_name = source.file_name().split(['.', '@']).next().unwrap_or_default();
         let runs_app = start.value.split([' ', '\'', '"']).any(|word| reading.names_the_app(word));
@@ -94,8 +129,7 @@ impl Service {
             return None;
         }
         if let Some("docker" | "podman" | "docker-compose") = words.first().map(file_name) {
-            let why = "Give it a stop time-out of at least the kill time.";
-            reading.give_up(&start.place, "this runs a container", why);
+            reading.give_up(&start.place, "this runs a container", "");
             return None;
         }
 
@@ -106,12 +140,12 @@ impl Service {
                 within(Some(Path::new("/home")), written)?
             }
         };
-        let command = Command { words, has_exec_form: false };
         let process = Process {
-            command: Value::at(command, &start.place, Form::Derived),
+            command: Value::at(Command::new(words), &start.place, Form::Derived),
             variables,
             folder: Some(folder),
             files: reading.host_files(),
+            programs: None,
             stop_signal: self.value(&["KillSignal"]),
         };
         let unit = self.unit();
@@ -123,10 +157,12 @@ impl Service {
     }
 
     fn unit(&self) -> Unit {
+        let stop = Effect::of(&self.all("ExecStop"));
         Unit {
             kind: self.field(&["Type"], |kind| kind),
-            sighup_reload: self.sighup_reload(),
-            has_stop_command: !self.all("ExecStop").is_empty(),
+            reload_signals: self.reload_signals(),
+            stop_signals: stop.signals,
+            stop_waits: stop.waits,
             signals_children: self
                 .value(&["KillMode"])
                 .known()
@@ -134,15 +170,16 @@ impl Service {
         }
     }
 
-    /// The line that makes a reload send SIGHUP, if there is one.
-    fn sighup_reload(&self) -> Option<Place> {
-        if let Some(line) = self.all("ExecReload").iter().find(|line| line.value.contains("HUP")) {
-            return Some(line.place.clone());
+    fn reload_signals(&self) -> Vec<Value<String>> {
+        let mut signals = Effect::of(&self.all("ExecReload")).signals;
+        if let Value::Known(kind, origin) = self.value(&["Type"])
+            && kind == "notify-reload"
+        {
+            let default = Value::at("HUP".into(), &origin.place, Form::Derived);
+            let signal = self.value(&["ReloadSignal"]).or(default);
+            signals.push(signal.read("a signal", |signal| Some(kill::signal_name(&signal))));
         }
-        match self.value(&["Type"]) {
-            Value::Known(kind, origin) if kind == "notify-reload" => Some(origin.place),
-            _ => None,
-        }
+        signals
     }
 
     fn grace(&self) -> Grace {

@@ -22,6 +22,29 @@ spec:
           image: example.com/team/shop:1
           startupProbe: {httpGet: {path: /health/ready, port: web}}";
 
+/// Follows a pod with a Service named `shop`, whose list of ports the case has to close.
+const SERVICE: &str = "---
+apiVersion: v1
+kind: Service
+metadata: {name: shop}
+spec: {selector: {app: shop}, ports: [{name: http, port: 80, targetPort: web}";
+
+/// A sound Dockerfile that installs curl.
+const CURL: &str = r#"--- Dockerfile
+FROM debian
+RUN apt-get update && apt-get install -y curl
+COPY . .
+ENV IGO_ENV=production
+CMD ["./shop"]"#;
+
+/// A sound unit, to which a case adds lines.
+const UNIT: &str = "--- shop.service
+[Service]
+Type=notify
+WorkingDirectory=/srv/shop
+Environment=IGO_ENV=production
+ExecStart=/srv/shop/shop";
+
 /// Runs one case, and describes what went wrong if anything did.
 fn fault_in(case: &str) -> Option<String> {
     let (head, files) = case.split_once("\n--- ").unwrap();
@@ -46,8 +69,11 @@ fn fault_in(case: &str) -> Option<String> {
 }
 
 fn run(cases: &str) {
-    let faults: Vec<_> =
-        cases.replace("POD", POD).split("### ").skip(1).filter_map(fault_in).collect();
+    let mut cases = cases.to_owned();
+    for (name, text) in [("POD", POD), ("SERVICE", SERVICE), ("CURL", CURL), ("UNIT", UNIT)] {
+        cases = cases.replace(&format!("\n{name}"), &format!("\n{text}"));
+    }
+    let faults: Vec<_> = cases.split("### ").skip(1).filter_map(fault_in).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 

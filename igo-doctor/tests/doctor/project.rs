@@ -49,6 +49,11 @@ impl Shop {
         problems(&igo_doctor::examine(&self.project(), &[]).unwrap())
     }
 
+    /// Returns the report as the command prints it.
+    pub(crate) fn report(&self) -> String {
+        igo_doctor::examine(&self.project(), &[]).unwrap().to_string()
+    }
+
     /// Applies the fixes, and returns what is left.
     pub(crate) fn fix(&self) -> BTreeSet<String> {
         problems(&igo_doctor::fix(&self.project(), &[]).unwrap())

@@ -13,15 +13,14 @@ fn files(random: &mut Rng, timeout: u32, grace: u32) -> [(&'static str, String);
             "compose.yaml",
             one_of(&[
                 "services:\n  shop:\n    build: .\n    stop_grace_period: GRACEs # für später\n    environment: [PORT=NUMBER, IGO_SHUTDOWN__TIMEOUT=LIMITs]\n    ports: ['80:NUMBER']\n",
-                "x: &x {stop_grace_period: \"GRACEs\", image: shop}\nservices:\n  web:\n    <<: *x\n    environment:\n      PORT: ${PORT:-NUMBER}\n      IGO_SHUTDOWN__TIMEOUT: LIMITs\n    ports: [{target: NUMBER}, '1:1']\n",
+                "x: &x {stop_grace_period: \"GRACEs\", image: shop}\nservices:\n  web:\n    <<: *x\n    environment:\n      PORT: ${PORT:-NUMBER}\n      IGO_SHUTDOWN__TIMEOUT: LIMITs\n    ports: [{target: NUMBER}, '1:1/udp']\n",
             ]),
         ),
         (
             "ops/app.yaml",
             format!(
-                "apiVersion: v1\nkind: Pod\nmetadata: {{labels: {{app: ü}}}}\nspec:\n  terminationGracePeriodSeconds: GRACE\n  containers:\n  - name: app\n    image: shop\n    env: [{{name: PORT, value: 'NUMBER'}}, {{name: IGO_SHUTDOWN__TIMEOUT, value: LIMITs}}]\n    ports: [{{name: {name}, containerPort: NUMBER}}]\n    readinessProbe: {{httpGet: {{path: /health/ready, port: {asked}}}, periodSeconds: 60}}\n  - {{name: login, image: login, ports: [{{name: front, containerPort: 81}}]}}\n---\napiVersion: v1\nkind: Service\nspec: {{selector: {{app: ü}}, ports: [{{port: 80, targetPort: {target}}}]}}\n",
+                "apiVersion: v1\nkind: Pod\nmetadata: {{labels: {{app: ü}}}}\nspec:\n  terminationGracePeriodSeconds: GRACE\n  containers:\n  - name: app\n    image: shop\n    env: [{{name: PORT, value: 'NUMBER'}}, {{name: IGO_SHUTDOWN__TIMEOUT, value: LIMITs}}]\n    ports: [{{name: {name}, containerPort: NUMBER}}]\n    readinessProbe: {{httpGet: {{path: /health/ready, port: NUMBER}}, periodSeconds: 60}}\n  - {{name: login, image: login, args: ['localhost:NUMBER'], ports: [{{name: front, containerPort: 81}}]}}\n---\napiVersion: v1\nkind: Service\nspec: {{selector: {{app: ü}}, ports: [{{port: 80, targetPort: {target}}}]}}\n",
                 name = one_of(&["http", "web"]),
-                asked = one_of(&["NUMBER", "front"]),
                 target = one_of(&["NUMBER", "front", "81"]),
             ),
         ),

@@ -87,6 +87,15 @@ impl Settings {
         self.delay.max(self.max_delay) + self.timeout + MARGIN
     }
 
+    /// The sum that [`kill_time`](Self::kill_time) is, in words.
+    pub fn kill_time_formula(&self) -> &'static str {
+        if self.max_delay > self.delay {
+            "max_delay + timeout + 5 s"
+        } else {
+            "delay + timeout + 5 s"
+        }
+    }
+
     /// The names under `http.servers`.
     pub fn named_servers(&self) -> BTreeSet<&str> {
         let keys = self.config.entries().keys();

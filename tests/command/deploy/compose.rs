@@ -1,6 +1,6 @@
 //! The doctor's reading of Compose files, held against Compose's own.
 
-use std::{env, fs, process::Command};
+use std::{env, fs, path::Path, process::Command};
 
 use igo_tests::succeed;
 use serde_json::{Value, json};
@@ -47,6 +47,32 @@ const CASES: [&[(&str, &str)]; 4] = [
     ],
 ];
 
+/// The one service of the files in `folder`, as Compose resolves it in a shell with `variables`.
+fn resolved_service(folder: &Path, variables: &[(&str, &str)]) -> Value {
+    let mut compose = Command::new(env::var_os("COMPOSE").expect("use tests/run"));
+    compose.args(["-p", "myapp", "config", "--format", "json"]).current_dir(folder);
+    compose.env_clear().env("HOME", folder).envs(variables.iter().copied());
+    let resolved: Value = serde_json::from_str(&succeed(&mut compose)).unwrap();
+    resolved["services"].as_object().unwrap().values().next().unwrap().clone()
+}
+
+#[test]
+#[ignore = "needs Compose: use tests/run --deploy"]
+fn the_generated_file_takes_no_url_that_is_meant_for_development() {
+    let workshop = Workshop::enter();
+    let folder = TempDir::new().unwrap();
+    fs::copy(workshop.project.join("compose.yaml"), folder.path().join("compose.yaml")).unwrap();
+    let dotenv = "DATABASE_URL=postgres://localhost/dev\nREDIS_URL=redis://localhost\n";
+    fs::write(folder.path().join(".env"), dotenv).unwrap();
+
+    let url = "postgres://ann:pa$word@db/live";
+    let service = resolved_service(folder.path(), &[("PRODUCTION_DATABASE_URL", url)]);
+    // Compose prints a `$` as it would have to be written in a file.
+    let expected =
+        json!({ "IGO_ENV": "production", "DATABASE_URL": url.replace('$', "$$"), "REDIS_URL": "" });
+    assert_eq!(service["environment"], expected);
+}
+
 #[test]
 #[ignore = "needs Compose: use tests/run --deploy"]
 fn the_doctor_reads_what_compose_reads() {
@@ -56,13 +82,7 @@ fn the_doctor_reads_what_compose_reads() {
         for (name, text) in files {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let mut compose = Command::new(env::var_os("COMPOSE").expect("use tests/run"));
-        compose
-            .args(["-p", "myapp", "config", "--format", "json"])
-            .env_clear()
-            .env("HOME", folder.path());
-        let resolved: Value = serde_json::from_str(&succeed(compose.current_dir(&folder))).unwrap();
-        let service = resolved["services"].as_object().unwrap().values().next().unwrap();
+        let service = resolved_service(folder.path(), &[]);
         let grace =
             humantime::parse_duration(service["stop_grace_period"].as_str().unwrap()).unwrap();
         let ports = service["ports"].as_array().unwrap();
@@ -76,9 +96,8 @@ fn the_doctor_reads_what_compose_reads() {
 
         let output = workshop.igo("doctor --json").arg(folder.path()).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        let [read] = report["deployments"].as_array().unwrap().as_slice() else {
-            panic!("{report:#}")
-        };
+        // A base file is read by itself first, and then with its override, as Compose reads it.
+        let read = report["deployments"].as_array().unwrap().last().unwrap();
         for (key, value) in expected.as_object().unwrap() {
             assert_eq!(&read[key], value, "{key} of {files:?}");
         }

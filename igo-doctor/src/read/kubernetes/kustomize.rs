@@ -7,13 +7,11 @@ use std::{
     rc::Rc,
 };
 
-use super::{
-    Reading,
-    manifests::{Manifests, objects},
-};
+use super::manifests::{Manifests, objects};
 use crate::{
     format::{Data, Node, lines, yaml},
     model::Form,
+    read::Reading,
     source::{Place, Source},
     survey::Kind,
 };

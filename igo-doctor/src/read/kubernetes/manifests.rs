@@ -2,9 +2,9 @@
 
 use std::{path::Path, rc::Rc};
 
-use super::Reading;
 use crate::{
     format::{Data, Node, yaml},
+    read::Reading,
     source::Source,
 };
 
@@ -44,22 +44,16 @@ fn scalar(text: &str) -> Data {
 }
 
 impl Manifests {
-    /// Returns the objects of one kind that are visible from the namespace of `workload`. Unless
+    /// Returns the wanted objects that are visible from the namespace of `workload`. Unless
     /// `is_one_set` is true, only those in the folders nearest to the workload's file count.
-    pub(super) fn near(
-        &self,
-        workload: &Node,
-        kind: &str,
-        is_wanted: impl Fn(&Node) -> bool,
-    ) -> Vec<&Node> {
+    pub(super) fn near(&self, workload: &Node, is_wanted: impl Fn(&Node) -> bool) -> Vec<&Node> {
         let namespace = workload.text("metadata.namespace");
-        let is_visible = |object: &&Node| {
+        let is_visible = |object: &Node| {
             let own = object.text("metadata.namespace");
-            object.text("kind") == kind
-                && (own == namespace || own.is_empty() || namespace.is_empty())
+            own == namespace || own.is_empty() || namespace.is_empty()
         };
         let mut found: Vec<_> =
-            self.objects.iter().filter(is_visible).filter(|object| is_wanted(object)).collect();
+            self.objects.iter().filter(|object| is_visible(object) && is_wanted(object)).collect();
         if !self.is_one_set {
             let home = workload.place.source.folder();
             let nearness = |object: &Node| shared_depth(home, object.place.source.folder());

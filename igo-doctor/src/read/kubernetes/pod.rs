@@ -1,18 +1,18 @@
-//! One container of a pod: its variables, its files, its ports and its probes.
+//! One container of a pod: its command, its variables, its files and its grace period.
 
 use std::{path::Path, time::Duration};
 
-use super::{command_of, image::Image, manifests::Manifests};
+use super::{manifests::Manifests, ports::Ports, services::Services};
 use crate::{
-    format::{Data, Node},
+    format::{Node, shell},
     model::{
-        Content, Deployment, Doubt, Files, Form, Grace, Manager, Probe, ProbeKind, Rollout, Route,
-        TimeUnit, UNDECLARED_PORT, Value, Variables,
+        Command, Content, Deployment, Doubt, Files, Form, Grace, Manager, ProbeKind, Rollout,
+        TimeUnit, Value, Variables,
     },
-    source::within,
+    read::{command_of, health, image::Image},
+    source::{file_name, within},
 };
 
-const SIDECAR: &str = "another container of the pod may listen there";
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
 pub(super) struct Pod<'a> {
@@ -47,16 +47,28 @@ impl<'a> Pod<'a> {
             self.mount(&mount, &mut process.files);
         }
 
+        let manager = Manager::Kubernetes(self.rollout());
+        let mut deployment = Deployment::new(manager, container.place.clone(), process);
+        deployment.grace = Some(self.grace(container));
+        deployment.side_commands.push(pre_stop_command(container));
+
         let ports = Ports::of(&self.spec, container);
-        let kinds = [ProbeKind::Startup, ProbeKind::Readiness, ProbeKind::Liveness];
-        let probes =
-            kinds.into_iter().filter_map(|kind| ports.probe(kind, &container.child(kind.key())?));
-        Deployment {
-            grace: Some(self.grace(container)),
-            routes: self.routes(&ports),
-            probes: probes.collect(),
-            ..Deployment::new(Manager::Kubernetes(self.rollout()), container.place.clone(), process)
+        for kind in [ProbeKind::Startup, ProbeKind::Readiness, ProbeKind::Liveness] {
+            let Some(probe) = container.child(kind.name()) else { continue };
+            let command = command_of(probe.get("exec.command"));
+            let by_command = health::probe(kind, &command, &deployment.process.variables);
+            deployment.probes.extend(ports.probe(kind, &probe, by_command));
+            deployment.side_commands.push(command);
         }
+        deployment.routes = ports.routes();
+        let services = Services {
+            manifests: self.manifests,
+            workload: self.workload,
+            template: &self.template,
+            ports: &ports,
+        };
+        services.add_to(&mut deployment);
+        deployment
     }
 
     fn rollout(&self) -> Option<Box<Rollout>> {
@@ -145,9 +157,9 @@ impl<'a> Pod<'a> {
     /// stay unknown.
     fn data(&self, kind: &str, reference: &Node) -> Result<Vec<(String, Value<String>)>, Doubt> {
         let name = reference.value("name");
-        let found = self
-            .manifests
-            .near(self.workload, kind, |object| name.is(&object.text("metadata.name")));
+        let found = self.manifests.near(self.workload, |object| {
+            object.text("kind") == kind && name.is(&object.text("metadata.name"))
+        });
         let [object] = found[..] else {
             let reason = format!("the project does not have exactly one {kind} of this name");
             return Err(Doubt::new(&reference.place, reason));
@@ -191,171 +203,28 @@ impl<'a> Pod<'a> {
             }
         }
     }
-
-    fn routes(&self, ports: &Ports) -> Vec<Route> {
-        let mut routes = Vec::new();
-        for (name, port) in &ports.own {
-            let section = match name.as_str() {
-                "http" => "http",
-                "admin" => "admin",
-                _ => continue,
-            };
-            routes.push(Route {
-                verb: format!("the port named {name} is"),
-                targets: vec![port.clone()],
-                section,
-                other_listener: ports.other_listener(),
-            });
-        }
-        for service in
-            self.manifests.near(self.workload, "Service", |service| self.is_selected_by(service))
-        {
-            routes.push(ports.route_from(service));
-        }
-        // Without a sidecar to pass traffic on, the app must be reachable whatever its port is.
-        if !ports.has_sidecars && !self.spec.value("hostNetwork").is("true") {
-            routes.push(Route {
-                verb: String::new(),
-                targets: Vec::new(),
-                section: "http",
-                other_listener: None,
-            });
-        }
-        routes
-    }
-
-    fn is_selected_by(&self, service: &Node) -> bool {
-        let selector = service.named("spec.selector");
-        if selector.is_empty() {
-            return self.manifests.has_common_labels;
-        }
-        let labels = self.template.named("metadata.labels");
-        selector.iter().all(|(key, wanted)| {
-            labels
-                .iter()
-                .any(|(own, value)| own == key && value.scalar().known() == wanted.scalar().known())
-        })
-    }
-}
-
-/// The ports that the app's container declares, and those of the others.
-struct Ports {
-    own: Vec<(String, Value<u16>)>,
-    others: Vec<(String, Value<u16>)>,
-    has_sidecars: bool,
-}
-
-impl Ports {
-    fn of(spec: &Node, app: &Node) -> Self {
-        let declared = |container: &Node| -> Vec<_> {
-            let ports = container.list("ports");
-            ports
-                .iter()
-                .map(|port| (port.text("name"), port.value("containerPort").port()))
-                .collect()
-        };
-        let mut native = spec.list("initContainers");
-        native.retain(|container| container.value("restartPolicy").is("Always"));
-        let mut sidecars: Vec<_> = spec.list("containers").into_iter().chain(native).collect();
-        sidecars.retain(|container| container.text("name") != app.text("name"));
-        Self {
-            own: declared(app),
-            others: sidecars.iter().flat_map(declared).collect(),
-            has_sidecars: !sidecars.is_empty(),
-        }
-    }
-
-    fn other_listener(&self) -> Option<&'static str> {
-        self.has_sidecars.then_some(SIDECAR)
-    }
-
-    fn route_from(&self, service: &Node) -> Route {
-        let listed = service.list("spec.ports");
-        // Without a `targetPort`, `port` is the target. It is marked as derived so that `--fix`
-        // leaves it alone, because changing it would change the Service's own address.
-        let target = |port: &Node| {
-            let own_port = port.clone().at_most(Form::Derived).value("port");
-            self.resolve(port.value("targetPort").or(own_port))
-        };
-        let targets: Vec<_> = listed.iter().filter_map(target).collect();
-        let is_for_http = |port: &Node| ["", "http", "web", "https"].contains(&&*port.text("name"));
-        let other =
-            (!listed.iter().any(is_for_http)).then_some("the app may listen there by itself");
-        Route {
-            verb: "the Service sends to".into(),
-            targets,
-            section: "http",
-            other_listener: self.other_listener().or(other),
-        }
-    }
-
-    /// Resolves a port's name or number, or returns `None` if the port is another container's.
-    fn resolve(&self, port: Value<String>) -> Option<Value<u16>> {
-        let is_meant = |(name, number): &(String, Value<u16>)| {
-            let by_name = !name.is_empty() && port.is(name);
-            by_name || number.known().is_some_and(|number| port.is(&number.to_string()))
-        };
-        if self.others.iter().any(is_meant) && !self.own.iter().any(is_meant) {
-            return None;
-        }
-        Some(match self.own.iter().find(|(name, _)| port.is(name)) {
-            Some((_, number)) => number.clone(),
-            None => port.read("a port", |text| Some(text.parse().unwrap_or(UNDECLARED_PORT))),
-        })
-    }
-
-    fn probe(&self, kind: ProbeKind, probe: &Node) -> Option<Probe> {
-        if matches!(probe.data, Data::Null) {
-            return None;
-        }
-        let request = probe.child("httpGet");
-        let written = match ["httpGet", "tcpSocket", "grpc"].iter().find_map(|key| probe.child(key))
-        {
-            Some(asked) => asked.value("port"),
-            None => Value::unknown(&probe.place, "only probes by HTTP, gRPC and TCP are checked"),
-        };
-        let port = self.resolve(written.clone()).unwrap_or_default();
-        let number = |key, default: u32| match probe.value(key) {
-            Value::Absent => Some(default),
-            value => value.known()?.parse().ok(),
-        };
-        let times = number("periodSeconds", 10).zip(number("failureThreshold", 3));
-        let names = self.own.iter().filter_map(|(name, port)| Some((name.clone(), *port.known()?)));
-        Some(Probe {
-            kind,
-            place: probe.place.clone(),
-            scheme: request.as_ref().map(|request| request.field("scheme", |scheme| scheme)),
-            is_grpc: probe.has("grpc"),
-            path: request
-                .filter(|_| !port.is_absent())
-                .map(|request| request.field("path", |path| path)),
-            written,
-            port,
-            port_names: names.filter(|(name, _)| !name.is_empty()).collect(),
-            other_listener: self.other_listener(),
-            time_to_fail: times
-                .map(|(period, failures)| Duration::from_secs(period.into()) * failures),
-        })
-    }
 }
 
 /// Returns how long the `preStop` hook takes. It runs before the signal, and its time counts
 /// against the grace period.
 fn pre_stop(container: &Node) -> Value<Duration> {
     let Some(hook) = container.get("lifecycle.preStop") else { return Value::Absent };
-    let command = hook.list("exec.command");
-    let words: Vec<_> = command.iter().filter_map(|word| word.scalar().known().cloned()).collect();
-    match time_slept(&words.join(" ")) {
+    match pre_stop_command(container).known().and_then(time_slept) {
         Some(time) => Value::at(time, &hook.place, Form::Derived),
         None => Value::unknown(&hook.place, "this preStop hook takes an unknown time"),
     }
 }
 
+fn pre_stop_command(container: &Node) -> Value<Command> {
+    command_of(container.get("lifecycle.preStop.exec.command"))
+}
+
 /// Reads a command that does nothing but sleep, such as `sleep 5` or `sh -c '/bin/sleep 5'`.
-fn time_slept(command: &str) -> Option<Duration> {
-    let script = command.split_once(" -c ").map_or(command, |(_, script)| script);
-    let (before, time) = script.trim_end_matches([';', ' ', '\n']).split_once("sleep ")?;
-    if before.contains(' ') {
+fn time_slept(command: &Command) -> Option<Duration> {
+    let commands = shell::commands(&command.words);
+    let [words] = &commands[..] else { return None };
+    let [program, time] = &words[..] else { return None };
+    if file_name(program) != "sleep" {
         return None;
     }
     Duration::try_from_secs_f64(time.trim_end_matches('s').parse().ok()?).ok()

@@ -1,83 +1,31 @@
-//! Dockerfiles: the stages, what each inherits, and which of the project's files reach them.
+//! A Dockerfile's stages, and what each inherits.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    rc::Rc,
-};
+use std::{collections::BTreeMap, path::Path, rc::Rc};
 
 use anyhow::{Context, Result};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use parse_dockerfile::{
-    Command as Written, Flag, FromInstruction, Instruction, RunInstruction, Source as Copied,
-    UnescapedString,
+    Command as Written, Flag, FromInstruction, HealthcheckArguments, Instruction, RunInstruction,
+    Source as Copied, UnescapedString,
 };
 
-use super::{
-    Reading,
-    image::{Build, Image},
-};
+use super::files::{self, Target, ignored_files};
 use crate::{
     format::interpolate::{Lookup, expand},
-    model::{Command, Content, Deployment, Doubt, Files, Form, Manager, Process, Route, Value},
-    source::{Source, file_name, normalize, within},
-    survey::Kind,
+    model::{Command, Content, Doubt, Files, Form, Process, Programs, Value, Variables},
+    read::{
+        Reading,
+        image::{Build, Image},
+    },
+    source::{Source, within},
 };
 
-/// Returns a deployment for each Dockerfile that builds the app. `users` are the other deployments,
-/// which may run these images.
-pub(super) fn read(reading: &Reading<'_>, users: &[Deployment]) -> Vec<Deployment> {
-    let files = reading.files(Kind::Dockerfile);
-    files.iter().filter_map(|source| deployment(reading, source, users)).collect()
-}
-
-fn deployment(
+/// Works out the image that a Dockerfile builds.
+pub(in crate::read) fn build(
     reading: &Reading<'_>,
     source: &Rc<Source>,
-    users: &[Deployment],
-) -> Option<Deployment> {
-    let image = reading.parsed(source, build(reading, source, &Build::default()))?;
-    if !image.is_the_app(reading) {
-        return None;
-    }
-    let place = image.place.clone()?;
-    let sets_a_port = |user: &Deployment| {
-        let set = ["PORT", "IGO_HTTP__PORT"].map(|name| user.process.variables.get(name));
-        set.iter().filter_map(Value::place).any(|at| at.source.name != source.name)
-    };
-    let other_listener = users.iter().any(sets_a_port).then_some("another file sets the port");
-    let manager = Manager::Image { is_used: !users.is_empty() };
-    let mut deployment = Deployment::new(manager, place, image.run(Value::Absent, Value::Absent));
-    deployment.routes.push(Route {
-        verb: "EXPOSE names".into(),
-        targets: image.exposed,
-        section: "http",
-        other_listener,
-    });
-    Some(deployment)
-}
-
-/// Returns the image to assume for a deployment that refers to its image only by name.
-pub(super) fn project_image(reading: &Reading<'_>) -> Image {
-    let mut images = Vec::new();
-    for file in reading.survey.found.iter().filter(|file| file.kind == Kind::Dockerfile) {
-        if let Ok(image) = build(reading, &file.source, &Build::default())
-            && image.is_the_app(reading)
-        {
-            images.push((file.source.name.to_string_lossy(), image));
-        }
-    }
-    let for_production = images.iter().find(|(name, _)| name.contains("prod"));
-    let plainly_named = images.iter().find(|(name, _)| !name.contains(['/', '.']));
-    let only = images.first().filter(|_| images.len() == 1);
-    match for_production.or(plainly_named).or(only) {
-        Some((_, image)) => image.clone(),
-        None => Image::default(),
-    }
-}
-
-/// Works out the image that a Dockerfile builds.
-pub(super) fn build(reading: &Reading<'_>, source: &Rc<Source>, build: &Build) -> Result<Image> {
+    build: &Build,
+) -> Result<Image> {
     let parsed = parse_dockerfile::parse(&source.text)
         .map_err(|error| anyhow::anyhow!("it is not a valid Dockerfile: line {}", error.line()))?;
     let mut builder = Builder::new(reading, source, build);
@@ -142,7 +90,12 @@ impl<'a> Builder<'a> {
         let mut image = match base.known().and_then(|name| self.stage(name)) {
             Some(earlier) => earlier.clone(),
             None => {
-                let process = Process { folder: Some("/".into()), ..Process::default() };
+                let programs = Programs { base: base.known().cloned(), ..Programs::default() };
+                let process = Process {
+                    folder: Some("/".into()),
+                    programs: Some(programs),
+                    ..Process::default()
+                };
                 Image { process, ..Image::default() }
             }
         };
@@ -157,7 +110,14 @@ impl<'a> Builder<'a> {
         let expand =
             |written: &UnescapedString<'_>| self.expand(written.value.trim_matches('"'), written);
         match instruction {
-            Instruction::Env(env) => self.set_variables(image, &env.arguments),
+            Instruction::Env(env) => self.assign(&mut image.process.variables, &env.arguments),
+            Instruction::Label(label) => self.assign(&mut image.labels, &label.arguments),
+            Instruction::Healthcheck(check) => {
+                image.health_check = match &check.arguments {
+                    HealthcheckArguments::Cmd { arguments, .. } => self.command(arguments),
+                    _ => Value::Absent,
+                };
+            }
             Instruction::Workdir(workdir) => {
                 let old = image.process.folder.take();
                 let new = expand(&workdir.arguments);
@@ -193,8 +153,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Reads both forms of `ENV`: `NAME value`, and any number of `NAME=value`.
-    fn set_variables(&self, image: &mut Image, written: &UnescapedString<'_>) {
+    /// Reads both forms of `ENV` and `LABEL`: `NAME value`, and any number of `NAME=value`.
+    fn assign(&self, variables: &mut Variables, written: &UnescapedString<'_>) {
         let pairs = match written.value.split_once([' ', '\t']) {
             Some((name, value)) if !name.contains('=') => {
                 vec![format!("{name}={}", value.trim().trim_matches('"'))]
@@ -202,19 +162,18 @@ impl<'a> Builder<'a> {
             _ => shlex::split(&written.value).unwrap_or_default(),
         };
         for (name, value) in pairs.iter().filter_map(|pair| pair.split_once('=')) {
-            image.process.variables.insert(name, self.expand(value, written));
+            variables.insert(name, self.expand(value, written));
         }
     }
 
     fn run(&self, image: &mut Image, run: &RunInstruction<'_>) {
-        let command = self.command(&run.arguments);
-        let words =
-            command.known().into_iter().flat_map(|command| &command.words).map(String::as_str);
-        let scripts = words.chain(run.here_docs.iter().map(|document| &*document.value));
-        if scripts.flat_map(|script| script.split(['&', ';', '\n'])).any(writes_settings) {
-            let place = self.source.at(run.run.span.clone());
-            let doubt = Doubt::new(&place, "this command may write a settings file");
-            image.process.files.opaque.push(("/".into(), doubt));
+        let place = self.source.at(run.run.span.clone());
+        if let Some(command) = self.command(&run.arguments).known() {
+            let line = command.words.join(" ");
+            files::run(line.trim_start_matches("/bin/sh -c "), &place, &mut image.process);
+        }
+        for document in &run.here_docs {
+            files::run(&document.value, &place, &mut image.process);
         }
     }
 
@@ -273,9 +232,7 @@ impl<'a> Builder<'a> {
             Written::Exec(list) => {
                 (&list.span, list.value.iter().map(|word| word.value.to_string()).collect())
             }
-            Written::Shell(line) => {
-                (&line.span, ["/bin/sh", "-c", line.value].map(Into::into).into())
-            }
+            Written::Shell(line) => (&line.span, Command::in_shell(line.value).words),
             _ => return Value::Absent,
         };
         let command = Command { words, has_exec_form: true };
@@ -290,38 +247,34 @@ impl<'a> Builder<'a> {
         to: &UnescapedString<'_>,
     ) {
         let place = self.source.at(to.span.clone());
-        let files = &mut image.process.files;
+        let process = &mut image.process;
         let written = self.expand(&to.value, to);
-        let Some(path) = written.known().and_then(|to| within(image.process.folder.as_deref(), to))
+        let Some(path) = written.known().and_then(|to| within(process.folder.as_deref(), to))
         else {
             let doubt = Doubt::new(&place, "it is not known where this copies to");
-            files.opaque.push(("/".into(), doubt));
+            process.files.opaque.push(("/".into(), doubt));
             return;
         };
-        let is_folder = from.len() > 1
-            || to.value.ends_with(['/', '.'])
-            || files.known.keys().any(|file| file.parent() == Some(&path));
+        let is_folder =
+            from.len() > 1 || to.value.ends_with(['/', '.']) || files::has_folder(process, &path);
         let target = Target { path, is_folder };
         let available = self.available(options);
         for source in from {
             let pattern = match source {
                 Copied::Path(path) => self.expand(&path.value, path),
                 Copied::HereDoc(text) => {
-                    files.known.insert(target.path.clone(), Content::Text(text.value.to_string()));
+                    let content = Content::Text(text.value.to_string());
+                    process.files.known.insert(target.path.clone(), content);
                     continue;
                 }
                 _ => Value::Absent,
             };
-            let Some(pattern) = pattern.known() else {
+            if let Some(pattern) = pattern.known() {
+                target.receive(self.reading, pattern, &available, process);
+            } else {
                 let doubt = Doubt::new(&place, "it is not known what this copies");
-                files.opaque.push((target.path.clone(), doubt));
-                continue;
-            };
-            let pattern = normalize(&Path::new("/").join(pattern));
-            if self.reading.names_the_app(file_name(&pattern)) && !is_folder {
-                files.known.insert(target.path.clone(), Content::App);
+                process.files.opaque.push((target.path.clone(), doubt));
             }
-            target.receive(&pattern, &available, files);
         }
     }
 
@@ -348,62 +301,4 @@ impl<'a> Builder<'a> {
         }
         files
     }
-}
-
-/// Where a `COPY` copies to.
-struct Target {
-    path: PathBuf,
-    is_folder: bool,
-}
-
-impl Target {
-    /// Adds to `files` whatever `pattern` matches in `available`.
-    fn receive(&self, pattern: &Path, available: &Files, files: &mut Files) {
-        for (folder, doubt) in &available.opaque {
-            if folder.starts_with(pattern) || pattern.starts_with(folder) {
-                files.opaque.push((self.path.clone(), doubt.clone()));
-            }
-        }
-        let Ok(glob) = glob::Pattern::new(&pattern.to_string_lossy()) else { return };
-        let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };
-        for (path, content) in &available.known {
-            let Some(matched) =
-                path.ancestors().find(|ancestor| glob.matches_path_with(ancestor, options))
-            else {
-                continue;
-            };
-            let path = match path.strip_prefix(matched) {
-                Ok(below) if matched != path => self.path.join(below),
-                _ if self.is_folder || matched != pattern => self.path.join(file_name(path)),
-                _ => self.path.clone(),
-            };
-            files.known.insert(path, content.clone());
-        }
-    }
-}
-
-/// Reads the `.dockerignore` that applies to the Dockerfile `source`.
-fn ignored_files(reading: &Reading<'_>, source: &Source, build: &Build) -> Gitignore {
-    let own = PathBuf::from(format!("{}.dockerignore", source.name.display()));
-    let shared = build.context.join(".dockerignore");
-    let Ok(list) = reading.sources.open(&own).or_else(|_| reading.sources.open(&shared)) else {
-        return Gitignore::empty();
-    };
-    let mut ignored = GitignoreBuilder::new("");
-    for line in list.text.lines().map(str::trim) {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
-        }
-        let (negation, pattern) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
-        // Unlike git's, Docker's patterns all begin at the root.
-        let pattern = pattern.trim_start_matches("./").trim_matches('/');
-        // A line that is no valid pattern ignores nothing.
-        let _ = ignored.add_line(None, &format!("{negation}/{pattern}"));
-    }
-    ignored.build().unwrap_or_else(|_| Gitignore::empty())
-}
-
-fn writes_settings(command: &str) -> bool {
-    let copies = matches!(command.split_whitespace().next(), Some("cp" | "mv" | "ln" | "install"));
-    (copies || command.contains('>')) && command.contains("igo") && command.contains(".toml")
 }
