@@ -7,12 +7,14 @@ use std::{
     os::{fd::OwnedFd, unix::net::UnixListener},
     panic,
     process::{self, Command, ExitCode},
+    sync::mpsc,
     thread,
     time::Duration,
 };
 
 use command_fds::{CommandFdExt, FdMapping};
 use igo_core::{App, Config, Context, Error, Plugin, Result, async_trait};
+use tokio::time::sleep;
 
 const IS_CHILD: &str = "RUNS_AS_CHILD";
 
@@ -61,6 +63,27 @@ fn a_panic_hook_that_was_installed_first_is_still_called() {
 fn without_a_hook_of_the_programs_a_panic_is_written_once() {
     let log = log_of(&mut child(panics_in_a_task));
     assert_eq!(log.matches("oops").count(), 1, "{log}");
+}
+
+#[test]
+fn in_a_script_too_a_blocked_thread_holds_up_no_timer() {
+    let script = async |()| {
+        let (release, released) = mpsc::channel();
+        let blocker = tokio::spawn(async move {
+            // The worker that has polled this timer runs the rest of the task.
+            sleep(Duration::from_millis(100)).await;
+            released.recv_timeout(Duration::from_secs(30))
+        });
+        sleep(Duration::from_millis(300)).await;
+        release.send(())?;
+        Ok(blocker.await??)
+    };
+    if env::var_os(IS_CHILD).is_some() {
+        let code = App::exec(async |_| Ok(()), script);
+        process::exit(i32::from(code != ExitCode::SUCCESS));
+    }
+    let output = child(async |_| Ok(())).env("TOKIO_WORKER_THREADS", "4").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
 }
 
 #[test]

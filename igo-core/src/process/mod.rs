@@ -4,6 +4,7 @@
 //! |---|---|
 //! | main | assembly, and the script |
 //! | the app's runtime | everything the app spawns |
+//! | `igo-nudge` | wakes an idle worker of that runtime, in case a task blocks another |
 //! | `igo-sequence` | the shutdown sequence and its timers, and no app or plugin code |
 //! | `igo-steps` | timers, sockets and tasks of shutdown steps, and steps that get no thread |
 //! | `igo-signals`, `igo-ceiling` | the forced exits, which need no runtime at all |
@@ -17,6 +18,7 @@ mod exit;
 mod inherit;
 mod log;
 mod manager;
+mod nudge;
 mod pid_1;
 mod pm2;
 mod reload;
@@ -212,6 +214,7 @@ impl Process {
         spawn("igo-sequence", move || own_runtime.block_on(sequence))?;
         let watched = life.clone();
         spawn("igo-ceiling", move || exit::at_ceiling(&watched))?;
+        nudge::start(life.clone())?;
         Ok(life)
     }
 }

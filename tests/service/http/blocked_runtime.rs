@@ -1,8 +1,8 @@
 //! Requests that arrive while the app's runtime is too busy to look at them.
 
-use std::{iter, thread};
+use std::{iter, thread, time::Duration};
 
-use igo_tests::{Frames, Kind, Signal, Wire, assert_has, request};
+use igo_tests::{Frames, Kind, Signal, Wire, assert_has, get, request};
 
 use crate::fixtures::Specimen;
 
@@ -19,6 +19,35 @@ fn answered_once(specimen: &Specimen) -> Wire {
     let mut client = Wire::connect(specimen.address());
     client.ask("GET /hello");
     client
+}
+
+#[test]
+fn while_one_thread_is_free_blocked_handlers_hold_up_no_request_and_no_drain() {
+    let mut specimen =
+        Specimen::start(&[("TOKIO_WORKER_THREADS", "4"), ("IGO_SHUTDOWN__TIMEOUTS__HTTP", "5s")]);
+    let upload = Wire::uploading(specimen.address());
+    let mut blockers = [(); 3].map(|()| answered_once(&specimen));
+    for (index, blocker) in blockers.iter_mut().enumerate() {
+        // The fault needs workers that have gone to sleep.
+        thread::sleep(Duration::from_millis(50));
+        blocker.send(request("GET /block?ms=600000"));
+        specimen.wait_for_nth("the handler is blocking", index);
+        assert_eq!(get(specimen.address(), "/slow?ms=1").body, "done");
+    }
+    specimen.signal(Signal::TERM);
+    upload.finish_upload();
+    assert_has(&specimen.expect_exit(1), &["ran out of time, with 3 unfinished"]);
+}
+
+#[test]
+fn a_blocked_handler_holds_up_no_other_stream_of_its_connection() {
+    let specimen = Specimen::start(&[("TOKIO_WORKER_THREADS", "2")]);
+    let mut client = Frames::connect(specimen.address());
+    thread::sleep(Duration::from_millis(50));
+    client.ask(1, "GET /block?ms=600000");
+    specimen.wait_for("the handler is blocking");
+    client.ask(3, "GET /hello");
+    assert_eq!(client.next(Kind::Data).stream, 3);
 }
 
 /// Whether tokio polls the sockets or their tasks first depends on how many tasks it has run.

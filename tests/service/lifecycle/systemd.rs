@@ -99,6 +99,22 @@ fn the_watchdog_starves_when_the_runtime_hangs_but_never_in_a_shutdown() {
 }
 
 #[test]
+fn the_watchdog_is_fed_until_the_last_thread_is_blocked() {
+    let systemd = Systemd::on_abstract_socket();
+    let watchdog = ("WATCHDOG_USEC", "100000");
+    let specimen = Specimen::start(&[systemd.variable(), watchdog, ("TOKIO_WORKER_THREADS", "2")]);
+    let _first = Wire::asking(specimen.address(), "GET /block?ms=600000");
+    specimen.wait_for("the handler is blocking");
+    while systemd.hear_within(Duration::from_millis(1)).is_some() {}
+    (0..3).for_each(|_| drop(systemd.hear("WATCHDOG=1")));
+
+    let _second = Wire::asking(specimen.address(), "GET /block?ms=600000");
+    specimen.wait_for_nth("the handler is blocking", 1);
+    let falls_silent = (0..200).any(|_| systemd.hear_within(Duration::from_secs(1)).is_none());
+    assert!(falls_silent, "the watchdog is fed while the app hangs");
+}
+
+#[test]
 fn a_watchdog_that_is_meant_for_another_process_is_not_fed() {
     let systemd = Systemd::on_abstract_socket();
     Specimen::start(&[systemd.variable(), ("WATCHDOG_USEC", "1000"), ("WATCHDOG_PID", "1")]).stop();
