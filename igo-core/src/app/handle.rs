@@ -2,14 +2,9 @@
 
 use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::anyhow;
 use futures_util::future::join_all;
-use tokio::time::timeout;
 
-use crate::{
-    Cause, Events, Gauge, InFlight, Report, Result, Stage, isolation::catch_fault,
-    lifecycle::Lifecycle,
-};
+use crate::{Cause, Events, Gauge, InFlight, Report, Result, Stage, lifecycle::Lifecycle};
 
 /// A cheap, cloneable way to watch an app and to stop it. Dropping it does nothing.
 #[derive(Clone)]
@@ -87,13 +82,14 @@ impl Handle {
 
     /// Runs every plugin's `check` concurrently, with `limit` as the timeout. Returns each plugin's
     /// name and result.
+    ///
+    /// # Cancel safety
+    ///
+    /// Each check runs in a task of its own, and goes on if this future is dropped. Callers with the
+    /// same `limit` share a check that is still running.
     pub async fn check(&self, limit: Duration) -> Vec<(String, Result)> {
         let checks = self.life.plugins().all().into_iter().map(|member| async move {
-            let check = catch_fault(async { member.plugin.check().await });
-            let outcome = match timeout(limit, check).await {
-                Ok(outcome) => outcome.map_err(|fault| anyhow!("{fault}")),
-                Err(_) => Err(anyhow!("no answer within {limit:?}")),
-            };
+            let outcome = member.check(self.life.runtime(), limit).await;
             (member.name.clone(), outcome)
         });
         join_all(checks).await

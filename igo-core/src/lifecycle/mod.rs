@@ -1,6 +1,7 @@
 //! `Lifecycle` owns all of an app's state. Its methods are the state transitions, listed in the
 //! order in which they happen.
 
+mod checks;
 mod delay;
 mod hooks;
 mod roster;

@@ -8,12 +8,14 @@ use std::{any::type_name, mem, sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::{
+    runtime,
     sync::SetOnce,
     time::{Instant, timeout_at},
 };
 
+use super::checks::Checks;
 use crate::{
-    Gauge, InFlight, Layer, Plugin,
+    Gauge, InFlight, Layer, Plugin, Result,
     isolation::{Steps, catch_panic},
 };
 
@@ -27,6 +29,7 @@ pub(crate) struct Member {
     pub(crate) layer: Layer,
     pub(crate) closes_in_parallel: bool,
     latest_query: Mutex<Option<Arc<InFlightQuery>>>,
+    checks: Checks,
 }
 
 /// One call of a plugin's `in_flight`.
@@ -45,6 +48,7 @@ impl Roster {
             layer: Layer::Service,
             closes_in_parallel: false,
             latest_query: Mutex::default(),
+            checks: Checks::default(),
         };
         let asked = catch_panic(|| {
             member.name = member.plugin.name().to_owned();
@@ -113,6 +117,15 @@ impl Member {
 
     pub(crate) fn gauges(&self) -> Vec<Gauge> {
         catch_panic(|| self.plugin.gauges()).unwrap_or_default()
+    }
+
+    pub(crate) async fn check(
+        self: &Arc<Self>,
+        runtime: &runtime::Handle,
+        limit: Duration,
+    ) -> Result {
+        let member = self.clone();
+        self.checks.run(runtime, limit, async move { member.plugin.check().await }).await
     }
 
     /// Starts a call of `in_flight`, or returns the previous call if that has not finished. A

@@ -83,7 +83,8 @@ pub trait Plugin: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Checks whether the resource is usable now.
+    /// Checks whether the resource is usable now. It runs in a task of its own, which concurrent
+    /// callers share, and its future is dropped only if it times out.
     async fn check(&self) -> Result {
         Ok(())
     }

@@ -73,12 +73,7 @@ impl<M: ManageConnection> Plugin for Pool<M> {
     }
 
     async fn check(&self) -> Result {
-        let mut connection = self.get().await?;
-        // If the check fails, or is dropped on a timeout, the connection is discarded.
-        connection.should_discard = true;
-        self.shared.manager.is_valid(&mut connection).await.map_err(self.shared.to_error)?;
-        connection.should_discard = false;
-        Ok(())
+        self.check_a_connection().await
     }
 
     fn in_flight(&self) -> Vec<InFlight> {

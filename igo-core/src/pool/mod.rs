@@ -30,6 +30,7 @@
 //! # Ok(()) }
 //! ```
 
+mod check;
 mod close;
 pub(crate) mod internals;
 pub(crate) mod options;

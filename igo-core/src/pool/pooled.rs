@@ -18,7 +18,7 @@ use crate::{Stage, isolation::unless};
 
 /// How long `return_after` waits for the clean-up. Most abandoned work finishes in this time, so
 /// overload does not cause a storm of reconnects.
-const CLEANUP_TIMEOUT: Duration = Duration::from_millis(500);
+pub(super) const CLEANUP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A borrowed connection, which goes back to its [`Pool`] when dropped.
 pub struct Pooled<M: ManageConnection> {

@@ -15,7 +15,7 @@ use igo_core::{
     App, Config, Handle, Layer, Stage,
     pool::{Delivery, Error, Options, Pool, bb8},
 };
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::probe::{Marks, ms};
 
@@ -23,6 +23,7 @@ use crate::probe::{Marks, ms};
 struct Server {
     marks: Marks,
     down: Arc<AtomicBool>,
+    silent: Arc<AtomicBool>,
 }
 
 struct Session(Marks);
@@ -47,6 +48,9 @@ impl bb8::ManageConnection for Server {
 
     async fn is_valid(&self, _: &mut Session) -> io::Result<()> {
         self.marks.push("round trip");
+        if self.silent.load(SeqCst) {
+            pending::<()>().await;
+        }
         sleep(ms(100)).await;
         Ok(())
     }
@@ -126,12 +130,65 @@ async fn a_dirty_connection_comes_back_clean_or_not_at_all() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_check_that_is_late_discards_its_connection() {
+async fn a_check_that_gets_no_answer_discards_its_connection() {
     let server = Server::default();
     let (app, _pool) = open(&server, 1).await;
     assert!(app.check(ms(101)).await[0].1.is_ok());
-    assert!(app.check(ms(99)).await[0].1.is_err());
+    server.silent.store(true, SeqCst);
+    assert!(app.check(ms(2000)).await[0].1.is_err());
+    sleep(ms(501)).await;
     assert_eq!(server.marks.all(), ["connect", "round trip", "round trip", "disconnect"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_that_spent_its_time_waiting_for_a_connection_keeps_it() {
+    let server = Server::default();
+    let (app, pool) = open(&server, 1).await;
+    let borrowed = pool.get().await.unwrap();
+    let give_back = async {
+        sleep(ms(1990)).await;
+        drop(borrowed);
+    };
+    let (checks, ()) = tokio::join!(app.check(ms(2000)), give_back);
+    assert!(checks[0].1.is_err());
+    pool.get().await.unwrap();
+    assert_eq!(server.marks.all(), ["connect", "round trip"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_share_a_check_that_outlives_those_who_leave() {
+    let server = Server::default();
+    let (app, _pool) = open(&server, 5).await;
+    for _ in 0..5 {
+        assert!(timeout(ms(10), app.check(ms(2000))).await.is_err());
+    }
+    assert!(app.check(ms(2000)).await[0].1.is_ok());
+    assert_eq!(server.marks.all(), ["connect", "round trip"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_that_has_ended_is_not_shared() {
+    let server = Server::default();
+    let (app, _pool) = open(&server, 1).await;
+    assert!(app.check(ms(2000)).await[0].1.is_ok());
+    server.down.store(true, SeqCst);
+    assert!(app.check(ms(2000)).await[0].1.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_timeout_does_not_fail_a_caller_with_a_longer_one() {
+    let (app, _pool) = open(&Server::default(), 2).await;
+    let (short, long) = tokio::join!(app.check(ms(50)), app.check(ms(2000)));
+    assert!(short[0].1.is_err() && long[0].1.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_that_still_runs_does_not_fail_the_close() {
+    let server = Server::default();
+    let (app, _pool) = open(&server, 1).await;
+    server.silent.store(true, SeqCst);
+    assert!(timeout(ms(10), app.check(ms(600_000))).await.is_err());
+    assert!(app.shutdown().await.is_clean());
 }
 
 #[tokio::test(start_paused = true)]
