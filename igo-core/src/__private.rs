@@ -8,7 +8,7 @@ pub use crate::pool::{
     silence::{KEEPALIVE, SILENCE, give_up_on_silence},
 };
 #[cfg(feature = "tls")]
-pub use crate::tls::pem;
+pub use crate::tls::{Credentials, PemFile, Renewable, Roots, TlsSources, pem};
 pub use crate::{
     app::{Sandbox, Store, local_server, override_setting, sandbox},
     config::{

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
     process::{self, Command},
     sync::LazyLock,
+    time::SystemTime,
 };
 
 use igo_core::__private::pem;
@@ -43,6 +44,32 @@ impl Certificates {
         builder.with_client_auth_cert(chain, key).unwrap()
     }
 
+    /// Replaces `server.crt` in `folder` with one for the same key that is valid for this period.
+    pub fn renew(folder: &Path, from: SystemTime, until: SystemTime) {
+        const CONFIG: &str = "[own]\ndatabase=index\nserial=serial\nnew_certs_dir=.\ndefault_md=sha256\n\
+            policy=policy\nx509_extensions=leaf\n[policy]\ncommonName=supplied\n\
+            [leaf]\nbasicConstraints=CA:FALSE\nsubjectAltName=DNS:localhost\n";
+        fs::write(folder.join("ca.cnf"), CONFIG).unwrap();
+        fs::write(folder.join("index"), "").unwrap();
+        let date =
+            |time| humantime::format_rfc3339_seconds(time).to_string().replace(['-', ':', 'T'], "");
+        Self::openssl(folder, "req -new -key server.key -subj /CN=server -out server.csr");
+        let sign = format!(
+            "ca -batch -notext -rand_serial -config ca.cnf -name own -cert ca.crt -keyfile ca.key \
+             -in server.csr -out next.crt -startdate {} -enddate {}",
+            date(from),
+            date(until)
+        );
+        Self::openssl(folder, &sign);
+        fs::rename(folder.join("next.crt"), folder.join("server.crt")).unwrap();
+    }
+
+    /// Runs `openssl` in `folder`, and gives its output.
+    #[track_caller]
+    pub fn openssl(folder: &Path, args: &str) -> String {
+        succeed(Command::new("openssl").args(args.split_whitespace()).current_dir(folder))
+    }
+
     /// Writes a new set to `folder`.
     pub fn write(folder: &Path) {
         let make = |name: &str, more: &str| {
@@ -50,7 +77,7 @@ impl Certificates {
                 "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 \
                  -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
             );
-            succeed(Command::new("openssl").args(args.split_whitespace()).current_dir(folder));
+            Self::openssl(folder, &args);
         };
         make("ca", "");
         make("other-ca", "");

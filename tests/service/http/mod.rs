@@ -3,6 +3,7 @@
 mod accept_queue;
 mod admin_port;
 mod blocked_runtime;
+mod certificates;
 mod endings;
 mod failed_responses;
 mod grpc;

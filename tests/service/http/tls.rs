@@ -6,7 +6,6 @@ use std::{
     net::{SocketAddr, TcpStream},
     os::unix::fs::symlink,
     path::Path,
-    process::Command,
 };
 
 use axum::{body::Body, routing::get as route};
@@ -14,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use igo_core::{__private::pem, Config};
 use igo_http::{Http, PeerCertificates};
 use igo_tests::{
-    Certificates, Frames, Kind, Load, PATIENCE, Wire, assert_has, eventually, get, request, succeed,
+    Certificates, Frames, Kind, Load, PATIENCE, Wire, assert_has, eventually, get, request,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::ClientConfig;
@@ -68,6 +67,16 @@ fn alpn_offers_http_2() {
 }
 
 #[test]
+fn a_client_that_offers_only_http_1_0_is_served() {
+    let served = serve(secure_settings());
+    let mut config = Certificates::client(Certificates::shared(), None);
+    config.alpn_protocols = vec![b"http/1.0".into()];
+    let mut client = connect(served.address(), config).unwrap();
+    client.send("GET /hello HTTP/1.0\r\n\r\n");
+    assert_eq!(client.reply().unwrap().body, "hello");
+}
+
+#[test]
 fn cleartext_is_never_served() {
     let served = serve(secure_settings());
     assert!(in_the_clear(served.address(), request("GET /held").as_bytes()).reply().is_err());
@@ -112,8 +121,7 @@ fn a_client_certificate_is_required_verified_and_given_to_the_handler() {
 #[test]
 fn pem_files_work_as_people_have_them() {
     let folder = certificates();
-    let openssl =
-        |words: &str| succeed(Command::new("openssl").args(words.split(' ')).current_dir(&folder));
+    let openssl = |words: &str| Certificates::openssl(folder.path(), words);
     let leaf = "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
     openssl(
         "req -x509 -nodes -newkey rsa:2048 -subj /CN=mid -keyout mid.key -out mid.crt -CA ca.crt -CAkey ca.key",
