@@ -11,11 +11,14 @@ use igo_core::{
 };
 use tokio::time::timeout;
 use tokio_postgres::{Client, error::SqlState};
+use tracing::Span;
 
 use crate::{
     Error, Params,
     error::{Caller, explain},
     session::{Manager, Outcome, Session, may_change_session},
+    span,
+    url::Host,
 };
 
 /// A connection borrowed from the pool. It dereferences to a [`tokio_postgres::Client`], and
@@ -45,8 +48,10 @@ impl Connection {
         mut self,
         sql: &str,
         params: Params<'_>,
+        span: &Span,
         caller: Caller,
     ) -> Result<T, Error> {
+        span::runs_on(span, self.pool(), self.host());
         let outcome = self.run(caller, true, async |session| session.run(sql, params).await).await;
         self.dirty = outcome.is_err() || may_change_session(sql);
         outcome
@@ -93,6 +98,10 @@ impl Connection {
 
     pub(crate) fn pool(&self) -> &Pool<Manager> {
         self.pooled.as_ref().expect("present until the drop").pool()
+    }
+
+    pub(crate) fn host(&self) -> &Host {
+        &self.pooled.as_ref().expect("present until the drop").host
     }
 
     /// Has the drop close the connection, and cancel what still runs on it.

@@ -135,7 +135,7 @@ impl Db {
             // trace. It ends when it is dropped.
             let span = span::begin(&self.pool, sql);
             let outcome = match connection.await {
-                Ok(connection) => connection.run_alone(sql, params, caller).await,
+                Ok(connection) => connection.run_alone(sql, params, &span, caller).await,
                 Err(error) => Err(error),
             };
             span::end(&span, &outcome, caller);

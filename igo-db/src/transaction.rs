@@ -50,7 +50,7 @@ impl Transaction {
             changed_session: false,
             commit_hooks: CommitHooks::default(),
         };
-        transaction.command("BEGIN", caller).await?;
+        transaction.run("BEGIN", caller, async |session| session.begin().await).await?;
         Ok(transaction)
     }
 
@@ -127,7 +127,7 @@ impl Transaction {
     }
 
     async fn end(mut self, sql: &str, caller: Caller) -> Result<(), Error> {
-        self.command(sql, caller).await?;
+        self.run(last_word(sql), caller, async |session| session.end(sql).await).await?;
         if let State::Open(connection) = &mut self.state {
             connection.dirty = self.changed_session;
         }
@@ -135,8 +135,8 @@ impl Transaction {
     }
 
     pub(crate) async fn command(&mut self, sql: &str, caller: Caller) -> Result<(), Error> {
-        let verb = sql.rsplit(' ').next().unwrap_or(sql);
-        self.run(verb, caller, async |session| session.client.batch_execute(sql).await).await
+        self.run(last_word(sql), caller, async |session| session.client.batch_execute(sql).await)
+            .await
     }
 
     async fn run<T>(
@@ -148,6 +148,7 @@ impl Transaction {
         let outcome = match &mut self.state {
             State::Open(connection) => {
                 let span = span::begin(connection.pool(), shown);
+                span::runs_on(&span, connection.pool(), connection.host());
                 let outcome = connection.run(caller, !self.changed_session, work).await;
                 span::end(&span, &outcome, caller);
                 outcome
@@ -164,4 +165,9 @@ impl Transaction {
         }
         outcome
     }
+}
+
+/// What a span shows of one of igo's own commands.
+fn last_word(sql: &str) -> &str {
+    sql.rsplit(' ').next().unwrap_or(sql)
 }

@@ -88,6 +88,21 @@ impl Postgres {
         self.folder.path()
     }
 
+    /// Its log, with everything that it has logged so far.
+    pub fn log(&self) -> String {
+        let marker = format!("the end of the log after {} bytes", self.process.log().len());
+        self.sql(&format!("do $$ begin raise log '%', replace('{marker}', ' ', '_'); end $$"));
+        self.process.wait_for(&marker.replace(' ', "_"));
+        self.process.log()
+    }
+
+    /// Puts a line at the top of `pg_hba.conf`, and restarts the server.
+    pub fn authenticate_by(&mut self, line: &str) {
+        let file = self.folder().join("data/pg_hba.conf");
+        let lines = format!("{line}\n{}", fs::read_to_string(&file).unwrap());
+        self.crash(|| fs::write(file, lines).unwrap());
+    }
+
     /// A URL over TCP.
     pub fn url(&self) -> String {
         Self::url_at(self.address)

@@ -14,7 +14,7 @@ use std::{
 };
 
 use futures_util::{TryFutureExt, future::MapOk};
-use igo_core::Result;
+use igo_core::{__private::Renewable, Result};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpStream, UnixStream},
@@ -39,7 +39,7 @@ pub(crate) struct Canceller {
     /// server by the time of the cancel.
     pub(crate) address: Address,
     pub(crate) host: String,
-    pub(crate) tls: MakeRustlsConnect,
+    pub(crate) tls: Renewable<MakeRustlsConnect>,
 }
 
 impl Canceller {
@@ -56,7 +56,7 @@ impl Canceller {
     }
 
     async fn send<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(&self, socket: S) -> Result {
-        let mut tls = self.tls.clone();
+        let mut tls = self.tls.refreshed();
         let tls = MakeTlsConnect::<ClosesLast<S>>::make_tls_connect(&mut tls, &self.host)?;
         Ok(self.token.cancel_query_raw(ClosesLast(socket), ClosesLast(tls)).await?)
     }

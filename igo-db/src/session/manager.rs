@@ -111,6 +111,15 @@ impl Manager {
         }
     }
 
+    pub(crate) fn hosts(&self) -> &[Host] {
+        &self.target.hosts
+    }
+
+    /// The database's name, unless the URL leaves even the user to the system.
+    pub(crate) fn database(&self) -> Option<&str> {
+        self.database.as_deref().or(self.target.database())
+    }
+
     /// Whether this pool has ever connected to a writable server. If so, the pool is not meant for
     /// a read replica.
     pub(crate) fn has_been_writable(&self) -> bool {
@@ -248,9 +257,10 @@ impl Manager {
             }
             Address::Unix(_) => &[SslMode::Disable],
         };
+        let tls = self.target.tls.refreshed();
         let mut causes = Vec::new();
         for mode in modes {
-            let connected = config.ssl_mode(*mode).connect(self.target.tls.clone()).await;
+            let connected = config.ssl_mode(*mode).connect(tls.clone()).await;
             let (client, socket) = match connected {
                 Ok(connected) => connected,
                 Err(error) => {
@@ -273,7 +283,7 @@ impl Manager {
             let driver = driver::drive(socket, listener.cloned(), dropped, canceller.clone());
             self.sockets.spawn(driver, move || canceller.clone().cancel());
             let cache_size = NonZeroUsize::new(self.settings.queries.statement_cache.into());
-            return Ok(Session::new(client, cache_size, in_use));
+            return Ok(Session::new(client, host.clone(), cache_size, in_use));
         }
         causes.dedup();
         Err(anyhow!(causes.join("; then: ")))

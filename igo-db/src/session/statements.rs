@@ -12,18 +12,23 @@ use tokio_postgres::{
 };
 
 use super::STOP_ON_DISCONNECT;
-use crate::Params;
+use crate::{Params, url::Host};
 
 /// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
-/// because the client cannot see whether a transaction is open, and `ROLLBACK` outside of one would
-/// put a warning in the server's log. The last statement returns whether the server is read-only.
+/// because a borrower may have opened a transaction that igo does not know of, and `ROLLBACK` outside
+/// of one would put a warning in the server's log. The last statement returns whether the server is
+/// read-only.
 const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; \
     RESET ALL; UNLISTEN *; SELECT pg_advisory_unlock_all(); DISCARD TEMP; \
     SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool";
 
 pub(crate) struct Session {
     pub(crate) client: Client,
+    pub(crate) host: Host,
     statements: Option<LruCache<Box<str>, Statement>>,
+    /// Whether igo has begun a transaction and not ended it. This changes when a command is sent,
+    /// since the server runs it even if its future is then dropped.
+    is_in_transaction: bool,
     stops_on_disconnect: bool,
     /// Dropping this tells the socket's task that nobody is waiting for an answer. It is declared
     /// after `client`, so that it is dropped after it.
@@ -33,11 +38,33 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn new(
         client: Client,
+        host: Host,
         cache_size: Option<NonZeroUsize>,
         in_use: oneshot::Sender<()>,
     ) -> Self {
         let statements = cache_size.map(LruCache::new);
-        Self { client, statements, stops_on_disconnect: false, _in_use: in_use }
+        Self {
+            client,
+            host,
+            statements,
+            is_in_transaction: false,
+            stops_on_disconnect: false,
+            _in_use: in_use,
+        }
+    }
+
+    pub(crate) async fn begin(&mut self) -> Result<(), Error> {
+        self.is_in_transaction = true;
+        self.client.batch_execute("BEGIN").await
+    }
+
+    /// Ends the transaction with `sql`, whose last statement commits or rolls back.
+    pub(crate) async fn end(&mut self, sql: &str) -> Result<(), Error> {
+        self.is_in_transaction = false;
+        let outcome = self.client.batch_execute(sql).await;
+        // A failed transaction refuses an earlier statement, so the last one never runs.
+        self.is_in_transaction = outcome.as_ref().is_err_and(is_in_failed_transaction);
+        outcome
     }
 
     /// Has the server stop this session's statement if the process ends, also after a reset. A
@@ -115,9 +142,9 @@ impl Session {
     async fn run_unnamed<T: Outcome>(&mut self, sql: &str, params: Params<'_>) -> Result<T, Error> {
         let mut types = Vec::new();
         if T::HAS_ROWS || !params.is_empty() {
-            self.client.batch_execute("BEGIN").await?;
+            self.begin().await?;
             types = self.client.prepare(sql).await?.params().to_vec();
-            self.client.batch_execute("COMMIT").await?;
+            self.end("COMMIT").await?;
         }
         self.run_typed(sql, params, types).await
     }
@@ -152,12 +179,17 @@ impl Session {
     /// Waits for any running statement, and resets the state that a borrower may have left. Returns
     /// whether the server is read-only.
     pub(crate) async fn reset(&mut self) -> Result<bool, Error> {
-        let answers = match self.client.simple_query(RESET).await {
-            Err(error) if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
-                self.client.simple_query(&format!("ROLLBACK; {RESET}")).await?
+        let roll_back_first =
+            async || self.client.simple_query(&format!("ROLLBACK; {RESET}")).await;
+        let answers = if self.is_in_transaction {
+            roll_back_first().await?
+        } else {
+            match self.client.simple_query(RESET).await {
+                Err(error) if is_in_failed_transaction(&error) => roll_back_first().await?,
+                answers => answers?,
             }
-            answers => answers?,
         };
+        self.is_in_transaction = false;
         if self.stops_on_disconnect {
             self.client.batch_execute(STOP_ON_DISCONNECT).await?;
         }
@@ -193,6 +225,10 @@ fn is_stale(error: &Error) -> bool {
         ["0A", "26", "42", "XX", "22P03"].iter().any(|class| code.code().starts_with(class))
     };
     error.code().is_some_and(is_about_schema) || is_wrong_type(error)
+}
+
+fn is_in_failed_transaction(error: &Error) -> bool {
+    error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION)
 }
 
 fn is_wrong_type(error: &Error) -> bool {

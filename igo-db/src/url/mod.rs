@@ -10,7 +10,7 @@ mod tls;
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use igo_core::{
-    __private::{KEEPALIVE, SILENCE},
+    __private::{KEEPALIVE, Renewable, SILENCE},
     Result,
     anyhow::{Context, bail, ensure},
 };
@@ -34,12 +34,13 @@ pub(crate) struct Target {
     pub(crate) connect_timeout: Option<Duration>,
     /// The TLS modes to try, in order. `prefer` and `allow` have a fallback.
     pub(crate) ssl_modes: &'static [SslMode],
-    pub(crate) tls: MakeRustlsConnect,
+    pub(crate) tls: Renewable<MakeRustlsConnect>,
     /// The settings that are the same for every host.
     shared: Config,
     passfile: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Host {
     /// A name, an address, or the folder of a Unix socket.
     pub(crate) name: String,
@@ -99,13 +100,18 @@ impl Target {
         config.host(&host.name).port(host.port);
         if let (Some(file), None) = (&self.passfile, config.get_password()) {
             let user = config.get_user().context("passfile needs a user in the URL")?;
-            let name = if host.is_local() { "localhost" } else { &host.name };
-            let login = [name, &host.port.to_string(), config.get_dbname().unwrap_or(user), user];
-            if let Some(password) = passfile::look_up(file, login)? {
+            let database = config.get_dbname().unwrap_or(user);
+            let login = [&host.port.to_string(), database, user];
+            if let Some(password) = passfile::look_up(file, &host.passfile_names(), login)? {
                 config.password(password);
             }
         }
         Ok(config)
+    }
+
+    /// The database that the URL names, which by default has the user's name.
+    pub(crate) fn database(&self) -> Option<&str> {
+        self.shared.get_dbname().or(self.shared.get_user())
     }
 
     /// Whether an error message may name a host that does not resolve. It may if the URL has a
@@ -138,6 +144,21 @@ impl Target {
 impl Host {
     pub(crate) fn is_local(&self) -> bool {
         self.address.is_none() && self.name.starts_with('/')
+    }
+
+    /// The names of this host in a password file, in groups of falling preference.
+    ///
+    /// libpq calls a socket `localhost` if it is in the folder that libpq was built with, and names
+    /// any other by its folder. igo takes `localhost` for those too, if no other line fits.
+    fn passfile_names(&self) -> Vec<Vec<&str>> {
+        let name = self.name.as_str();
+        if !self.is_local() {
+            vec![vec![name]]
+        } else if DEFAULT_SOCKETS.split(',').any(|folder| folder == name) {
+            vec![vec![name, "localhost"]]
+        } else {
+            vec![vec![name], vec!["localhost"]]
+        }
     }
 }
 

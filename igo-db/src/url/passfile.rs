@@ -4,15 +4,24 @@ use std::{fs, mem, path::Path};
 
 use igo_core::{Result, anyhow::Context};
 
-/// Returns the password on the first line whose first four fields match `login`.
-pub(super) fn look_up(file: &Path, login: [&str; 4]) -> Result<Option<String>> {
+/// Returns the password on the first line that has one of a group's host names, and the port,
+/// database and user in `login`. Each group of `hosts` is tried only if the earlier ones have no line.
+pub(super) fn look_up(
+    file: &Path,
+    hosts: &[Vec<&str>],
+    login: [&str; 3],
+) -> Result<Option<String>> {
     let text = fs::read_to_string(file);
     let text = text.with_context(|| format!("cannot read the passfile {}", file.display()))?;
-    for line in text.trim_start_matches('\u{feff}').lines() {
-        let fields = fields(line);
-        let matches = fields.iter().zip(login).all(|(field, part)| field == "*" || field == part);
-        if matches && let Some(password) = fields.get(4) {
-            return Ok(Some(password.clone()));
+    let fits = |field: &str, value: &str| field == "*" || field == value;
+    for names in hosts {
+        for line in text.trim_start_matches('\u{feff}').lines() {
+            if let [host, port, database, user, password, ..] = &fields(line)[..]
+                && names.iter().any(|name| fits(host, name))
+                && [port, database, user].iter().zip(login).all(|(field, value)| fits(field, value))
+            {
+                return Ok(Some(password.clone()));
+            }
         }
     }
     Ok(None)

@@ -1,11 +1,11 @@
 //! `sslmode` and the related URL parameters, with the meanings that they have in libpq.
 
-use std::{env, path::Path, sync::Arc};
+use std::{env, sync::Arc};
 
 use igo_core::{
-    __private::pem,
+    __private::{Credentials, PemFile, Renewable, Roots, TlsSources},
     Result,
-    anyhow::{Context, bail, ensure},
+    anyhow::{bail, ensure},
 };
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -90,10 +90,18 @@ impl Tls {
         }
     }
 
-    pub(crate) fn connector(&self) -> Result<MakeRustlsConnect> {
+    pub(crate) fn connector(self) -> Result<Renewable<MakeRustlsConnect>> {
+        let identity = self.identity.as_ref().map(|(certificate, key)| {
+            (PemFile::new("sslcert", certificate), PemFile::new("sslkey", key))
+        });
+        let sources = TlsSources { roots: self.roots()?, identity };
+        Renewable::open(sources, move |credentials| self.connector_with(&credentials))
+    }
+
+    fn connector_with(&self, credentials: &Credentials) -> Result<MakeRustlsConnect> {
         let provider = aws_lc_rs::default_provider();
         let verifier = Verifier {
-            roots: self.roots()?,
+            roots: credentials.roots.clone(),
             checks_name: self.mode == Mode::VerifyFull,
             algorithms: provider.signature_verification_algorithms,
         };
@@ -101,33 +109,26 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
-        let mut config = match &self.identity {
-            None => builder.with_no_client_auth(),
-            Some((certificate, key)) => builder.with_client_auth_cert(
-                pem::certificates(certificate).context("sslcert")?,
-                pem::private_key(key).context("sslkey")?,
-            )?,
-        };
+        let mut config = credentials.identify(builder);
         // `sslnegotiation=direct` requires ALPN.
         config.alpn_protocols = vec![b"postgresql".into()];
         config.enable_sni = !self.withholds_name;
         Ok(MakeRustlsConnect::new(config))
     }
 
-    /// Returns the roots to verify the chain against, or `None` if it is not verified. If there is
-    /// a root certificate, every mode that uses TLS verifies the chain, including `require`.
-    fn roots(&self) -> Result<Option<RootCertStore>> {
+    /// Returns the roots to verify the chain against. If there is a root certificate, every mode that
+    /// uses TLS verifies the chain, including `require`.
+    fn roots(&self) -> Result<Roots> {
         let usual = env::home_dir().map(|home| home.join(".postgresql/root.crt"));
         let usual = usual.filter(|file| file.exists());
-        let file = match (self.mode, self.root.as_deref(), usual.as_deref()) {
-            (Mode::Disable, ..) => return Ok(None),
-            (_, Some("system"), _) | (Mode::VerifyFull, None, None) => None,
-            (_, Some(file), _) => Some(Path::new(file)),
-            (_, None, Some(file)) => Some(file),
+        Ok(match (self.mode, self.root.as_deref(), usual) {
+            (Mode::Disable, ..) => Roots::None,
+            (_, Some("system"), _) | (Mode::VerifyFull, None, None) => Roots::System,
+            (_, Some(file), _) => Roots::File(PemFile::new("sslrootcert", file)),
+            (_, None, Some(file)) => Roots::File(PemFile::new("sslrootcert", file)),
             (Mode::VerifyCa, None, None) => bail!("sslmode=verify-ca needs sslrootcert"),
-            (_, None, None) => return Ok(None),
-        };
-        pem::roots(file).map(Some).context("sslrootcert")
+            (_, None, None) => Roots::None,
+        })
     }
 }
 
@@ -135,7 +136,7 @@ impl Tls {
 /// always verified.
 #[derive(Debug)]
 struct Verifier {
-    roots: Option<RootCertStore>,
+    roots: Option<Arc<RootCertStore>>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
