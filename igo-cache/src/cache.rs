@@ -199,8 +199,8 @@ impl Cache {
         let caller = Location::caller();
         async move {
             let span = span::begin(&self.shared, &command);
-            let answer =
-                self.shared.run(&command, caller).await.inspect_err(|_| span::fail(&span))?;
+            let answer = self.shared.run(&command, caller).await;
+            let answer = answer.inspect_err(|error| span::fail(&span, error))?;
             T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
         }
     }

@@ -3,13 +3,12 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use igo_core::{
-    __private::{pem, read_pool_section},
+    __private::{PemFile, Renewable, Roots, TlsSources, read_pool_section},
     Config, Layer, Result,
-    anyhow::{Context, bail, ensure},
+    anyhow::{bail, ensure},
     config::{duration, non_empty},
     pool::Options,
 };
-use rustls::{ClientConfig, crypto::aws_lc_rs};
 use serde::Deserialize;
 use tokio_rustls::TlsConnector;
 
@@ -30,7 +29,7 @@ pub(crate) struct Settings {
 pub(crate) struct Server {
     pub(crate) target: Target,
     /// It is set if the URL asks for TLS.
-    pub(crate) tls: Option<TlsConnector>,
+    pub(crate) tls: Option<Renewable<TlsConnector>>,
 }
 
 /// The settings that only caches have.
@@ -77,19 +76,21 @@ impl Settings {
         Ok(Server { target, tls: None })
     }
 
-    fn tls_connector(&self) -> Result<TlsConnector> {
-        let roots = pem::roots(self.ca_file.as_deref()).context("ca_file")?;
-        // The provider is named here, since rustls panics if it has to choose among several.
-        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
-        let config = match (&self.cert_file, &self.key_file) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(certificate), Some(key)) => builder
-                .with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)?,
+    fn tls_connector(&self) -> Result<Renewable<TlsConnector>> {
+        let roots = match &self.ca_file {
+            Some(file) => Roots::File(PemFile::new("ca_file", file)),
+            None => Roots::System,
+        };
+        let identity = match (&self.cert_file, &self.key_file) {
+            (None, None) => None,
+            (Some(certificate), Some(key)) => {
+                Some((PemFile::new("cert_file", certificate), PemFile::new("key_file", key)))
+            }
             _ => bail!("cert_file and key_file must be set together"),
         };
-        Ok(TlsConnector::from(Arc::new(config)))
+        Renewable::open(TlsSources { roots, identity }, |credentials| {
+            Ok(TlsConnector::from(Arc::new(credentials.client()?)))
+        })
     }
 }
 

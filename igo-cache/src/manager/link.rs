@@ -3,14 +3,16 @@
 use std::{collections::HashMap, future::poll_fn, pin::pin, task::Poll};
 
 use redis::{
-    AsyncConnectionConfig, InfoDict, RedisConnectionInfo, RedisResult, Value,
+    AsyncConnectionConfig, Cmd, InfoDict, RedisConnectionInfo, RedisResult, Value,
     aio::MultiplexedConnection, cmd,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-/// How many commands may wait to be written. Beyond that, callers queue for a place.
-const WRITE_QUEUE: usize = 1024;
+use super::{
+    backlog::{self, Backlog},
+    silence::Silence,
+};
 
 pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
@@ -20,6 +22,8 @@ pub(crate) struct Link {
     pub(crate) redis: MultiplexedConnection,
     /// Cancelling this token closes the socket. The token is also cancelled when the socket closes.
     pub(crate) closed: CancellationToken,
+    pub(crate) silence: Silence,
+    backlog: Backlog,
 }
 
 impl Link {
@@ -30,15 +34,22 @@ impl Link {
     ) -> RedisResult<(Self, impl Future<Output = ()> + 'static)> {
         let config = AsyncConnectionConfig::new()
             .set_response_timeout(None)
-            .set_pipeline_buffer_size(WRITE_QUEUE);
+            .set_pipeline_buffer_size(backlog::MAX_COMMANDS);
+        let silence = Silence::default();
+        let socket = silence.watch(socket);
         let (redis, driver) = MultiplexedConnection::new_with_config(login, socket, config).await?;
         let closed = CancellationToken::new();
-        let link = Self { redis, closed: closed.clone() };
+        let link = Self { redis, closed: closed.clone(), silence, backlog: Backlog::new() };
         let driver = async move {
             let _guard = closed.drop_guard_ref();
             batched(closed.run_until_cancelled(driver)).await;
         };
         Ok((link, driver))
+    }
+
+    /// Sends one of many concurrent commands, whose callers may give up at any time.
+    pub(crate) fn send(&self, command: &Cmd) -> impl Future<Output = RedisResult<Value>> {
+        self.backlog.send(&self.redis, command)
     }
 
     /// Waits for every earlier command, and shows that the server answers.

@@ -3,9 +3,12 @@
 //! igo has its own manager because bb8-redis exposes neither the socket's task nor redis's 500 ms
 //! response timeout, which breaks every command that blocks for longer.
 
+mod backlog;
 mod link;
+mod silence;
 
 use std::{
+    borrow::Cow,
     net::SocketAddr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
@@ -13,7 +16,7 @@ use std::{
 
 use futures_util::{FutureExt, future::select_ok};
 use igo_core::{
-    __private::give_up_on_silence,
+    __private::{Renewable, give_up_on_silence},
     Error, Result,
     anyhow::{Context, anyhow, ensure},
     pool::{Sockets, bb8::ManageConnection},
@@ -46,7 +49,7 @@ pub(crate) struct Misconfigured(String);
 
 pub(crate) struct Manager {
     target: Target,
-    tls: Option<TlsConnector>,
+    tls: Option<Renewable<TlsConnector>>,
     connect_timeout: Duration,
     sockets: Sockets,
     /// Whether the host name has ever resolved. A mistyped URL can have its password where the host
@@ -94,13 +97,28 @@ impl Manager {
         outcome.with_context(|| self.printable_address())
     }
 
-    fn printable_address(&self) -> String {
+    /// The server's host and port, or its socket's path. Returns `None` while the host may be a
+    /// misplaced password.
+    pub(crate) fn address(&self) -> Option<(Cow<'_, str>, Option<u16>)> {
         match &self.target.address {
-            Address::Unix(path) => path.display().to_string(),
+            Address::Unix(path) => Some((path.to_string_lossy(), None)),
             Address::Tcp { host, port, .. } if self.host_exists.load(Relaxed) => {
-                format!("{host}:{port}")
+                Some((host.into(), Some(*port)))
             }
-            Address::Tcp { .. } => "the URL's host".into(),
+            Address::Tcp { .. } => None,
+        }
+    }
+
+    /// The number of the database that the URL selects.
+    pub(crate) fn database(&self) -> i64 {
+        self.target.login.db()
+    }
+
+    fn printable_address(&self) -> String {
+        match self.address() {
+            Some((host, Some(port))) => format!("{host}:{port}"),
+            Some((path, None)) => path.into(),
+            None => "the URL's host".into(),
         }
     }
 
@@ -118,7 +136,7 @@ impl Manager {
             return Ok(Box::new(stream));
         };
         let name = ServerName::try_from(host.clone())?;
-        Ok(Box::new(tls.connect(name, stream).await?))
+        Ok(Box::new(tls.refreshed().connect(name, stream).await?))
     }
 
     async fn open_link(&self) -> Result<Link> {

@@ -1,6 +1,6 @@
 //! One command on the shared connection.
 
-use std::{panic::Location, sync::Arc};
+use std::{panic::Location, sync::Arc, time::Duration};
 
 use igo_core::Result;
 use redis::{Cmd, Value};
@@ -8,6 +8,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Caller, Sent, Shared, State, Status};
 use crate::{Error, manager::Link};
+
+/// How long the server must have been silent for a check that times out to replace the connection.
+/// Short of that, the check has spent its time on connecting, or behind other commands.
+const SUSPECT_SILENCE: Duration = Duration::from_millis(500);
 
 /// A command in flight. It is listed in [`State::commands`] until this is dropped.
 struct Command<'a> {
@@ -17,10 +21,9 @@ struct Command<'a> {
     began: Instant,
 }
 
-/// A ping in flight. Dropping it before the answer replaces the connection.
+/// A ping in flight. Dropping it replaces the connection if that is silent.
 struct Ping<'a> {
     command: Command<'a>,
-    is_answered: bool,
 }
 
 impl Shared {
@@ -34,14 +37,9 @@ impl Shared {
             // This is rare, and the box keeps it out of every command's future.
             None => Box::pin(self.begin_once_connected(caller)).await?,
         };
-        let mut redis = running.link.redis.clone();
-        let limit = self.settings.command_timeout;
-        let Ok(answer) =
-            timeout_at(running.began + limit, redis.send_packed_command(command)).await
-        else {
-            let reason = format!("no answer within {limit:?}");
-            self.stop_using(&running.link, Status::Down(reason.clone()));
-            return Err(self.unavailable(reason));
+        let deadline = running.began + self.settings.command_timeout;
+        let Ok(answer) = timeout_at(deadline, running.link.send(command)).await else {
+            return Err(self.unavailable(self.give_up_on(&running.link)));
         };
         match answer {
             Ok(Value::ServerError(refusal)) => {
@@ -59,13 +57,19 @@ impl Shared {
         }
     }
 
-    /// Pings the server. The connection is replaced if the ping fails, or if this future is dropped
-    /// during the ping because the check has timed out.
+    /// Pings the server. The connection is replaced if the ping fails, or if the check times out
+    /// while the server is silent.
     pub(crate) async fn check(&self) -> Result {
-        let command = self.begin_once_connected(Location::caller()).await?;
-        let mut ping = Ping { command, is_answered: false };
-        ping.command.link.ping().await.map_err(Error::Redis)?;
-        ping.is_answered = true;
+        let ping = Ping { command: self.begin_once_connected(Location::caller()).await? };
+        let link = &ping.command.link;
+        // The close must not wait for a check of a server that hangs.
+        let Some(answer) = self.closed.run_until_cancelled(link.ping()).await else {
+            return Err(Error::Closed { pool: self.label() }.into());
+        };
+        if let Err(error) = answer {
+            self.stop_using(link, Status::Connecting);
+            return Err(Error::Redis(error).into());
+        }
         Ok(())
     }
 
@@ -115,7 +119,7 @@ impl Drop for Command<'_> {
 
 impl Drop for Ping<'_> {
     fn drop(&mut self) {
-        if !self.is_answered {
+        if self.command.link.silence.length() >= SUSPECT_SILENCE {
             self.command.shared.stop_using(&self.command.link, Status::Connecting);
         }
     }

@@ -70,6 +70,13 @@ impl Shared {
         }
     }
 
+    /// Stops using a link that has not answered within `command_timeout`, and returns that reason.
+    fn give_up_on(&self, link: &Arc<Link>) -> String {
+        let reason = format!("no answer within {:?}", self.settings.command_timeout);
+        self.stop_using(link, Status::Down(reason.clone()));
+        reason
+    }
+
     /// Sets the status, unless the cache has closed. It logs the start and the end of an outage.
     fn set_status(&self, state: &mut State, status: Status) {
         let label = self.pool.label();

@@ -51,14 +51,17 @@ impl Shared {
         }
     }
 
-    /// Resolves when `link` has broken, has been replaced or has reached `max_lifetime`. In the
-    /// last case it stays in use until a new link is connected.
+    /// Resolves when `link` has broken, has fallen silent, has been replaced or has reached
+    /// `max_lifetime`. In the last case it stays in use until a new link is connected.
     async fn until_replacement_needed(&self, link: Arc<Link>) {
         let lifetime = self.settings.limits.max_lifetime;
         let replaced =
             self.wait_until(|state| if state.status.uses(&link) { None } else { Some(()) });
         tokio::select! {
             () = link.closed.cancelled() => self.stop_using(&link, Status::Connecting),
+            () = link.silence.reaches(self.settings.command_timeout) => {
+                self.give_up_on(&link);
+            }
             () = replaced => {}
             () = sleep(lifetime), if !lifetime.is_zero() => {}
         }

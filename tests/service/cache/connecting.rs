@@ -1,10 +1,13 @@
 //! URLs, TLS and logins, and what a failed start says.
 
+use std::{fs, time::SystemTime};
+
+use igo_cache::{Cache, redis::cmd};
 use igo_core::Config;
-use igo_tests::{Redis, assert_has, eventually, free_address};
+use igo_tests::{Certificates, Redis, assert_has, eventually, free_address};
 
 use super::{HOUR, is_healthy, open, try_open};
-use crate::fixtures::settings;
+use crate::fixtures::{Embedded, settings};
 
 #[track_caller]
 fn assert_start_fails(url: &str, config: Config, cause: &str) {
@@ -51,6 +54,43 @@ fn a_user_who_may_not_ping_connects_with_a_client_certificate() {
     app.run(app.state.set("key", &1, HOUR)).unwrap();
     app.run(app.state.connection()).unwrap();
     assert!(is_healthy(&app, HOUR));
+}
+
+/// A server that wants a client certificate, and a cache with the files in that server's folder.
+fn open_with_certificate() -> (Redis, Embedded<Cache>) {
+    let redis = Redis::start_with("tls-auth-clients yes\ntls-ca-cert-file ca.crt");
+    let file = |name| redis.folder.path().join(name).display().to_string();
+    let config = settings()
+        .set("cache.main.ca_file", file("ca.crt"))
+        .set("cache.main.cert_file", file("server.crt"))
+        .set("cache.main.key_file", file("server.key"));
+    let app = open(&format!("rediss://:hush@localhost:{}", redis.secure.port()), config);
+    (redis, app)
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_renewed_certificate_and_root_are_used_for_the_next_connection() {
+    let (mut redis, app) = open_with_certificate();
+    let folder = redis.folder.path().to_owned();
+    redis.crash(|| Certificates::write(&folder));
+    eventually("it reconnects", || app.run(app.state.set("key", &1, HOUR)).is_ok());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_bad_renewal_leaves_the_old_certificate_in_use() {
+    let (redis, app) = open_with_certificate();
+    let folder = redis.folder.path();
+    let connect_anew = || {
+        // A connection that is left in a transaction is closed.
+        let mut connection = app.run(app.state.connection()).unwrap();
+        app.run(cmd("MULTI").exec_async(&mut connection)).unwrap();
+    };
+    Certificates::renew(folder, SystemTime::now() - 2 * HOUR, SystemTime::now() - HOUR);
+    connect_anew();
+    fs::write(folder.join("server.crt"), "-----BEGIN").unwrap();
+    connect_anew();
 }
 
 #[test]
