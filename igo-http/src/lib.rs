@@ -41,6 +41,8 @@ pub use axum;
 pub use hyper;
 #[cfg(feature = "metrics")]
 pub use igo_telemetry::metrics;
+#[cfg(feature = "otel")]
+pub use igo_telemetry::propagate_trace;
 #[cfg(feature = "tls")]
 pub use rustls;
 pub use tower;

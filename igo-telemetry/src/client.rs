@@ -17,12 +17,11 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use igo_core::{
-    __private::pem,
+    __private::{Credentials, PemFile, Renewable, Roots, TlsSources},
     Result,
     anyhow::{Context, bail, ensure},
 };
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use tokio::time::{Instant, timeout_at};
 
 /// The timeout for a request at the end of a shutdown. It fits within the second that a plugin has
@@ -42,16 +41,18 @@ pub(crate) struct Url {
 /// certificate is sent.
 #[derive(Default)]
 pub(crate) struct TlsFiles {
-    pub(crate) roots: Option<String>,
-    pub(crate) certificate_and_key: Option<(String, String)>,
+    pub(crate) roots: Option<PemFile>,
+    pub(crate) certificate_and_key: Option<(PemFile, PemFile)>,
 }
 
 /// A server that igo sends to, such as a collector.
 #[derive(Clone)]
 pub(crate) struct Receiver {
     url: Url,
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    client: Renewable<HttpClient>,
 }
+
+type HttpClient = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 impl Url {
     /// Parses a URL, and turns `user:password@` into Basic authorization, as curl does. Errors
@@ -96,25 +97,22 @@ fn basic_authorization(credentials: &str) -> Result<HeaderValue> {
     Ok(format!("Basic {}", BASE64_STANDARD.encode(decoded)).try_into()?)
 }
 
+/// The client keeps no connection, so each request shows the certificate that is current.
+fn client(credentials: Credentials) -> Result<HttpClient> {
+    let connector = HttpsConnectorBuilder::new().with_tls_config(credentials.client()?);
+    let connector = connector.https_or_http().enable_http1().build();
+    Ok(Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector))
+}
+
 impl Receiver {
-    pub(crate) fn new(url: Url, files: &TlsFiles) -> Result<Self> {
-        let roots = match url.uri.scheme_str() {
-            Some("https") => pem::roots(files.roots.as_ref().map(AsRef::as_ref))?,
-            _ => RootCertStore::empty(),
+    pub(crate) fn new(url: Url, files: TlsFiles) -> Result<Self> {
+        let roots = match (url.uri.scheme_str(), files.roots) {
+            (Some("https"), Some(file)) => Roots::File(file),
+            (Some("https"), None) => Roots::System,
+            _ => Roots::None,
         };
-        let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-        let tls = match &files.certificate_and_key {
-            Some((certificate, key)) => {
-                tls.with_client_auth_cert(pem::certificates(certificate)?, pem::private_key(key)?)?
-            }
-            None => tls.with_no_client_auth(),
-        };
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls);
-        let connector = connector.https_or_http().enable_http1().build();
-        let client =
-            Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build(connector);
-        Ok(Self { url, client })
+        let sources = TlsSources { roots, identity: files.certificate_and_key };
+        Ok(Self { url, client: Renewable::open(sources, client)? })
     }
 
     #[cfg(feature = "metrics")]
@@ -137,7 +135,7 @@ impl Receiver {
         }
 
         let deadline = Instant::now() + limit;
-        let sending = self.client.request(request.map(Full::new));
+        let sending = self.client.refreshed().request(request.map(Full::new));
         let Ok(response) = timeout_at(deadline, sending).await else {
             bail!("no answer within {limit:.1?}");
         };

@@ -35,12 +35,14 @@ pub use {opentelemetry, tracing_opentelemetry};
 
 #[cfg(feature = "metrics")]
 pub use crate::prometheus::Metrics;
+#[cfg(feature = "otel")]
+pub use crate::traces::propagate_trace;
 
 /// What igo's other crates need from this one. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "metrics")]
-    pub use crate::prometheus::{JobMetrics, RequestMetrics};
+    pub use crate::prometheus::{CallMetrics, JobMetrics, RequestMetrics};
     #[cfg(feature = "otel")]
     pub use crate::traces::continue_trace;
 }

@@ -29,7 +29,7 @@ pub(crate) fn add(app: &mut App) -> Result {
     let Some(url) = settings.url.filter(|url| !url.is_empty()) else {
         return Ok(());
     };
-    let receiver = Url::parse(&url).and_then(|url| Receiver::new(url, &TlsFiles::default()));
+    let receiver = Url::parse(&url).and_then(|url| Receiver::new(url, TlsFiles::default()));
     let receiver = receiver.map_err(|error| app.config().invalid("webhook.url", error))?;
     let webhook = Webhook { app: app.handle(), receiver, announced: Arc::default() };
     app.add(webhook.clone());

@@ -3,8 +3,7 @@
 use igo_core::Stage;
 
 use super::ServerState;
-
-const GRPC_HEALTH: &str = "/grpc.health.v1.Health/";
+use crate::grpc;
 
 pub(super) fn record_first_request(server: &ServerState, path: &str) {
     let is_delaying = server.app.stage() == Stage::Delaying;
@@ -16,5 +15,5 @@ pub(super) fn record_first_request(server: &ServerState, path: &str) {
 fn is_probe(server: &ServerState, path: &str) -> bool {
     let settings = &server.settings;
     let probe_paths = [&settings.ready_path, &settings.live_path, &settings.health_path];
-    probe_paths.iter().any(|probe| *probe == path) || path.starts_with(GRPC_HEALTH)
+    probe_paths.iter().any(|probe| *probe == path) || grpc::is_health_check(path)
 }

@@ -1,4 +1,4 @@
-//! Ends a gRPC call during a drain: between two messages, and always with a status.
+//! Follows a gRPC call, and ends it during a drain: between two messages, and always with a status.
 
 use std::{
     sync::Arc,
@@ -10,10 +10,10 @@ use futures_util::{FutureExt, future::BoxFuture};
 use igo_core::Stage;
 use tokio::time::{Instant, timeout_at};
 
-use super::OnDrain;
+use super::{OnDrain, call_observation::CallObservation};
 use crate::{
     connection::{Exchange, ServerState},
-    grpc::Position,
+    grpc::{Position, Status},
 };
 
 /// The state of one gRPC call. It creates a timer or registers a waker only once the handler is
@@ -21,6 +21,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Call {
     pub(super) on_drain: Option<OnDrain>,
+    /// Present until the call has its status, if it is measured or traced.
+    observation: Option<Box<CallObservation>>,
     position: Position,
     has_sent: bool,
     /// Since when the handler has had nothing to send. A wait for flow control does not count.
@@ -31,6 +33,21 @@ pub(super) struct Call {
 }
 
 impl Call {
+    pub(super) fn new(observation: Option<CallObservation>) -> Self {
+        Self { observation: observation.map(Box::new), ..Self::default() }
+    }
+
+    /// Records the status that `find` gives, if any. It is not called unless the call is observed and
+    /// still lacks one.
+    pub(super) fn record_status(&mut self, find: impl FnOnce() -> Option<Status>) {
+        if self.observation.is_some()
+            && let Some(status) = find()
+            && let Some(observation) = self.observation.take()
+        {
+            observation.end(status);
+        }
+    }
+
     /// Records a chunk that the handler sends.
     pub(super) fn pass(&mut self, chunk: &[u8]) {
         self.position.advance(chunk);

@@ -22,7 +22,10 @@ use super::{
     call::Call,
     reply::Reply,
 };
-use crate::{connection::Queued, grpc};
+use crate::{
+    connection::Queued,
+    grpc::{self, Status},
+};
 
 /// What hyper calls for each stream of one connection.
 pub(crate) struct DispatchStreams<S> {
@@ -42,9 +45,14 @@ impl<S: HttpService> Service<Request<Incoming>> for DispatchStreams<S> {
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let is_head = request.method() == Method::HEAD;
-        let call = grpc::is_grpc(request.headers()).then(Call::default);
-        let is_refused = self.dispatch.connection.refuses_streams();
-        let reply = if is_refused { Reply::refused() } else { self.dispatch.call(request) };
+        let (reply, call) = if self.dispatch.connection.refuses_streams() {
+            (Reply::refused(), None)
+        } else if grpc::is_grpc(request.headers()) {
+            let (reply, observation) = self.dispatch.grpc_call(request);
+            (reply, Some(Call::new(observation)))
+        } else {
+            (self.dispatch.call(request), None)
+        };
         StreamReply { reply, is_head, call }
     }
 }
@@ -84,6 +92,9 @@ where
         {
             response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
         }
+        if let Some(call) = this.call {
+            call.record_status(|| Status::in_head(&response));
+        }
         let mut call = this.call.take().filter(|_| grpc::is_grpc(response.headers()));
         if let Some(call) = &mut call {
             call.on_drain = response.extensions().get().copied();
@@ -106,10 +117,28 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for StreamBody<B> {
     type Data = Chunk;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Chunk>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<NextFrame>> {
+        let next = ready!(self.as_mut().poll_next(cx));
+        if let Some(call) = self.project().call {
+            call.record_status(|| status_after(next.as_ref()));
+        }
+        Poll::Ready(next)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.is_withheld || self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+type NextFrame = Result<Frame<Chunk>, BoxError>;
+
+impl<B: Body<Data = Bytes, Error: Into<BoxError>>> StreamBody<B> {
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<NextFrame>> {
         // This ends the call, since hyper asks for nothing more after trailers.
         let unavailable = || Poll::Ready(Some(Ok(Frame::trailers(grpc::unavailable_trailers()))));
         let mut this = self.project();
@@ -141,13 +170,16 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for StreamBody<B> {
             }
         }
     }
+}
 
-    fn is_end_stream(&self) -> bool {
-        self.is_withheld || self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+/// The status of a gRPC call whose body has given `next`, or `None` if the call goes on.
+fn status_after(next: Option<&NextFrame>) -> Option<Status> {
+    match next {
+        Some(Ok(frame)) => {
+            Some(Status::in_headers(frame.trailers_ref()?).unwrap_or(Status::UNKNOWN))
+        }
+        Some(Err(_)) => Some(Status::INTERNAL),
+        None => Some(Status::UNKNOWN),
     }
 }
 

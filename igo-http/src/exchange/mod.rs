@@ -2,17 +2,20 @@
 
 mod body;
 mod call;
+mod call_observation;
 mod detach;
+mod host;
 mod http2;
 mod observer;
 mod reply;
 mod request_id;
+mod request_span;
 mod route;
 mod stream;
 
 use std::{
     cell::RefCell,
-    mem,
+    future, mem,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     task::{Context, Poll, Waker},
@@ -30,7 +33,9 @@ use tracing::Instrument;
 
 use self::{
     body::ReplyBody,
+    call_observation::CallObservation,
     detach::Detachable,
+    observer::Observation,
     reply::{Handler, MethodKind, Reply},
 };
 pub(crate) use self::{http2::DispatchStreams, observer::Observer};
@@ -87,13 +92,23 @@ impl<S: HttpService> Dispatch<S> {
         Self { connection, service: RefCell::new(service), observer }
     }
 
+    /// Dispatches a gRPC call, and also returns what observes it until its status.
+    fn grpc_call(
+        &self,
+        mut request: Request<Incoming>,
+    ) -> (Reply<S::Future, S::Body>, Option<CallObservation>) {
+        let Some(observer) = &self.observer else { return (self.dispatch(request), None) };
+        let mut observation = observer.begin(&mut request, &self.connection);
+        let call = observation.begin_call(request.uri().path());
+        (self.observed(observation, request), call)
+    }
+
     #[inline(never)]
     fn observed(
         &self,
-        observer: &Arc<Observer>,
-        mut request: Request<Incoming>,
+        observation: Observation,
+        request: Request<Incoming>,
     ) -> Reply<S::Future, S::Body> {
-        let observation = observer.begin(&mut request, &self.connection);
         let span = observation.span().clone();
         let reply = span.in_scope(|| self.dispatch(request));
         let exchange = reply.exchange().cloned();
@@ -138,9 +153,13 @@ impl<S: HttpService> Dispatch<S> {
         let method = request.method();
         let exchange = Exchange::begin(&self.connection, &request);
         let kind = MethodKind::of(method);
+        if host::is_ambiguous(request.headers()) {
+            let future = future::ready(host::refusal(request.version())).boxed();
+            return Reply::new(Handler::Own { future }, exchange, kind);
+        }
         if let Some(probe) = Probe::at(&server.settings, method, request.uri().path()) {
             let future = probe.answer(server.clone()).boxed();
-            return Reply::new(Handler::Probe { future }, exchange, kind);
+            return Reply::new(Handler::Own { future }, exchange, kind);
         }
 
         let service = &mut *self.service.borrow_mut();
@@ -172,10 +191,12 @@ impl<S: HttpService> hyper::service::Service<Request<Incoming>> for Dispatch<S> 
     type Future = Reply<S::Future, S::Body>;
 
     #[inline]
-    fn call(&self, request: Request<Incoming>) -> Self::Future {
+    fn call(&self, mut request: Request<Incoming>) -> Self::Future {
         match &self.observer {
             None => self.dispatch(request),
-            Some(observer) => self.observed(observer, request),
+            Some(observer) => {
+                self.observed(observer.begin(&mut request, &self.connection), request)
+            }
         }
     }
 }

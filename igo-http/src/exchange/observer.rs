@@ -5,27 +5,22 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use hyper::{Method, Request, Response};
 use igo_core::{App, Result};
 #[cfg(feature = "metrics")]
-use igo_telemetry::__private::RequestMetrics;
-#[cfg(feature = "otel")]
-use igo_telemetry::{
-    __private::continue_trace, opentelemetry::trace::TraceContextExt,
-    tracing_opentelemetry::OpenTelemetrySpanExt,
-};
+use igo_telemetry::__private::{CallMetrics, RequestMetrics};
 use tokio::time::Instant;
-use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
+use tracing::{Level, Span, level_filters::LevelFilter};
 
 use super::{
+    call_observation::CallObservation,
     request_id::{self, RequestId},
+    request_span,
     route::Route,
 };
-use crate::{connection::Connection, probes::Probe, settings::Settings};
+use crate::{connection::Connection, grpc, probes::Probe, settings::Settings};
 
 /// The status recorded for a request that was dropped before it had a response, as in nginx.
 const DROPPED: u16 = 499;
 /// A path is truncated to this many bytes in the log and in spans.
 const MAX_PATH_BYTES: usize = 200;
-const STANDARD_METHODS: [&str; 9] =
-    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
 
 /// A server has an observer only if one of these features is on. Otherwise they cost nothing.
 pub(crate) struct Observer {
@@ -35,6 +30,8 @@ pub(crate) struct Observer {
     traces: bool,
     #[cfg(feature = "metrics")]
     metrics: Option<RequestMetrics>,
+    #[cfg(feature = "metrics")]
+    call_metrics: Option<Arc<CallMetrics>>,
 }
 
 /// One request. It is logged and counted when this is dropped.
@@ -50,6 +47,10 @@ pub(super) struct Observation {
     route: Option<Route>,
     span: Span,
     status: u16,
+    /// Whether this is a gRPC call, whose own status decides whether its span has failed.
+    is_call: bool,
+    /// The status of a call that has ended with the response's head.
+    grpc_status: Option<grpc::Status>,
 }
 
 impl Observer {
@@ -62,6 +63,8 @@ impl Observer {
             traces: false,
             #[cfg(feature = "metrics")]
             metrics: RequestMetrics::of(app, plugin)?,
+            #[cfg(feature = "metrics")]
+            call_metrics: CallMetrics::of(app, plugin)?.map(Arc::new),
         })
     }
 
@@ -88,13 +91,17 @@ impl Observer {
         let id = self.request_id.then(|| RequestId::assign(request.headers_mut()));
         let method = request.method().clone();
         let path = request.uri().path();
-        let is_probe = Probe::at(&connection.server.settings, &method, path).is_some();
-        let path = &path[..path.floor_char_boundary(MAX_PATH_BYTES)];
+        let is_probe = Probe::at(&connection.server.settings, &method, path).is_some()
+            || grpc::is_health_check(path);
+        let path = truncated(path);
         let span = if !is_probe && (self.traces || self.request_id) {
-            span(request, path, connection, id.as_ref())
+            request_span::begin(request, path, connection, id.as_ref())
         } else {
             Span::none()
         };
+        if self.traces && !span.is_disabled() {
+            request_span::record_host(&span, request);
+        }
         let path = if self.access_log { path.to_owned() } else { String::new() };
         let route = (!is_probe && self.wants_routes()).then(Route::default);
         if let Some(route) = &route {
@@ -113,66 +120,37 @@ impl Observer {
             route,
             span,
             status: DROPPED,
+            is_call: false,
+            grpc_status: None,
         }
     }
 }
 
-/// The field names follow OpenTelemetry's conventions for an HTTP server.
-fn span<B>(
-    request: &Request<B>,
-    path: &str,
-    connection: &Connection,
-    id: Option<&RequestId>,
-) -> Span {
-    macro_rules! at_level {
-        ($level:expr) => {
-            tracing::span!(
-                target: "igo::span",
-                parent: None,
-                $level,
-                "request",
-                request_id = id.map(RequestId::as_str),
-                otel.name = span_name(request.method()),
-                otel.kind = "server",
-                otel.status_code = Empty,
-                http.request.method = method_label(request.method()),
-                http.route = Empty,
-                http.response.status_code = Empty,
-                url.path = path,
-                url.scheme = connection.server.scheme(),
-                network.peer.address = %connection.peer.ip().to_canonical(),
-            )
-        };
-    }
-    // A span that carries the id has the level `error`, so that it passes every filter that any of
-    // the request's log lines passes.
-    let span = if id.is_some() { at_level!(Level::ERROR) } else { at_level!(Level::DEBUG) };
-    #[cfg(feature = "otel")]
-    continue_trace(&span, request.headers());
-    span
-}
-
-fn standard_name(method: &Method) -> Option<&'static str> {
-    STANDARD_METHODS.into_iter().find(|name| method == name)
-}
-
-/// Maps non-standard methods to `_OTHER`. A client can make up any number of methods, and each
-/// would create a new metric series.
-fn method_label(method: &Method) -> &'static str {
-    standard_name(method).unwrap_or("_OTHER")
-}
-
-fn span_name(method: &Method) -> &'static str {
-    standard_name(method).unwrap_or("HTTP")
+fn truncated(path: &str) -> &str {
+    &path[..path.floor_char_boundary(MAX_PATH_BYTES)]
 }
 
 impl Observation {
+    /// Marks the request as a gRPC call. If it is measured or traced, this returns what observes the
+    /// call until its status.
+    pub(super) fn begin_call(&mut self, path: &str) -> Option<CallObservation> {
+        self.is_call = true;
+        let route = self.route.clone()?;
+        let call = CallObservation::begin(truncated(path), route, self.span.clone());
+        #[cfg(feature = "metrics")]
+        let call = call.counted_in(self.observer.call_metrics.clone());
+        Some(call)
+    }
+
     pub(super) fn span(&self) -> &Span {
         &self.span
     }
 
     pub(super) fn answered<B>(mut self, response: &mut Response<B>) {
         self.status = response.status().as_u16();
+        if self.is_call {
+            self.grpc_status = grpc::Status::in_head(response);
+        }
         if let Some(RequestId(id)) = &self.id {
             response.headers_mut().entry(request_id::HEADER).or_insert_with(|| id.clone());
         }
@@ -184,21 +162,17 @@ impl Observation {
             && let Some(route) = &self.route
         {
             let pattern = route.pattern().unwrap_or_default();
-            metrics.record(method_label(&self.method), pattern, self.status, duration);
+            let method = request_span::method_label(&self.method);
+            metrics.record(method, pattern, self.status, duration);
         }
     }
 
     fn complete_span(&self) {
         let pattern = self.route.as_ref().and_then(Route::pattern);
-        // Once a span has started, setting its field `otel.name` has no effect.
-        #[cfg(feature = "otel")]
-        if let Some(pattern) = pattern {
-            let name = format!("{} {pattern}", span_name(&self.method));
-            self.span.context().span().update_name(name);
+        request_span::record_response(&self.span, &self.method, pattern, self.status);
+        if self.status >= 500 && !self.is_call {
+            request_span::record_failure(&self.span, &self.status.to_string());
         }
-        self.span.record("http.route", pattern);
-        self.span.record("http.response.status_code", i64::from(self.status));
-        self.span.record("otel.status_code", (self.status >= 500).then_some("error"));
     }
 
     fn log_access(&self, duration: Duration) {
@@ -211,6 +185,7 @@ impl Observation {
             method = method.as_str(),
             path,
             request_id = self.id.as_ref().map(RequestId::as_str),
+            grpc_status = self.grpc_status.map(grpc::Status::name),
             "{method} {path}"
         );
     }

@@ -31,7 +31,8 @@ pin_project! {
         /// The usual case, which allocates nothing.
         Inline { #[pin] future: F },
         Boxed { future: Detachable<Response<B>> },
-        Probe { future: BoxFuture<'static, Response<Bytes>> },
+        /// igo answers by itself, as it does a probe.
+        Own { future: BoxFuture<'static, Response<Bytes>> },
         /// Another `Reply`, wrapped by an observer.
         Observed { future: BoxFuture<'static, Answer<B>> },
         /// The service panicked when it was called, or was never called.
@@ -110,7 +111,7 @@ where
                 Err(error) => Poll::Ready(internal_error(&error.into(), exchange)),
             },
             HandlerProjection::Boxed { future } => poll_boxed(future, cx, exchange, kind),
-            HandlerProjection::Probe { future } => poll_probe(future, cx, exchange),
+            HandlerProjection::Own { future } => poll_own(future, cx, exchange),
             HandlerProjection::Observed { future } => {
                 let answer = ready!(future.as_mut().poll(cx));
                 *exchange = None;
@@ -139,7 +140,7 @@ fn poll_boxed<B: Body>(
 }
 
 #[inline(never)]
-fn poll_probe<B: Body>(
+fn poll_own<B: Body>(
     future: &mut BoxFuture<'static, Response<Bytes>>,
     cx: &mut Context<'_>,
     exchange: &mut Option<Exchange>,

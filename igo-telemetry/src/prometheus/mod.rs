@@ -1,6 +1,7 @@
 //! Prometheus metrics, which are scraped while the app runs and pushed when it exits.
 
 mod bounds;
+mod calls;
 mod figures;
 mod jobs;
 mod push;
@@ -19,7 +20,7 @@ use tokio::{runtime, time::timeout};
 
 use self::bounds::Bounds;
 pub(crate) use self::push::add as add_push;
-pub use self::{jobs::JobMetrics, requests::RequestMetrics};
+pub use self::{calls::CallMetrics, jobs::JobMetrics, requests::RequestMetrics};
 use crate::process;
 
 const SECTION: &str = "metrics";
@@ -61,7 +62,7 @@ pub struct Metrics {
     runtime: runtime::Handle,
     /// What the app records through the `metrics` crate.
     recorded: PrometheusHandle,
-    /// igo's own histograms, for requests and jobs.
+    /// igo's own histograms, for requests, gRPC calls and jobs.
     histograms: Arc<PrometheusRecorder>,
 }
 

@@ -24,7 +24,7 @@ pub(crate) fn add(app: &mut App) -> Result {
 fn open_gateway(url: &str) -> Result<Receiver> {
     let url = Url::parse(url)?;
     let path = with_group(url.uri.path());
-    Receiver::new(url.with_path(&path)?, &TlsFiles::default())
+    Receiver::new(url.with_path(&path)?, TlsFiles::default())
 }
 
 /// Adds a grouping key to a path that has none: the program's name as `job`, and the host's name as

@@ -1,49 +1,47 @@
 //! Exports OpenTelemetry traces in batches. The last batch is sent after everything has closed.
 
 mod collector;
+mod losses;
+mod propagation;
+mod queue;
+mod sampler;
 mod variables;
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
-use hyper::HeaderMap;
-use igo_core::{App, Layer, Plugin, Report, Result, async_trait};
+use igo_core::{App, FailureKind, Layer, Plugin, Report, Result, async_trait};
 use opentelemetry::{
-    Context, KeyValue, TraceId, global,
+    Context, KeyValue, TraceId,
     trace::{Span as _, Status, TraceContextExt, Tracer, TracerProvider},
 };
-use opentelemetry_http::HeaderExtractor;
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use self::collector::Collector;
+pub use self::propagation::{continue_trace, propagate_trace};
+use self::{collector::Collector, losses::Losses, queue::Queue};
 use crate::{client::FINAL_REQUEST_TIMEOUT, process};
-
-/// Makes `span` a child of the caller's span, if `headers` name one. Call it before the span is
-/// first entered.
-pub fn continue_trace(span: &tracing::Span, headers: &HeaderMap) {
-    let extractor = HeaderExtractor(headers);
-    let parent = global::get_text_map_propagator(|propagator| propagator.extract(&extractor));
-    // This fails if traces are off, or the span is filtered out.
-    let _ = span.set_parent(parent);
-}
 
 pub(crate) fn add(app: &mut App) -> Result {
     // A program with a subscriber of its own may well read these variables itself.
     if !igo_core::__private::log_trace_ids(app, current_trace_id) || !variables::ask_for_traces()? {
         return Ok(());
     }
-    let timeout = variables::timeout()?;
+    let timeout = variables::timeout();
+    let losses = Arc::<Losses>::default();
     let exporter = SpanExporter::builder()
         .with_http()
-        .with_http_client(Collector::new(variables::collector()?, timeout))
+        .with_http_client(Collector::from_variables(timeout, losses.clone())?)
         // This is a placeholder, since the exporter's errors would quote the endpoint. `Collector`
         // has the real URL, which may contain a secret.
         .with_endpoint("http://collector")
         .with_protocol(Protocol::HttpBinary)
         .with_timeout(timeout)
         .build()?;
-    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).build();
+    let provider = SdkTracerProvider::builder()
+        .with_span_processor(Queue::new(exporter, losses.clone()))
+        .with_sampler(sampler::sampler())
+        .with_resource(variables::resource())
+        .build();
     let layer = tracing_opentelemetry::layer()
         .with_tracer(provider.tracer("igo"))
         .with_location(false)
@@ -53,7 +51,8 @@ pub(crate) fn add(app: &mut App) -> Result {
     app.add_log_layer(layer);
     process::install_tracer(provider.clone());
     process::install_propagator(variables::propagator());
-    app.add(Traces { provider });
+    tokio::spawn(losses.clone().keep_logging());
+    app.add(Traces { provider, losses });
     Ok(())
 }
 
@@ -62,8 +61,21 @@ fn current_trace_id() -> Option<u128> {
     (id != TraceId::INVALID).then(|| u128::from_be_bytes(id.to_bytes()))
 }
 
+/// The names are those of `shutdown.exit_codes`.
+fn error_type(kind: FailureKind) -> &'static str {
+    match kind {
+        FailureKind::Timeout => "timeout",
+        FailureKind::Hook => "hook",
+        FailureKind::Plugin => "plugin",
+        FailureKind::Start => "start",
+        FailureKind::Crash => "crash",
+        _ => "_OTHER",
+    }
+}
+
 struct Traces {
     provider: SdkTracerProvider,
+    losses: Arc<Losses>,
 }
 
 impl Traces {
@@ -87,6 +99,7 @@ impl Traces {
         }
         if let Some(failure) = report.failures.first() {
             whole.span().set_status(Status::error(format!("{} failed", failure.source)));
+            whole.span().set_attribute(KeyValue::new("error.type", error_type(failure.kind)));
         }
         whole.span().end_with_timestamp(end);
     }
@@ -108,5 +121,6 @@ impl Plugin for Traces {
         if self.provider.shutdown_with_timeout(FINAL_REQUEST_TIMEOUT).is_err() {
             tracing::warn!(target: "igo", "the last spans could not be sent to the collector");
         }
+        self.losses.log();
     }
 }

@@ -1,5 +1,6 @@
 //! igo-cache, against Redis.
 
+mod abandoned;
 mod borrowing;
 mod closing;
 mod commands;

@@ -1,84 +1,15 @@
 //! gRPC in a drain, as tonic's client sees it.
 
-use std::net::SocketAddr;
-
-use axum::http::uri::PathAndQuery;
 use igo_http::Http;
-use igo_tests::{PATIENCE, Signal, Wire, assert_has, eventually, get};
-use tokio::{runtime::Runtime, task::JoinHandle, time::timeout};
-use tonic::{Code, Request, Status, Streaming, client::Grpc, service::Routes, transport::Channel};
+use igo_tests::{Signal, Wire, assert_has, eventually, get};
+use tonic::{Code, Status, service::Routes};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
-use tonic_prost::ProstCodec;
 
-use crate::fixtures::{Embedded, Specimen, settings};
+use crate::fixtures::{Embedded, GrpcClient, Specimen, settings};
 
 const FOR_EVER: u64 = 600_000;
-
-struct Client {
-    runtime: Runtime,
-    channel: Channel,
-}
-
-impl Client {
-    fn to(address: SocketAddr) -> Self {
-        Self::with_window(address, None)
-    }
-
-    fn with_window(address: SocketAddr, bytes: Option<u32>) -> Self {
-        let runtime = Runtime::new().unwrap();
-        let endpoint = Channel::from_shared(format!("http://{address}")).unwrap();
-        let endpoint = endpoint.initial_stream_window_size(bytes);
-        let channel = runtime.block_on(endpoint.connect()).unwrap();
-        Self { runtime, channel }
-    }
-
-    #[track_caller]
-    fn run<T>(&self, future: impl Future<Output = T>) -> T {
-        self.runtime.block_on(async { timeout(PATIENCE, future).await }).expect("it hangs")
-    }
-
-    fn ready(&self, method: &str) -> (Grpc<Channel>, PathAndQuery) {
-        let mut grpc = Grpc::new(self.channel.clone());
-        self.run(grpc.ready()).unwrap();
-        (grpc, format!("/specimen.Specimen/{method}").parse().unwrap())
-    }
-
-    fn unary(&self, method: &str, millis: u64) -> JoinHandle<Result<u64, Status>> {
-        let (mut grpc, path) = self.ready(method);
-        self.runtime.spawn(async move {
-            Ok(grpc.unary(Request::new(millis), path, ProstCodec::new()).await?.into_inner())
-        })
-    }
-
-    /// Opens a stream, and takes its first message.
-    fn stream(&self, method: &str, millis: u64) -> Streaming<u64> {
-        let (mut grpc, path) = self.ready(method);
-        let call = grpc.server_streaming(Request::new(millis), path, ProstCodec::new());
-        let mut stream = self.run(call).unwrap().into_inner();
-        assert_eq!(self.run(stream.message()).unwrap(), Some(0));
-        stream
-    }
-
-    /// The rest of a stream's messages, and its status.
-    fn rest<T>(&self, mut stream: Streaming<T>) -> (Vec<T>, Result<(), Status>) {
-        let mut messages = Vec::new();
-        loop {
-            match self.run(stream.message()) {
-                Ok(Some(message)) => messages.push(message),
-                Ok(None) => return (messages, Ok(())),
-                Err(status) => return (messages, Err(status)),
-            }
-        }
-    }
-
-    fn check(&self, service: &str) -> Result<ServingStatus, Code> {
-        let mut health = HealthClient::new(self.channel.clone());
-        let answer = self.run(health.check(HealthCheckRequest { service: service.into() }));
-        answer.map(|answer| answer.get_ref().status()).map_err(|status| status.code())
-    }
-}
 
 /// The message shows that the status came from the server, and not from a broken connection.
 #[track_caller]
@@ -95,7 +26,7 @@ fn wait_until_running(specimen: &Specimen, method: &str) {
 #[test]
 fn a_unary_call_and_a_stream_with_an_end_finish() {
     let mut specimen = Specimen::start(&[]);
-    let client = Client::to(specimen.address());
+    let client = GrpcClient::to(specimen.address());
     let stream = client.stream("ThreeTicks", 1500);
     let call = client.unary("Slow", 3000);
     wait_until_running(&specimen, "Slow");
@@ -113,7 +44,7 @@ fn at_the_cut_every_call_ends_with_unavailable_and_counts_as_cut() {
         let variables =
             [("IGO_SHUTDOWN__TIMEOUTS__HTTP", "2s"), ("IGO_HTTP__ACCESS_LOG", access_log)];
         let mut specimen = Specimen::start(&variables);
-        let client = Client::to(specimen.address());
+        let client = GrpcClient::to(specimen.address());
         let streams = [10, FOR_EVER].map(|period| client.stream("Ticks", period));
         let call = client.unary("Slow", FOR_EVER);
         wait_until_running(&specimen, "Slow");
@@ -131,7 +62,7 @@ fn at_the_cut_every_call_ends_with_unavailable_and_counts_as_cut() {
 #[test]
 fn a_stream_that_is_quiet_or_chose_to_end_is_ended_without_a_failure() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "100ms")]);
-    let client = Client::to(specimen.address());
+    let client = GrpcClient::to(specimen.address());
     let quiet = client.stream("Ticks", FOR_EVER);
     let ending = client.stream("TicksUntilDrain", 10);
     specimen.signal(Signal::TERM);
@@ -145,7 +76,7 @@ fn a_stream_that_is_quiet_or_chose_to_end_is_ended_without_a_failure() {
 #[test]
 fn quiet_ends_neither_a_unary_call_nor_a_stream_that_chose_to_finish() {
     let mut specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "100ms")]);
-    let client = Client::to(specimen.address());
+    let client = GrpcClient::to(specimen.address());
     let stream = client.stream("ThreeTicksToFinish", 1000);
     let call = client.unary("Slow", 2000);
     wait_until_running(&specimen, "Slow");
@@ -160,7 +91,7 @@ fn quiet_ends_neither_a_unary_call_nor_a_stream_that_chose_to_finish() {
 #[test]
 fn a_stream_that_waits_for_a_slow_reader_is_not_quiet() {
     let specimen = Specimen::start(&[("IGO_HTTP__GRPC_QUIET", "2s")]);
-    let client = Client::with_window(specimen.address(), Some(16));
+    let client = GrpcClient::with_window(specimen.address(), Some(16));
     let mut stream = client.stream("Ticks", 10);
     specimen.signal(Signal::TERM);
     // It is named once a second.
@@ -173,7 +104,7 @@ fn a_stream_that_waits_for_a_slow_reader_is_not_quiet() {
 #[test]
 fn health_follows_readiness() {
     let specimen = Specimen::start(&[("IGO_SHUTDOWN__DELAY", "10m")]);
-    let client = Client::to(specimen.address());
+    let client = GrpcClient::to(specimen.address());
     let all = || ["", "specimen.Specimen", "other.Service"].map(|service| client.check(service));
     assert_eq!(
         all(),
@@ -187,7 +118,7 @@ fn health_follows_readiness() {
 #[test]
 fn a_watch_hears_not_serving_and_ends_in_the_drain() {
     let mut specimen = Specimen::start(&[]);
-    let client = Client::to(specimen.address());
+    let client = GrpcClient::to(specimen.address());
     let mut health = HealthClient::new(client.channel.clone());
     let mut watch = client.run(health.watch(HealthCheckRequest::default())).unwrap().into_inner();
     assert_eq!(client.run(watch.message()).unwrap().unwrap().status(), ServingStatus::Serving);
@@ -221,7 +152,7 @@ fn a_tonic_service_is_served_alone_and_in_tonics_own_routes() {
     let routed =
         Embedded::try_start(settings(), async |app| Http::serve(app, Routes::new(service())));
     for served in [alone.unwrap(), routed.unwrap()] {
-        let client = Client::to(served.address());
+        let client = GrpcClient::to(served.address());
         assert_eq!(client.check(""), Ok(ServingStatus::Serving));
         served.expect_clean();
     }

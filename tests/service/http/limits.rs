@@ -15,6 +15,16 @@ fn an_endless_head_is_refused() {
 }
 
 #[test]
+fn a_request_may_have_a_hundred_headers() {
+    let served = serve(settings());
+    for (count, status) in [(100, 200), (101, 431)] {
+        let mut client = Wire::connect(served.address());
+        client.send(format!("GET /hello HTTP/1.1\r\n{}\r\n", "x: y\r\n".repeat(count)));
+        assert_eq!(client.reply().unwrap().status, status);
+    }
+}
+
+#[test]
 fn the_timeouts_end_slow_heads_and_idle_connections_but_no_slow_handler() {
     let served = serve(settings().set("http.head_timeout", "1s").set("http.idle_timeout", "1s"));
     let mut working = Wire::asking(served.address(), "GET /held");

@@ -64,8 +64,8 @@ fn calls_that_are_cancelled_during_a_pause_leave_their_connection_open() {
 
 #[test]
 fn a_flood_of_resets_closes_its_connection() {
-    let specimen = Specimen::start(&[("IGO_HTTP__MAX_STREAMS", "50")]);
-    let mut client = cancel_during_a_pause(&specimen, 200);
+    let specimen = Specimen::start(&[]);
+    let mut client = cancel_during_a_pause(&specimen, 1100);
     let goaway = client.next(Kind::GoAway);
     assert_has(&String::from_utf8_lossy(&goaway.payload), &["too_many_resets"]);
 }

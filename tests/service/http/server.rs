@@ -6,7 +6,27 @@ use axum::{Router, routing};
 use igo_http::{Http, Peer};
 use igo_tests::{Wire, assert_has};
 
-use crate::fixtures::{Embedded, Specimen, serve_with, settings};
+use crate::fixtures::{Embedded, Specimen, serve, serve_with, settings};
+
+#[test]
+fn a_request_with_two_hosts_is_refused_before_its_handler() {
+    let served = serve(settings());
+    for line in ["GET /held HTTP/1.1", "POST /held HTTP/1.0", "GET /health/live HTTP/1.1"] {
+        let mut client = Wire::connect(served.address());
+        client.send(format!("{line}\r\nhost: one\r\nHost: one\r\n\r\n"));
+        assert_eq!(client.reply().unwrap().status, 400, "{line}");
+        client.expect_close();
+    }
+    assert_eq!(served.state.marks(), [""; 0]);
+}
+
+#[test]
+fn a_request_without_a_host_is_served() {
+    let served = serve(settings());
+    let mut client = Wire::connect(served.address());
+    client.send("GET /hello HTTP/1.1\r\naccept: a\r\naccept: b\r\n\r\n");
+    assert_eq!(client.reply().unwrap().body, "hello");
+}
 
 #[test]
 fn a_handler_sees_its_peer_also_through_an_ipv6_socket() {

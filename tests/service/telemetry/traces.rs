@@ -1,92 +1,15 @@
-//! Traces as a collector gets them, decoded with OpenTelemetry's own protobuf types.
+//! Traces as a collector gets them.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr, TcpListener},
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use igo_tests::{Postgres, Redis, Signal, Wire, assert_has, free_address, get};
-use opentelemetry_proto::tonic::{
-    collector::trace::v1::ExportTraceServiceRequest,
-    common::v1::{KeyValue, any_value::Value},
-    trace::v1::{Span, span::SpanKind, status::StatusCode},
-};
-use prost::Message;
+use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 
+use super::collector::{Collector, ENDPOINT, attribute, attributes, has_failed};
 use crate::fixtures::{Specimen, line};
 
-const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const TRACE: u128 = 0x4bf1_c0de_77b3_4da6_a3ce_929d_0e0e_4736;
 const CALLER: u64 = 0x00f0_67aa_0ba9_02b7;
-
-/// Keeps each export that it receives.
-struct Collector {
-    url: String,
-    exports: Arc<Mutex<Vec<Export>>>,
-}
-
-#[derive(Clone)]
-struct Export {
-    /// The head of the HTTP request.
-    head: String,
-    message: ExportTraceServiceRequest,
-}
-
-impl Collector {
-    fn start() -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let exports = Arc::<Mutex<Vec<_>>>::default();
-        let kept = exports.clone();
-        thread::spawn(move || {
-            for stream in listener.incoming() {
-                let mut wire = Wire::over(stream.unwrap()).unwrap();
-                let head = wire.head().unwrap().head;
-                let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-                let body = wire.bytes(length.unwrap().parse().unwrap()).unwrap();
-                let message = Message::decode(&*body).unwrap();
-                kept.lock().unwrap().push(Export { head, message });
-                wire.send("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n");
-            }
-        });
-        Self { url, exports }
-    }
-
-    fn spans(&self) -> Vec<Span> {
-        let exports = self.exports.lock().unwrap().clone().into_iter();
-        let resources = exports.flat_map(|export| export.message.resource_spans);
-        let scopes = resources.flat_map(|resource| resource.scope_spans);
-        scopes.flat_map(|scope| scope.spans).collect()
-    }
-
-    #[track_caller]
-    fn span(&self, name: &str) -> Span {
-        let spans = self.spans();
-        spans
-            .iter()
-            .find(|span| span.name == name)
-            .unwrap_or_else(|| panic!("no {name} in {spans:?}"))
-            .clone()
-    }
-
-    fn children(&self, parent: &Span) -> Vec<Span> {
-        self.spans().into_iter().filter(|span| span.parent_span_id == parent.span_id).collect()
-    }
-}
-
-fn attribute(attributes: &[KeyValue], key: &str) -> Option<String> {
-    let attribute = attributes.iter().find(|attribute| attribute.key == key)?;
-    match attribute.value.clone()?.value? {
-        Value::StringValue(text) => Some(text),
-        Value::IntValue(number) => Some(number.to_string()),
-        other => panic!("{key} is {other:?}"),
-    }
-}
-
-fn has_failed(span: &Span) -> bool {
-    span.status.as_ref().is_some_and(|status| status.code() == StatusCode::Error)
-}
 
 fn ask_in_trace(address: SocketAddr, line: &str, flags: &str) -> Wire {
     let mut client = Wire::connect(address);
@@ -134,30 +57,6 @@ fn the_shutdown_is_a_trace_with_a_span_for_each_phase() {
     assert!(phases.len() >= 4);
     assert!(drain.end_time_unix_nano > drain.start_time_unix_nano);
     assert_eq!(collector.spans().len(), 1 + phases.len(), "a probe was traced");
-}
-
-#[test]
-fn the_standard_variables_shape_the_export() {
-    let collector = Collector::start();
-    let mut specimen = Specimen::start(&[
-        (ENDPOINT, &collector.url),
-        ("OTEL_SERVICE_NAME", "shop"),
-        ("OTEL_EXPORTER_OTLP_HEADERS", "x-key=k1"),
-    ]);
-    specimen.stop();
-    let export = collector.exports.lock().unwrap()[0].clone();
-    assert_has(&export.head, &["post /v1/traces ", "x-key: k1"]);
-    let resource = export.message.resource_spans[0].resource.clone().unwrap();
-    assert_eq!(attribute(&resource.attributes, "service.name").unwrap(), "shop");
-}
-
-#[test]
-fn the_endpoint_for_traces_is_used_as_it_is() {
-    let collector = Collector::start();
-    let url = format!("{}/own", collector.url);
-    Specimen::start(&[(ENDPOINT, &collector.url), ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &url)])
-        .stop();
-    assert_has(&collector.exports.lock().unwrap()[0].head, &["post /own "]);
 }
 
 #[test]
@@ -209,10 +108,102 @@ fn queries_and_commands_are_children_without_their_parameters() {
     assert!(!has_failed(first));
     assert!(has_failed(second));
     assert_eq!(attribute(&second.attributes, "db.response.status_code").unwrap(), "23505");
-    assert_eq!(collector.children(&collector.span("POST /cache/set"))[0].name, "SET");
+    let keys = ["db.operation.name", "db.namespace", "server.address", "server.port", "error.type"];
+    let port = &postgres.address.port().to_string();
+    assert_eq!(attributes(first, keys), ["INSERT", "postgres", "127.0.0.1", port, ""]);
+    assert_eq!(attributes(second, keys), ["INSERT", "postgres", "127.0.0.1", port, "23505"]);
+    let command = &collector.children(&collector.span("POST /cache/set"))[0];
+    assert_eq!(command.name, "SET");
+    let port = &redis.address.port().to_string();
+    assert_eq!(attributes(command, keys), ["SET", "0", "127.0.0.1", port, ""]);
     // The hook's query is the last thing that the app does.
     collector.span("SELECT");
     assert!(!format!("{:?}", collector.spans()).contains("9876543210987"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn of_several_hosts_a_query_names_the_one_that_ran_it() {
+    let collector = Collector::start();
+    let postgres = Postgres::start();
+    let url = postgres.url().replace('@', &format!("@{},", free_address()));
+    Specimen::start(&[(ENDPOINT, &collector.url), ("DATABASE_URL", &url)]).stop();
+    let [port] = attributes(&collector.span("SELECT"), ["server.port"]);
+    assert_eq!(port, postgres.address.port().to_string());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_refused_command_has_the_servers_code() {
+    let collector = Collector::start();
+    let redis = Redis::start_with("maxmemory 1");
+    let mut specimen = Specimen::start(&[(ENDPOINT, &collector.url), ("REDIS_URL", &redis.url())]);
+    assert_eq!(Wire::connect(specimen.address()).ask("POST /cache/set").status, 500);
+    specimen.signal(Signal::TERM);
+    specimen.exit();
+    let keys = ["error.type", "db.response.status_code"];
+    assert_eq!(attributes(&collector.span("SET"), keys), ["OOM", "OOM"]);
+}
+
+#[test]
+fn a_requests_span_has_its_host_and_the_type_of_its_error() {
+    let collector = Collector::start();
+    let mut specimen = Specimen::start(&[(ENDPOINT, &collector.url)]);
+    let mut client = Wire::connect(specimen.address());
+    for (path, host) in [("/hello", "shop.example:8080"), ("/panic", "[::1]")] {
+        client.send(format!("GET {path} HTTP/1.1\r\nhost: {host}\r\n\r\n"));
+        client.reply().unwrap();
+    }
+    drop(client);
+    specimen.stop();
+    let keys = ["server.address", "server.port", "error.type"];
+    assert_eq!(attributes(&collector.span("GET /hello"), keys), ["shop.example", "8080", ""]);
+    assert_eq!(attributes(&collector.span("GET /panic"), keys), ["::1", "", "500"]);
+}
+
+#[test]
+fn a_failed_shutdown_has_the_kind_of_its_failure() {
+    let collector = Collector::start();
+    let mut specimen =
+        Specimen::start(&[(ENDPOINT, &collector.url), ("IGO_SHUTDOWN__TIMEOUTS__HTTP", "100ms")]);
+    let _stuck = specimen.begin("GET /slow?ms=600000");
+    specimen.signal(Signal::TERM);
+    specimen.expect_exit(1);
+    assert_eq!(attributes(&collector.span("shutdown"), ["error.type"]), ["timeout"]);
+}
+
+#[test]
+fn an_outgoing_request_continues_the_trace_with_every_line_of_its_state() {
+    let collector = Collector::start();
+    let mut specimen = Specimen::start(&[(ENDPOINT, &collector.url)]);
+    let mut client = Wire::connect(specimen.address());
+    client.send(format!(
+        "GET /outgoing HTTP/1.1\r\ntraceparent: 00-{TRACE:032x}-{CALLER:016x}-01\r\n\
+         tracestate: a=1\r\ntracestate: b=2\r\nbaggage: c=3\r\nbaggage: d=4\r\n\r\n"
+    ));
+    let outgoing = client.reply().unwrap().head;
+    drop(client);
+    specimen.stop();
+
+    let request = collector.span("GET /outgoing");
+    assert_eq!(request.trace_state, "a=1,b=2");
+    let id = u64::from_be_bytes(request.span_id.try_into().unwrap());
+    assert_has(&outgoing, &[&format!("traceparent: 00-{TRACE:032x}-{id:016x}-01")]);
+    for part in ["tracestate: a=1,b=2", "c=3", "d=4"] {
+        assert_has(&outgoing, &[part]);
+    }
+}
+
+#[test]
+fn an_outgoing_request_gets_no_header_that_would_be_empty() {
+    let collector = Collector::start();
+    let traced = Specimen::start(&[(ENDPOINT, &collector.url)]);
+    let head = get(traced.address(), "/outgoing").head;
+    assert!(head.contains("traceparent") && !head.contains("tracestate"), "{head}");
+
+    let untraced = Specimen::start(&[]);
+    let reply = get(untraced.address(), "/outgoing");
+    assert!(reply.status == 200 && !reply.head.contains("trace"), "{reply:?}");
 }
 
 #[test]
@@ -234,26 +225,6 @@ fn a_dead_or_silent_collector_fails_nothing() {
         assert_has(&log, &["last spans could not be sent", "[shutdown:complete]"]);
         assert!(!log.contains("hush"), "{log}");
         assert!(log.matches("cannot send traces").count() <= 1, "{log}");
-    }
-}
-
-#[test]
-fn the_standard_variables_turn_traces_off() {
-    let collector = Collector::start();
-    for off in [("OTEL_SDK_DISABLED", "true"), ("OTEL_TRACES_EXPORTER", "none"), (ENDPOINT, "")] {
-        Specimen::start(&[(ENDPOINT, &collector.url), off]).stop();
-    }
-    assert_eq!(collector.spans(), []);
-}
-
-#[test]
-fn an_unsupported_variable_is_refused_by_name() {
-    let collector = Collector::start();
-    for (name, value) in
-        [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_TRACES_EXPORTER", "zipkin")]
-    {
-        let log = Specimen::spawn(&[(ENDPOINT, &collector.url), (name, value)]).expect_exit(1);
-        assert_has(&log, &[name]);
     }
 }
 

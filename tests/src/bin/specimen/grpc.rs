@@ -7,6 +7,7 @@
 //! | `Ticks` | counts up from 0 for ever, with the request's milliseconds between two messages |
 //! | `TicksUntilDrain` | the same, with `OnDrain::End` |
 //! | `ThreeTicks`, `ThreeTicksToFinish` | stops after three, the second with `OnDrain::Finish` |
+//! | `Fail`, `FailLater` | ends with the request's number as its status, the second after one message |
 
 use std::time::Duration;
 
@@ -15,11 +16,11 @@ use axum::{
     extract::Request,
     routing::{MethodRouter, post},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use igo_core::App;
 use igo_http::{DrainGuard, OnDrain, grpc_health, tower::service_fn};
-use tokio::time::sleep;
-use tonic::{Response, Status, server::Grpc};
+use tokio::{task::yield_now, time::sleep};
+use tonic::{Code, Response, Status, server::Grpc};
 use tonic_prost::ProstCodec;
 
 pub(crate) fn routes(app: &App) -> Router {
@@ -31,6 +32,8 @@ pub(crate) fn routes(app: &App) -> Router {
         .route("/specimen.Specimen/TicksUntilDrain", ticks(u64::MAX, Some(OnDrain::End)))
         .route("/specimen.Specimen/ThreeTicks", ticks(3, None))
         .route("/specimen.Specimen/ThreeTicksToFinish", ticks(3, Some(OnDrain::Finish)))
+        .route("/specimen.Specimen/Fail", fail())
+        .route("/specimen.Specimen/FailLater", fail_later())
         .merge(grpc_health(app, &["specimen.Specimen"]))
 }
 
@@ -44,6 +47,26 @@ fn slow() -> MethodRouter {
         Ok(Response::new(call.into_inner()))
     });
     post(move |request: Request| async move { grpc().unary(method, request).await })
+}
+
+fn failure(call: &tonic::Request<u64>) -> Status {
+    Status::new(Code::from_i32(*call.get_ref() as i32), "as asked")
+}
+
+fn fail() -> MethodRouter {
+    let method =
+        service_fn(async |call: tonic::Request<u64>| Err::<Response<u64>, _>(failure(&call)));
+    post(move |request: Request| async move { grpc().unary(method, request).await })
+}
+
+fn fail_later() -> MethodRouter {
+    let method = service_fn(async |call: tonic::Request<u64>| {
+        let status = failure(&call);
+        // tonic sends the message only if the stream is pending after it.
+        let end = yield_now().map(|()| Err(status));
+        Ok(Response::new(stream::iter([Ok(0)]).chain(end.into_stream()).boxed()))
+    });
+    post(move |request: Request| async move { grpc().server_streaming(method, request).await })
 }
 
 fn ticks(count: u64, on_drain: Option<OnDrain>) -> MethodRouter {

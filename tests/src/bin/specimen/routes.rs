@@ -6,7 +6,7 @@ use axum::{
     Router,
     body::Bytes,
     extract::{DefaultBodyLimit, Path, Query, State},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response, Sse, sse::Event},
     routing::{any, get, post},
 };
@@ -54,6 +54,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/subprocess", get(subprocess))
         .route("/child", get(variables_of_a_child))
         .route("/items/{name}", get(item))
+        .route("/outgoing", get(outgoing))
         .route("/chain", post(chain))
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
@@ -94,6 +95,13 @@ async fn item(State(specimen): State<Specimen>, Path(name): Path<String>) -> Res
         Ok(())
     };
     answer(specimen.tasks.spawn("count", task).map_err(Into::into))
+}
+
+/// Answers with the headers that a request to another service would get.
+async fn outgoing() -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    igo_http::propagate_trace(&mut headers);
+    headers
 }
 
 /// Starts a task that starts its successor, `id` times over, inside a span of the app's own.
@@ -173,7 +181,13 @@ async fn echo(upgrade: WebSocketUpgrade) -> Response {
 async fn store(State(specimen): State<Specimen>, Query(query): Query<Parameters>) -> Response {
     let store = async {
         let cache = specimen.cache.context("no REDIS_URL")?;
-        Ok(cache.set(&query.id.to_string(), &query.id, Duration::from_secs(3600)).await?)
+        let key = query.id.to_string();
+        let ttl = Duration::from_secs(3600);
+        match query.bytes {
+            0 => cache.set(&key, &query.id, ttl).await?,
+            bytes => cache.set(&key, &"x".repeat(bytes), ttl).await?,
+        }
+        Ok(())
     };
     answer(store.await)
 }

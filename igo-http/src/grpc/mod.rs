@@ -1,9 +1,13 @@
 //! The parts of gRPC's wire format that igo needs.
 
+mod status;
+
 use hyper::{
     HeaderMap, Response,
     header::{CONTENT_TYPE, HeaderValue},
 };
+
+pub(crate) use self::status::Status;
 
 /// The length of a message's prefix: one byte of flags and four of length.
 const PREFIX_BYTES: u8 = 5;
@@ -14,6 +18,11 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     let Some(content_type) = headers.get(CONTENT_TYPE) else { return false };
     let rest = content_type.as_bytes().strip_prefix(b"application/grpc");
     matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+/// Whether a request is for gRPC's health service, which makes it a probe.
+pub(crate) fn is_health_check(path: &str) -> bool {
+    path.starts_with("/grpc.health.v1.Health/")
 }
 
 /// Trailers with the status `UNAVAILABLE`, which tells a client to try another server.
