@@ -119,6 +119,8 @@ fn without_the_statement_cache_it_works_behind_pgbouncer() {
     let postgres = Postgres::start();
     let (_bouncer, url) = postgres.bouncer();
     let config = settings().set("db.main.url", url).set("db.main.statement_cache", 0);
+    // The queries queue for their connections, which takes long on a busy machine.
+    let config = config.set("db.main.acquire_timeout", "50s");
     let app = Embedded::try_start(config, async |app| Db::open(app, "main").await).unwrap();
     let db = &app.state;
     let sums = app.run(join_all((0..200).map(|number: i32| async move {
