@@ -1,7 +1,8 @@
 //! Durable jobs and cron for igo, in the app's own PostgreSQL.
 //!
 //! A job exists if and only if the transaction that enqueued it commits. It then runs at least
-//! once, despite deploys, crashes and outages. The queue engine is Graphile Worker, so Graphile
+//! once, despite deploys, crashes and outages. What it writes with [`JobContext::checkpoint`] or
+//! [`JobContext::complete`] happens exactly once. The schema is Graphile Worker's, so Graphile
 //! Worker's SQL functions and Node.js package work on the same jobs.
 //!
 //! ```no_run
@@ -34,22 +35,31 @@
 //! }
 //! ```
 
+mod announcer;
+mod attempt;
 mod cron;
+mod enqueue;
 mod job;
 mod jobs;
+mod operate;
 mod options;
 mod payload;
 mod replica;
+mod report;
 mod runner;
+mod schema;
 mod script;
 mod settings;
 mod store;
 mod telemetry;
+mod testing;
 mod worker;
 
 pub use crate::{
+    enqueue::EnqueueError,
     job::{DoNotRetry, Job, JobContext},
-    jobs::{EnqueueError, Jobs},
+    jobs::Jobs,
+    operate::{CronStatus, Filter, JobState, KindStatus, QueueStatus, ReplicaStatus},
     options::Options,
     script::{jobs_script, migrate_script},
     worker::Worker,

@@ -6,11 +6,11 @@ use igo_core::{Result, anyhow::ensure};
 
 /// How far from now a job's time to run may be. This is enough for any job, and stays within the
 /// range of PostgreSQL's timestamps.
-const MAX_SCHEDULE_DISTANCE: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+pub(crate) const MAX_SCHEDULE_DISTANCE: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 const MAX_KEY_CHARS: usize = 512;
 /// The limit for the name of a job, and for that of a serial queue.
-pub(crate) const MAX_NAME_CHARS: usize = 128;
+const MAX_NAME_CHARS: usize = 128;
 
 /// When and how a job runs. By default it is due at once, and has no key, queue or timeout.
 ///
@@ -87,8 +87,8 @@ impl Options {
 
     /// Does not enqueue the job if a job with this key is waiting or running.
     ///
-    /// The running one may have read its data already. If it must see a later change, use
-    /// [`replace`](Self::replace).
+    /// That job does not wait for this transaction, so it may read its data before the commit. If
+    /// a job must see the transaction's changes, use [`replace`](Self::replace).
     pub fn deduplicate(self, key: impl Into<String>) -> Self {
         Self { key: Some((key.into(), KeyMode::Deduplicate)), ..self }
     }
@@ -96,8 +96,7 @@ impl Options {
     /// Puts the job in a serial queue, whose jobs run one at a time across all replicas, in the
     /// order in which they are due. A job that waits for a retry lets the next ones pass.
     ///
-    /// A name has at most 128 characters. Each distinct name permanently occupies a row in the
-    /// database.
+    /// A name has at most 128 characters. There may be many, such as one for each user.
     pub fn serial_queue(self, name: impl Into<String>) -> Self {
         Self { queue: Some(name.into()), ..self }
     }
@@ -147,8 +146,12 @@ impl Options {
     }
 }
 
+pub(crate) fn validate_name(name: &str) -> Result {
+    validate_text("its name", name, MAX_NAME_CHARS)
+}
+
 /// Rejects text that the queue's tables cannot hold.
-pub(crate) fn validate_text(what: &str, text: &str, longest: usize) -> Result {
+fn validate_text(what: &str, text: &str, longest: usize) -> Result {
     let fits = (1..=longest).contains(&text.chars().count());
     ensure!(fits && !text.contains('\0'), "{what} must have 1 to {longest} characters, and no NUL");
     Ok(())

@@ -2,21 +2,23 @@
 
 use std::{
     any::Any,
-    collections::HashMap,
-    panic::AssertUnwindSafe,
-    sync::{Arc, OnceLock},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use igo_core::{App, Error, Result, Stop, anyhow::anyhow};
+use igo_core::{__private::stop_early, App, Error, Result, Stop, anyhow::anyhow};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
 use crate::{
-    job::{DoNotRetry, Job, JobContext, Resume},
+    attempt::{Attempt, EndOfHold},
+    cron::CronLine,
+    job::{DoNotRetry, Job, JobContext, Leave, Surroundings, default_wait},
     payload::{self, Payload},
-    store::{Claim, Outcome, title},
+    store::{Claim, Outcome},
     telemetry::{self, Durations},
 };
 
@@ -24,15 +26,24 @@ const MAX_STORED_ERROR_BYTES: usize = 4000;
 
 /// The type-erased handler for one kind of job, together with its state.
 pub(crate) struct Handler {
-    name: &'static str,
+    pub(crate) name: &'static str,
+    /// How many of these jobs a replica runs at a time.
+    pub(crate) limit: Option<u16>,
     run: Box<dyn Fn(Value, JobContext) -> BoxFuture<'static, Result> + Send + Sync>,
+    wait_before_retry: fn(u16) -> Duration,
     durations: Durations,
 }
 
 impl Handler {
     pub(crate) fn new<J: Job>(app: &mut App, state: J::State) -> Result<Self> {
         let run = move |value, cx| decode_and_run::<J>(value, state.clone(), cx).boxed();
-        Ok(Self { name: J::NAME, run: Box::new(run), durations: Durations::of(app, J::NAME)? })
+        Ok(Self {
+            name: J::NAME,
+            limit: None,
+            run: Box::new(run),
+            wait_before_retry: J::wait_before_retry,
+            durations: Durations::of(app, J::NAME)?,
+        })
     }
 }
 
@@ -49,62 +60,138 @@ async fn decode_and_run<J: Job>(value: Value, state: J::State, mut cx: JobContex
     }
 }
 
-/// The handlers for every kind of job that this release knows.
+/// Every kind of job that this release knows. A kind is an index into `handlers` and `names`.
 pub(crate) struct Runner {
-    handlers: HashMap<&'static str, Handler>,
+    pub(crate) handlers: Vec<Handler>,
+    pub(crate) names: Vec<Arc<str>>,
+    pub(crate) cron_lines: Vec<CronLine>,
     pub(crate) stop: Stop,
-    /// The time at which jobs that are still running are handed back to the queue. It is set when
-    /// the drain begins.
-    pub(crate) hand_back_at: Arc<OnceLock<Instant>>,
+    pub(crate) surroundings: Arc<Surroundings>,
 }
 
 impl Runner {
-    pub(crate) fn new(handlers: Vec<Handler>, stop: Stop) -> Self {
-        let handlers = handlers.into_iter().map(|handler| (handler.name, handler)).collect();
-        Self { handlers, stop, hand_back_at: Arc::default() }
+    pub(crate) fn new(
+        handlers: Vec<Handler>,
+        cron_lines: Vec<CronLine>,
+        stop: Stop,
+        surroundings: Surroundings,
+    ) -> Self {
+        let names = handlers.iter().map(|handler| handler.name.into()).collect();
+        Self { handlers, names, cron_lines, stop, surroundings: Arc::new(surroundings) }
     }
 
-    pub(crate) fn names(&self) -> Vec<String> {
-        self.handlers.keys().map(|name| (*name).to_owned()).collect()
-    }
-
-    /// Runs one attempt at a job, and logs any failure. The job's name must be one of
-    /// [`names`](Self::names).
-    pub(crate) async fn run(&self, job: &Claim) -> Outcome {
-        let handler = &self.handlers[job.task_identifier().as_str()];
+    /// Runs one attempt at a job, and logs any failure. No panic of the job's code escapes.
+    pub(crate) async fn run(
+        &self,
+        kind: usize,
+        attempt: &Arc<Attempt>,
+        payload: String,
+    ) -> Outcome {
+        let handler = &self.handlers[kind];
         let began = Instant::now();
-        let span = telemetry::span(handler.name, *job.id(), job.attempts().unsigned_abs());
-        let attempt = AssertUnwindSafe(self.attempt(handler, job, &span)).catch_unwind();
-        let result = attempt.await.unwrap_or_else(|panic| Err(error_of_panic(&*panic)));
-        let outcome = match result {
-            Ok(()) => Outcome::Done,
-            Err(error) => span.in_scope(|| outcome_of_error(job, error)),
+        let span = telemetry::span(handler.name, attempt.claim.id, attempt.claim.attempt);
+        let running = async {
+            tokio::select! {
+                biased;
+                result = self.start(handler, attempt, payload, &span) => result,
+                () = attempt.is_to_be_dropped() => Err(anyhow!("it was cancelled")),
+            }
         };
+        let result = AssertUnwindSafe(running).catch_unwind().await;
+        let result = result.unwrap_or_else(|panic| Err(error_of_panic(&*panic)));
+        let outcome = span.in_scope(|| self.outcome_of(attempt, result));
         let has_failed = matches!(outcome, Outcome::Failed { .. });
         if has_failed {
-            span.record("otel.status_code", "error");
+            telemetry::mark_as_failed(&span);
         }
         handler.durations.record(has_failed, began.elapsed());
         outcome
     }
 
-    async fn attempt(&self, handler: &Handler, job: &Claim, span: &Span) -> Result {
-        // The driver has left the payload as text.
-        let text = job.payload().as_str().unwrap_or_default();
-        let Payload { value, metadata } = payload::read(text)?;
+    /// How long a job waits after the attempt of `claim` has failed.
+    pub(crate) fn wait_before_retry(&self, claim: &Claim) -> Duration {
+        let handler = self.handlers.iter().find(|handler| handler.name == &*claim.name);
+        let of_its_kind = handler.map_or(default_wait as _, |handler| handler.wait_before_retry);
+        catch_unwind(|| of_its_kind(claim.attempt)).unwrap_or_else(|_| default_wait(claim.attempt))
+    }
+
+    async fn start(
+        &self,
+        handler: &Handler,
+        attempt: &Arc<Attempt>,
+        payload: String,
+        span: &Span,
+    ) -> Result {
+        let Payload { value, metadata } = payload::read(&payload)?;
+        drop(payload);
         if let Some(trace) = metadata.trace() {
             telemetry::link(span, trace);
         }
         let cx = JobContext {
-            id: *job.id(),
-            name: handler.name,
-            attempt: job.attempts().unsigned_abs(),
+            attempt: attempt.clone(),
             metadata,
-            stop: self.stop.clone(),
+            stop: stop_early(&self.stop, attempt.cancelled.clone()),
             times_out_at: None,
-            hand_back_at: self.hand_back_at.clone(),
+            surroundings: self.surroundings.clone(),
         };
         (handler.run)(value, cx).instrument(span.clone()).await
+    }
+
+    /// Decides what a job's result means for it, and logs a failure.
+    fn outcome_of(&self, attempt: &Attempt, result: Result) -> Outcome {
+        let claim = &attempt.claim;
+        let failure = match (attempt.end_of_hold(), result) {
+            (None, Ok(())) => return Outcome::Done,
+            (Some(EndOfHold::Completed), Ok(())) => return Outcome::Completed,
+            // The job has ignored that its work was rolled back.
+            (Some(EndOfHold::Refused), Ok(())) => Failure::of(anyhow!("it no longer held the job")),
+            (Some(EndOfHold::Completed), Err(error)) => {
+                let Failure { text, .. } = Failure::of(error);
+                tracing::warn!(target: "igo", "{claim} is done, but then returned an error: {text}");
+                return Outcome::Completed;
+            }
+            (_, Err(error)) => match error.downcast() {
+                Ok(Leave::Resume { payload }) => return Outcome::Resumed { payload },
+                Ok(Leave::Snooze(wait)) => return Outcome::Snoozed(wait),
+                Err(error) => Failure::of(error),
+            },
+        };
+        // If the job is no longer this attempt's, storing the outcome will say what became of it.
+        if attempt.end_of_hold().is_none() && !attempt.cancelled.is_cancelled() {
+            failure.log(claim);
+        }
+        let wait = (!failure.is_final).then(|| self.wait_before_retry(claim));
+        Outcome::Failed { error: failure.text, wait }
+    }
+}
+
+struct Failure {
+    /// The error with its causes, shortened, and without the NULs that PostgreSQL would refuse.
+    text: String,
+    is_final: bool,
+}
+
+impl Failure {
+    fn of(error: Error) -> Self {
+        let is_final = error.is::<DoNotRetry>();
+        // Formatting and dropping an error both run the app's code.
+        let text = catch_unwind(AssertUnwindSafe(move || format!("{error:#}")));
+        let text = text.unwrap_or_else(|panic| {
+            format!("its error cannot be shown, as {}", error_of_panic(&*panic))
+        });
+        let mut text = text.replace('\0', "\u{fffd}");
+        text.truncate(text.floor_char_boundary(MAX_STORED_ERROR_BYTES));
+        Self { text, is_final }
+    }
+
+    fn log(&self, claim: &Claim) {
+        let Claim { attempt, max_attempts, .. } = claim;
+        let error = &self.text;
+        if self.is_final || attempt >= max_attempts {
+            tracing::error!(target: "igo", "{claim} has failed for good, in attempt {attempt}: {error}");
+        } else {
+            tracing::warn!(target: "igo", "{claim} failed in attempt {attempt} of {max_attempts}: {error}");
+        }
     }
 }
 
@@ -117,33 +204,4 @@ fn error_of_panic(panic: &(dyn Any + Send)) -> Error {
         "no message"
     };
     anyhow!("it panicked: {message}")
-}
-
-/// Decides what an error means for the job, and logs it.
-fn outcome_of_error(job: &Claim, error: Error) -> Outcome {
-    let title = title(job);
-    let error = match error.downcast() {
-        Ok(Resume { payload }) => {
-            tracing::info!(target: "igo", "{title} has saved its progress, and is due again");
-            return Outcome::Returned { payload: Some(payload) };
-        }
-        Err(error) => error,
-    };
-    let is_final = error.is::<DoNotRetry>();
-    let error = storable_text(&error);
-    let attempt = job.attempts();
-    let max_attempts = job.max_attempts();
-    if is_final || attempt >= max_attempts {
-        tracing::error!(target: "igo", "{title} has failed for good, in attempt {attempt}: {error}");
-    } else {
-        tracing::warn!(target: "igo", "{title} failed in attempt {attempt} of {max_attempts}: {error}");
-    }
-    Outcome::Failed { error, is_final }
-}
-
-/// Returns the error with its causes, shortened, and without the NULs that PostgreSQL would refuse.
-fn storable_text(error: &Error) -> String {
-    let mut text = format!("{error:#}").replace('\0', "\u{fffd}");
-    text.truncate(text.floor_char_boundary(MAX_STORED_ERROR_BYTES));
-    text
 }

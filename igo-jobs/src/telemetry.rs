@@ -37,9 +37,21 @@ pub(crate) fn span(name: &str, id: i64, attempt: u16) -> Span {
         otel.name = name,
         otel.kind = "consumer",
         otel.status_code = Empty,
+        "error.type" = Empty,
+        messaging.system = "graphile_worker",
+        messaging.operation.name = "process",
+        "messaging.operation.type" = "process",
+        messaging.destination.name = name,
+        messaging.message.id = %id,
         igo.job.id = id,
         igo.job.attempt = i64::from(attempt),
     )
+}
+
+pub(crate) fn mark_as_failed(span: &Span) {
+    span.record("otel.status_code", "error");
+    // An `anyhow` error has no class, and this is what the semantic conventions call that.
+    span.record("error.type", "_OTHER");
 }
 
 /// Returns the context of the current span, in the form that a payload stores.

@@ -1,5 +1,6 @@
 //! An order service. `assemble` puts it together for the server, the scripts and the tests alike.
 
+pub mod billing;
 pub mod order;
 mod problem;
 mod routes;
@@ -14,6 +15,7 @@ use igo_http::{DrainGuard, Http};
 use igo_jobs::Jobs;
 
 use crate::{
+    billing::Bill,
     store::Store,
     views::Views,
     webhook::{Deliver, Webhook},
@@ -28,6 +30,8 @@ pub struct AppState {
     pub db: Db,
     /// Orders that the webhook has yet to hear of.
     pub jobs: Jobs,
+    /// Where they are sent.
+    pub webhook: Webhook,
     /// How often each order is read.
     pub views: Views,
 }
@@ -39,11 +43,13 @@ pub async fn assemble(app: &mut App) -> Result<AppState> {
     let store = Store::new(db.clone(), cache);
 
     let jobs = Jobs::open(app, &db).await?;
-    let webhook = Webhook::new(app, store.clone())?;
-    jobs.work(app, webhook).job::<Deliver>().start()?;
-
+    let webhook = Webhook::new(app)?;
     let views = Views::open(app, db.clone());
-    let state = AppState { store, db, jobs, views };
+    let state = AppState { store, db, jobs, webhook, views };
+
+    // A slow receiver must not take every slot.
+    let worker = state.jobs.work(app, state.clone()).job::<Deliver>().limit(4);
+    worker.cron_in("Europe/Paris", "0 2 1 * *", Bill::default()).start()?;
 
     let guard = DrainGuard::new(app.tracker("checkouts"));
     Http::serve(app, routes::routes(guard).with_state(state.clone()))?;

@@ -45,9 +45,9 @@ impl Store {
     }
 
     /// Records that the webhook's receiver has accepted an order.
-    pub async fn mark_delivered(&self, id: i64) -> Result {
+    pub async fn mark_delivered(tx: &mut Transaction, id: i64) -> Result {
         let sql = "update orders set delivered_at = now() where id = $1";
-        self.db.execute(sql, &[&id]).await?;
+        tx.execute(sql, &[&id]).await?;
         Ok(())
     }
 

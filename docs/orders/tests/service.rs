@@ -1,9 +1,17 @@
 //! The service from start to stop.
 
-use axum::{Json, Router, routing::post};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use axum::{Json, Router, http::StatusCode, routing::post};
 use igo_core::{App, Config, Handle, Result, Stage};
 use igo_tests::{Postgres, Redis};
-use orders::{assemble, order::Order};
+use orders::{assemble, billing::Bill, order::Order};
 use tokio::{net::TcpListener, sync::mpsc};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -12,14 +20,7 @@ async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
     let postgres = Postgres::start();
     let redis = Redis::start();
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let config = Config::default()
-        .set("http.port", 0)
-        .set("db.main.url", postgres.url())
-        .set("db.main.migrate_on_start", "migrations")
-        .set("cache.main.url", redis.url())
-        .set("dispatch.url", format!("http://{}/", listener.local_addr()?))
-        .set("dispatch.timeout", "1m")
-        .set("shutdown.timeout", "1m");
+    let config = settings(&postgres, &redis, &listener)?;
     let (app, state) = App::start(config.clone(), assemble).await?;
     let mut received = receive_once_draining(listener, app.clone());
     let url = format!("http://{}/orders", app.local_addr("http").unwrap());
@@ -49,6 +50,64 @@ async fn a_shutdown_loses_no_webhook_and_no_view() -> Result {
     assert_eq!(delivered, acknowledged);
     assert_eq!(postgres.sql(&format!("select views from orders where id = {id}")), "3");
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL and Redis: use tests/run"]
+async fn a_delivery_waits_as_long_as_a_busy_receiver_asks() -> Result {
+    let postgres = Postgres::start();
+    let redis = Redis::start();
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let config = settings(&postgres, &redis, &listener)?.set("jobs.concurrency", 0);
+    let (app, state) = App::start(config, assemble).await?;
+    let is_busy = Arc::new(AtomicBool::new(true));
+    let busy_once = move || async move {
+        let is_busy = is_busy.swap(false, Relaxed);
+        (
+            if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::OK },
+            [("retry-after", "900")],
+        )
+    };
+    tokio::spawn(axum::serve(listener, Router::new().route("/", post(busy_once))).into_future());
+
+    create(&format!("http://{}/orders", app.local_addr("http").unwrap()))?;
+    state.jobs.run_due().await?;
+    let job = "select attempts, run_at - updated_at from graphile_worker.jobs";
+    assert_eq!(postgres.sql(job), "0|00:15:00");
+    state.jobs.run_scheduled().await?;
+    assert_eq!(postgres.sql("select delivered_at is not null from orders"), "t");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL and Redis: use tests/run"]
+async fn the_monthly_run_invoices_each_order_once() -> Result {
+    let postgres = Postgres::start();
+    let redis = Redis::start();
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let config = settings(&postgres, &redis, &listener)?.set("jobs.concurrency", 0);
+    let (_app, state) = App::start(config, assemble).await?;
+    // 02:00 in Paris, on the first of February and of March 2027.
+    for (seconds, total) in [(1_801_443_600, "1200|360000"), (1_803_862_800, "2400|720000")] {
+        postgres.sql(
+            "insert into orders (item, quantity, unit_cents)
+             select 'tea', 3, 100 from generate_series(1, 1200)",
+        );
+        state.jobs.run_cron::<Bill>(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).await?;
+        assert_eq!(postgres.sql("select count(*), sum(cents) from invoices"), total);
+    }
+    Ok(())
+}
+
+fn settings(postgres: &Postgres, redis: &Redis, receiver: &TcpListener) -> Result<Config> {
+    Ok(Config::default()
+        .set("http.port", 0)
+        .set("db.main.url", postgres.url())
+        .set("db.main.migrate_on_start", "migrations")
+        .set("cache.main.url", redis.url())
+        .set("dispatch.url", format!("http://{}/", receiver.local_addr()?))
+        .set("dispatch.timeout", "1m")
+        .set("shutdown.timeout", "1m"))
 }
 
 /// A webhook receiver that holds each request until the app's drain has begun.

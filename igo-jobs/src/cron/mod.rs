@@ -1,90 +1,68 @@
-//! Converts the app's cron schedules for Graphile Worker's scheduler, and runs that scheduler.
+//! The app's cron lines.
 
 mod schedule;
 
-use futures_util::FutureExt;
-use graphile_worker::{CronJobKeyMode, Crontab, CrontabFill, CrontabTimer, HookRegistry, Schema};
-use graphile_worker_crontab_runner::CronRunner;
-use igo_core::{
-    Result, Stop,
-    anyhow::{Context, bail},
-};
-use igo_db::Db;
+use std::time::SystemTime;
 
+use igo_core::Result;
+
+pub(crate) use self::schedule::Schedule;
 use crate::{
     Job,
-    options::KeyMode,
+    options::Due,
     payload::{self, Metadata},
-    store::driver,
+    store::{Batch, CronName, NewJob},
 };
 
-/// Every cron line of the app.
-#[derive(Default)]
-pub(crate) struct CronLines {
-    crontabs: Vec<Crontab>,
-    /// Each line's job and schedule.
-    names: Vec<String>,
+/// A job, and the times at which it is enqueued.
+pub(crate) struct CronLine {
+    pub(crate) name: CronName,
+    pub(crate) schedule: Schedule,
+    job: NewJob,
+    default_attempts: i16,
 }
 
-impl CronLines {
-    /// Adds a line that enqueues `job`. It gets `max_attempts` unless its options say otherwise.
-    pub(crate) fn add<J: Job>(&mut self, schedule: &str, job: &J, max_attempts: u16) -> Result {
-        let fields: Vec<_> = schedule.split_whitespace().collect();
-        let schedule = fields.join(" ");
-        let mut line = line_without_times(job, max_attempts)?;
-        line.options.id = Some(self.next_id(J::NAME, &schedule));
-        let timers = schedule::timers(&schedule)
-            .with_context(|| format!("{schedule:?} is not a valid cron schedule"))?;
-        for timer in timers {
-            self.crontabs.push(Crontab { timer, ..line.clone() });
-        }
-        Ok(())
+impl CronLine {
+    /// `earlier` are the app's lines so far.
+    pub(crate) fn new<J: Job>(
+        schedule: Schedule,
+        job: &J,
+        default_attempts: i16,
+        earlier: &[Self],
+    ) -> Result<Self> {
+        let options = job.options();
+        options.validate()?;
+        let payload = payload::write(job, Metadata::new(options.timeout, None))?;
+        let name = CronName {
+            identifier: identifier(J::NAME, &schedule, earlier),
+            job: J::NAME,
+            schedule: schedule.text().to_owned(),
+            zone: schedule.zone().to_owned(),
+        };
+        Ok(Self { name, schedule, job: NewJob { payload, options }, default_attempts })
     }
 
-    /// Returns the id by which replicas agree on which times of a line have been enqueued. It is
-    /// stored in the database, so its format must not change.
-    fn next_id(&mut self, job: &str, schedule: &str) -> String {
-        let name = format!("{job} {schedule}");
-        let namesakes = self.names.iter().filter(|earlier| **earlier == name).count();
-        let id = format!("{name} #{}", namesakes + 1);
-        self.names.push(name);
-        id
-    }
-
-    /// Enqueues each job at its scheduled times until `stop` is requested. It also enqueues the
-    /// times of the last hour that no replica has enqueued.
-    pub(crate) async fn run(self, db: Db, stop: Stop) {
-        if self.crontabs.is_empty() {
-            return;
-        }
-        let engine = driver::database(&db);
-        let hooks = HookRegistry::new();
-        let stopped = async move { stop.requested().await }.boxed().shared();
-        let scheduler = CronRunner::new(&engine, Schema::default(), &self.crontabs, &hooks);
-        // The scheduler retries after every error, so its result says nothing new.
-        let _ = scheduler.run(stopped).await;
+    /// Returns the job for the cron time `time`. It is due at `run_at`, or else at once.
+    pub(crate) fn job_for(&self, time: SystemTime, run_at: Option<SystemTime>) -> Result<Batch> {
+        let mut job = self.job.clone();
+        job.payload = payload::with_cron_time(&job.payload, time)?;
+        job.options.due = run_at.map(Due::At);
+        Ok(Batch::new(self.name.job, vec![job], self.default_attempts))
     }
 }
 
-/// Converts a job's payload and options to those of a cron line.
-fn line_without_times<J: Job>(job: &J, max_attempts: u16) -> Result<Crontab> {
-    let options = job.options();
-    options.validate()?;
-    let payload = payload::write(job, Metadata::new(options.timeout, None))?;
-
-    let mut line = Crontab::new(CrontabTimer::default(), J::NAME);
-    line.payload = Some(payload.parse()?);
-    line.options.fill = Some(CrontabFill::hours(1));
-    line.options.max = Some(options.attempts.unwrap_or(max_attempts));
-    line.options.priority = options.priority;
-    line.options.queue = options.queue;
-    match options.key {
-        Some((key, KeyMode::Replace)) => {
-            line.options.job_key = Some(key);
-            line.options.job_key_mode = Some(CronJobKeyMode::Replace);
-        }
-        Some((_, KeyMode::Deduplicate)) => bail!("cron cannot deduplicate: use a serial queue"),
-        None => {}
+/// Returns the name by which replicas agree on which times of a line have been enqueued: the job, the
+/// schedule, the zone unless it is UTC, and a number that tells equal lines apart. It is stored in
+/// the database, so its format must not change.
+fn identifier(job: &str, schedule: &Schedule, earlier: &[CronLine]) -> String {
+    let is_namesake = |line: &&CronLine| {
+        line.name.job == job
+            && line.name.schedule == schedule.text()
+            && line.name.zone == schedule.zone()
+    };
+    let number = earlier.iter().filter(is_namesake).count() + 1;
+    match schedule.zone() {
+        "UTC" => format!("{job} {} #{number}", schedule.text()),
+        zone => format!("{job} {} {zone} #{number}", schedule.text()),
     }
-    Ok(line)
 }

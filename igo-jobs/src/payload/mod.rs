@@ -14,13 +14,13 @@ mod mismatch;
 
 use std::time::{Duration, SystemTime};
 
-use chrono::DateTime;
 use igo_core::{
     Result,
     anyhow::{Context, bail, ensure},
 };
+use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 
@@ -66,8 +66,8 @@ impl Metadata {
 
     pub(crate) fn cron_time(&self) -> Option<SystemTime> {
         let text = self.entries.get(CRON)?.get("ts")?.as_str()?;
-        let time = DateTime::parse_from_rfc3339(text).ok()?;
-        Some(time.into())
+        let time: Timestamp = text.parse().ok()?;
+        time.try_into().ok()
     }
 }
 
@@ -95,6 +95,13 @@ pub(crate) fn write<J: Serialize + DeserializeOwned>(
     // Check that the payload can be read back. A NaN, for example, is written as `null`.
     decode::<J>(read(&text)?.value)?;
     Ok(text)
+}
+
+/// Adds the cron time to a payload from [`write()`].
+pub(crate) fn with_cron_time(payload: &str, time: SystemTime) -> Result<String> {
+    let mut payload: Value = payload.parse()?;
+    payload[CRON] = json!({ "ts": Timestamp::try_from(time)?.to_string() });
+    Ok(payload.to_string())
 }
 
 fn has_nul(value: &Value) -> bool {
@@ -136,10 +143,8 @@ pub(crate) fn decode<J: DeserializeOwned>(value: Value) -> Result<J> {
 
 #[cfg(test)]
 mod tests {
-    use serde::Deserialize;
-    use serde_json::json;
-
     use super::*;
+    use serde::Deserialize;
 
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     #[serde(deny_unknown_fields)]

@@ -3,9 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use igo_core::Gauge;
-use igo_db::{Db, Row};
+use igo_db::Row;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
+
+use super::shared::Replica;
+use crate::store::SCAN_TIME_LIMIT;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -17,7 +20,9 @@ const COUNT: &str = "\
     select count(*) filter (where is_available and run_at <= now())::float8,
            count(*) filter (where locked_at is null and attempts >= max_attempts)::float8,
            coalesce(extract(epoch from now() - min(greatest(run_at, created_at))
-               filter (where is_available and run_at <= now())), 0)::float8
+               filter (where is_available and run_at <= now())), 0)::float8,
+           coalesce(max((flags ->> 'igo_hand_backs')::int)
+               filter (where is_available or locked_at is not null), 0)::float8
     from graphile_worker._private_jobs";
 
 #[derive(Default)]
@@ -33,12 +38,12 @@ impl Backlog {
     }
 
     /// Repeats the count periodically, until the future is dropped.
-    pub(super) async fn keep_updated(self: Arc<Self>, db: Db) {
+    pub(super) async fn keep_updated(self: Arc<Self>, replica: Arc<Replica>) {
         loop {
             let began = Instant::now();
-            let pause = match db.query_one(COUNT, &[]).await {
-                Ok(counts) => {
-                    *self.latest.lock() = gauges_from(&counts);
+            let pause = match replica.store.query_within(SCAN_TIME_LIMIT, COUNT, &[]).await {
+                Ok(rows) => {
+                    *self.latest.lock() = gauges_from(&rows[0]);
                     (PAUSE_FACTOR * began.elapsed()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
                 }
                 Err(_) => {
@@ -59,6 +64,11 @@ fn gauges_from(counts: &Row) -> Vec<Gauge> {
             "jobs_oldest_due_seconds",
             "How long the oldest due job has waited.",
             counts.get(2),
+        ),
+        Gauge::new(
+            "jobs_most_hand_backs",
+            "How often in a row any one job has been handed back without progress.",
+            counts.get(3),
         ),
     ]
 }

@@ -1,12 +1,25 @@
-//! One replica's part in working the queue: the plugin, and the tasks that it starts and drains.
+//! One replica's part in working the queue: the plugin, and the services that it starts and drains.
 //!
-//! The [`dispatcher`] claims jobs and puts them on the [`board`], from which the slots take them.
-//! [`recovery`], [`vacuum`] and [`backlog`] look after the queue as a whole.
+//! ```text
+//!   claimer -> board -> slots -> board -> storer
+//! ```
+//!
+//! Each service is a task of its own, so one that waits for the database holds up no other. The
+//! [`supervisor`] notices one that panics, and [`health`] one that makes no progress.
 
 mod backlog;
 mod board;
-mod dispatcher;
+mod cancellations;
+mod claimer;
+mod health;
+mod heartbeat;
+mod pace;
 mod recovery;
+mod scheduler;
+mod shared;
+mod storer;
+mod supervisor;
+mod unused_queues;
 mod vacuum;
 
 use std::{
@@ -24,21 +37,24 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use self::{backlog::Backlog, board::Board, dispatcher::Dispatcher};
-use crate::{cron::CronLines, runner::Runner, settings::Settings, store::Store};
+use self::{
+    backlog::Backlog, board::Board, health::Health, heartbeat::Contact, shared::Replica,
+    supervisor::Supervisor,
+};
+use crate::{Jobs, runner::Runner, store::Store};
 
 /// The maximum time that is set aside before the drain deadline to hand back the jobs that are
 /// still running.
 const MAX_HAND_BACK_TIME: Duration = Duration::from_secs(1);
+/// How long a drain waits to sign off. That is only a courtesy to operators.
+const SIGN_OFF_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) struct JobQueue {
-    settings: Settings,
-    store: Arc<Store>,
-    runner: Arc<Runner>,
-    board: Arc<Board>,
+    replica: Arc<Replica>,
+    slot_count: usize,
+    runs_cron: bool,
     backlog: Arc<Backlog>,
-    /// `start` takes the cron lines out, to run them.
-    cron: Mutex<Option<CronLines>>,
+    supervisor: Supervisor,
     tasks: Mutex<Tasks>,
     /// How long before the drain deadline jobs are handed back. It is set when the drain begins.
     kept_back: OnceLock<Duration>,
@@ -48,48 +64,66 @@ pub(crate) struct JobQueue {
 #[derive(Default)]
 struct Tasks {
     slots: JoinSet<()>,
-    dispatcher: JoinSet<()>,
-    /// The heartbeat, cron, the vacuum and the count of the backlog.
-    upkeep: JoinSet<()>,
+    claimer: JoinSet<()>,
+    /// The services that go on until the drain is over.
+    others: JoinSet<()>,
 }
 
 impl JobQueue {
     pub(crate) fn new(
-        settings: Settings,
+        app: Handle,
+        jobs: &Jobs,
         store: Store,
         runner: Arc<Runner>,
-        cron: CronLines,
+        runs_cron: bool,
     ) -> Self {
-        Self {
-            settings,
-            store: Arc::new(store),
+        let slot_count = jobs.settings.concurrency.into();
+        let limits = runner.handlers.iter().map(|handler| handler.limit.map(usize::from));
+        let hint = jobs.announcer.hint.clone();
+        let replica = Replica {
+            board: Board::new(slot_count, limits.collect(), hint.clone()),
+            store,
             runner,
-            board: Arc::new(Board::new(settings.concurrency.into())),
+            hint,
+            health: Health::default(),
+            recover_after: jobs.settings.recover_after,
+            claims_since_vacuum: Default::default(),
+        };
+        Self {
+            replica: Arc::new(replica),
+            slot_count,
+            runs_cron,
             backlog: Arc::default(),
-            cron: Mutex::new(Some(cron)),
+            supervisor: Supervisor::new(app),
             tasks: Mutex::default(),
             kept_back: OnceLock::new(),
         }
     }
 
-    fn start_working(&self, app: &Handle, tasks: &mut Tasks) {
-        let recover_after = self.settings.recover_after;
-        for slot in 0..usize::from(self.settings.concurrency) {
-            tasks.slots.spawn(run_slot(slot, self.board.clone(), self.runner.clone()));
+    fn start_running_jobs(&self, app: &Handle, tasks: &mut Tasks) {
+        let Tasks { slots, claimer, others } = tasks;
+        let supervisor = &self.supervisor;
+        let replica = || self.replica.clone();
+        for slot in 0..self.slot_count {
+            slots.spawn(supervisor.watch("slot", run_slot(replica(), slot)));
         }
-        let dispatcher = Dispatcher::new(
-            self.store.clone(),
-            self.board.clone(),
-            self.runner.clone(),
-            recover_after,
-        );
-        tasks.dispatcher.spawn(once_ready(app.clone(), dispatcher.run()));
+        claimer
+            .spawn(supervisor.watch("claimer", once_ready(app.clone(), claimer::run(replica()))));
+        others.spawn(supervisor.watch("listener", claimer::listen(replica())));
+        others.spawn(supervisor.watch("storer", storer::run(replica())));
+        others.spawn(supervisor.watch("watch for cancels", cancellations::run(replica())));
 
-        tasks.upkeep.spawn(recovery::run(self.store.clone(), recover_after));
-        tasks.upkeep.spawn(vacuum::run(self.store.clone()));
-        let cron = self.cron.lock().take().unwrap_or_default();
-        let scheduler = cron.run(self.store.db.clone(), self.runner.stop.clone());
-        tasks.upkeep.spawn(once_ready(app.clone(), scheduler));
+        let contact = Arc::new(Contact::new(self.replica.recover_after));
+        others.spawn(supervisor.watch("heartbeat", heartbeat::run(replica(), contact.clone())));
+        others.spawn(supervisor.watch("recovery", recovery::run(replica(), contact)));
+        others.spawn(supervisor.watch("vacuum", vacuum::run(replica())));
+        others.spawn(supervisor.watch("sweep of serial queues", unused_queues::run(replica())));
+    }
+
+    /// Resolves once this replica will claim no more jobs, and holds none.
+    async fn settled(&self, claimer: &mut JoinSet<()>) {
+        claimer.join_next().await;
+        self.replica.board.emptied().await;
     }
 
     /// Aborts the jobs that are still running, and returns them to the queue. It ends before the
@@ -97,22 +131,22 @@ impl JobQueue {
     async fn hand_back_running_jobs(
         &self,
         cx: &Context,
-        mut tasks: Tasks,
+        tasks: &mut Tasks,
         kept_back: Duration,
     ) -> Result {
         let margin = kept_back / 5;
         // Abort the jobs before handing them back, so that they do not also run on another replica.
         // The wait is limited, because a job that blocks its thread cannot be aborted.
         let _ = timeout(margin, tasks.slots.shutdown()).await;
-        for job in self.board.interrupt() {
+        for job in self.replica.board.interrupt() {
             cx.hand_back(job);
         }
         tokio::select! {
             biased;
-            _ = tasks.dispatcher.join_next() => {}
+            () = self.settled(&mut tasks.claimer) => {}
             () = cx.deadline_is_within(margin) => {}
         }
-        let held = self.board.held_count();
+        let held = self.replica.board.held_count();
         ensure!(
             held == 0,
             "could not store the outcome of {held} job(s), which will run again after \
@@ -120,12 +154,25 @@ impl JobQueue {
         );
         Ok(())
     }
+
+    async fn sign_off(&self, cx: &Context, mut tasks: Tasks, kept_back: Duration) {
+        let signing_off = async {
+            tasks.others.shutdown().await;
+            self.replica.store.sign_off().await
+        };
+        // Without it, the other replicas forget this one after `jobs.recover_after`.
+        tokio::select! {
+            _ = timeout(SIGN_OFF_TIMEOUT, signing_off) => {}
+            () = cx.deadline_is_within(kept_back / 5) => {}
+        }
+    }
 }
 
 /// Runs one job from the board after another, until the drain.
-async fn run_slot(slot: usize, board: Arc<Board>, runner: Arc<Runner>) {
+async fn run_slot(replica: Arc<Replica>, slot: usize) {
+    let Replica { board, runner, .. } = &*replica;
     while let Some(job) = board.begin(slot, || runner.stop.is_requested()).await {
-        let outcome = runner.run(&job).await;
+        let outcome = runner.run(job.kind, &job.attempt, job.payload).await;
         board.end(slot, outcome);
     }
 }
@@ -147,15 +194,19 @@ impl Plugin for JobQueue {
     }
 
     async fn start(&self, cx: &Context) -> Result {
-        // Register each kind of job now. Otherwise the first transaction to enqueue a kind would
-        // register it, and all others would wait for that transaction to end.
-        let registered = self.store.register_kinds(self.runner.names()).await;
-        self.store.log_outage(registered);
+        let replica = &self.replica;
+        // After a failure, the first job of each kind registers it.
+        let _ = replica.store.register_kinds(&replica.runner.names).await;
 
         let mut tasks = self.tasks.lock();
-        tasks.upkeep.spawn(self.backlog.clone().keep_updated(self.store.db.clone()));
-        if self.settings.concurrency > 0 {
-            self.start_working(cx.app(), &mut tasks);
+        let counting = self.backlog.clone().keep_updated(replica.clone());
+        tasks.others.spawn(self.supervisor.watch("count of the backlog", counting));
+        if self.runs_cron {
+            let scheduler = once_ready(cx.app().clone(), scheduler::run(replica.clone()));
+            tasks.others.spawn(self.supervisor.watch("scheduler", scheduler));
+        }
+        if self.slot_count > 0 {
+            self.start_running_jobs(cx.app(), &mut tasks);
         }
         Ok(())
     }
@@ -164,22 +215,28 @@ impl Plugin for JobQueue {
         if let Some(drain_deadline) = cx.deadline() {
             let drain_time = drain_deadline.duration_since(Instant::now());
             let kept_back = *self.kept_back.get_or_init(|| MAX_HAND_BACK_TIME.min(drain_time / 4));
-            self.runner.hand_back_at.get_or_init(|| drain_deadline - kept_back);
+            let hand_back_at = &self.replica.runner.surroundings.hand_back_at;
+            hand_back_at.get_or_init(|| drain_deadline - kept_back);
         }
         Ok(())
     }
 
     async fn drain(&self, cx: &Context) -> Result {
         let mut tasks = mem::take(&mut *self.tasks.lock());
-        let Some(&kept_back) = self.kept_back.get() else {
-            return Ok(());
+        let (Some(&kept_back), false) = (self.kept_back.get(), tasks.slots.is_empty()) else {
+            return self.supervisor.verdict();
         };
-        tokio::select! {
+        let handed_back = tokio::select! {
             biased;
-            _ = tasks.dispatcher.join_next() => return Ok(()),
-            () = cx.deadline_is_within(kept_back) => {}
+            () = self.settled(&mut tasks.claimer) => Ok(()),
+            () = cx.deadline_is_within(kept_back) => {
+                self.hand_back_running_jobs(cx, &mut tasks, kept_back).await
+            }
+        };
+        if handed_back.is_ok() && !self.replica.health.is_failing() {
+            self.sign_off(cx, tasks, kept_back).await;
         }
-        self.hand_back_running_jobs(cx, tasks, kept_back).await
+        self.supervisor.verdict().and(handed_back)
     }
 
     async fn close(&self, _: &Context) -> Result {
@@ -187,12 +244,18 @@ impl Plugin for JobQueue {
         Ok(())
     }
 
+    async fn check(&self) -> Result {
+        self.supervisor.verdict()?;
+        self.replica.health.verdict()?;
+        self.replica.board.verdict()
+    }
+
     fn in_flight(&self) -> Vec<InFlight> {
-        self.board.in_flight()
+        self.replica.board.in_flight()
     }
 
     fn gauges(&self) -> Vec<Gauge> {
-        let running = self.board.in_flight().len() as f64;
+        let running = self.in_flight().len() as f64;
         let mut gauges = self.backlog.gauges();
         gauges.push(Gauge::new("jobs_running", "Jobs that this replica is running.", running));
         gauges

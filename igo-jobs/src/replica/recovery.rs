@@ -1,66 +1,60 @@
-//! Sends this replica's heartbeats, and recovers the jobs of dead replicas.
+//! Recovers the jobs of dead replicas, and keeps other workers from recovering this one's.
 
-use std::{sync::Arc, time::Duration};
+use std::{slice, sync::Arc, time::Duration};
 
 use igo_core::Result;
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep},
+use tokio::time::sleep;
+
+use super::{health::Duty, heartbeat::Contact, shared::Replica};
+use crate::{
+    options::MAX_SCHEDULE_DISTANCE,
+    report,
+    store::{Claim, Ended, Outcome},
 };
 
-use crate::store::{Store, title};
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-const LONGEST_HEARTBEAT_PERIOD: Duration = Duration::from_secs(5);
-
-/// Sends heartbeats and looks for dead replicas, until the future is dropped.
-pub(super) async fn run(store: Arc<Store>, recover_after: Duration) {
-    let may_sweep = Notify::new();
-    // Sweeps have their own loop, so that a slow sweep does not delay a heartbeat.
-    tokio::join!(
-        send_heartbeats(&store, recover_after, &may_sweep),
-        sweep_when_allowed(&store, recover_after, &may_sweep),
-    );
-}
-
-/// After a database outage every replica looks dead. A heartbeat therefore allows a sweep only if
-/// the other replicas have had time to send one of their own.
-async fn send_heartbeats(store: &Store, recover_after: Duration, may_sweep: &Notify) {
-    let period = LONGEST_HEARTBEAT_PERIOD.min(recover_after / 6);
-    let grace = recover_after / 2;
-    let mut in_touch_since = Instant::now();
-    let mut last_attempt = Instant::now();
+/// Runs until the future is dropped.
+pub(super) async fn run(replica: Arc<Replica>, contact: Arc<Contact>) {
     loop {
-        let was_sent = store.log_outage(store.send_heartbeat().await).is_some();
-        if !was_sent || last_attempt.elapsed() > grace {
-            in_touch_since = Instant::now();
-        }
-        last_attempt = Instant::now();
-        if in_touch_since.elapsed() >= grace {
-            may_sweep.notify_waiters();
-        }
-        sleep(period).await;
-    }
-}
-
-async fn sweep_when_allowed(store: &Store, recover_after: Duration, may_sweep: &Notify) {
-    loop {
-        may_sweep.notified().await;
-        store.log_outage(sweep(store, recover_after).await);
+        let pause = match replica.health.track(Duty::Recover, sweep(&replica, &contact)).await {
+            Some(()) => contact.period,
+            None => contact.period.min(LONGEST_PAUSE_AFTER_FAILURE),
+        };
+        sleep(pause).await;
     }
 }
 
 /// Recovers the jobs of every replica that has been silent for `recover_after`.
-async fn sweep(store: &Store, recover_after: Duration) -> Result {
-    for replica in store.silent_replicas(recover_after).await? {
-        for job in store.recover(&replica).await? {
-            tracing::warn!(
-                target: "igo",
-                "{} failed in attempt {} of {}: its replica has stopped sending heartbeats",
-                title(&job),
-                job.attempts(),
-                job.max_attempts(),
-            );
+async fn sweep(replica: &Replica, contact: &Contact) -> Result {
+    let Replica { store, recover_after, .. } = replica;
+    store.renew_locks().await?;
+    let abandoned = store.claims_of_silent_replicas(*recover_after).await?;
+    if !contact.is_steady() {
+        return Ok(());
+    }
+    let count = abandoned.len();
+    for claim in abandoned {
+        let ended =
+            Ended { outcome: Outcome::Abandoned { wait: wait_for(replica, &claim) }, claim };
+        // A job that cannot be recovered now must not hold up the others, and is met again.
+        match store.record(slice::from_ref(&ended)).await {
+            Ok(fates) => report::fate(&ended, fates[0]),
+            Err(error) => tracing::warn!(target: "igo", "cannot recover {}: {error}", ended.claim),
+        }
+        if !contact.is_steady() {
+            return Ok(());
         }
     }
-    Ok(())
+    if count > 0 {
+        store.announce(count).await?;
+    }
+    store.forget_silent_replicas(*recover_after).await
+}
+
+/// From the second attempt on, the wait is up to twice as long, at random. Otherwise a job that kills
+/// its process would run together with the same other jobs at every attempt, and make them fail too.
+fn wait_for(replica: &Replica, claim: &Claim) -> Duration {
+    let wait = replica.runner.wait_before_retry(claim).min(MAX_SCHEDULE_DISTANCE);
+    if claim.attempt > 1 { wait.mul_f64(1.0 + fastrand::f64()) } else { wait }
 }

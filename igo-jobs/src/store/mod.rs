@@ -1,121 +1,107 @@
-//! The operations that one replica performs on the queue's tables.
+//! The statements on the queue's tables. The intricate ones are functions in `schema/sql/`.
 //!
-//! The statements come from Graphile Worker (the "engine"), except where it has no suitable one.
-//! Each is safe to repeat, since after an error it is unknown whether it took effect.
+//! Each has a time limit. Each is also safe to repeat, since after an error it is unknown whether
+//! it took effect.
 
-pub(crate) mod driver;
+mod batch;
+mod claim;
+mod cron;
+mod fence;
 mod outcome;
+mod param;
 mod replicas;
-mod schema;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{sync::Arc, time::Duration};
 
-use graphile_worker::{
-    Database, Schema,
-    sql::{
-        batch_get_jobs::batch_get_jobs,
-        task_identifiers::{TaskDetails, get_tasks_details},
-    },
+use igo_core::{Result, anyhow::bail};
+use igo_db::{
+    __private::{query_unprepared, retire_side_pool},
+    Db, Row,
 };
-use igo_core::Result;
-use igo_db::Db;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
+use tokio_postgres::types::ToSql;
 
 pub(crate) use self::{
-    outcome::{Ended, Outcome},
-    schema::QueueSchema,
+    batch::{Batch, NewJob},
+    claim::{Claim, Claimed, Room},
+    cron::CronName,
+    fence::Fence,
+    outcome::{Ended, Fate, Outcome},
+    param::Param,
+    replicas::Introduction,
 };
 
 /// The channel on which the engine announces new jobs.
 pub(crate) const CHANNEL: &str = "jobs:insert";
-/// The prefix of the names of igo's replicas. igo recovers only their jobs, since other workers on
-/// the same queue have their own way to recover jobs.
-const REPLICA_PREFIX: &str = "igo_";
+/// The size of a replica's own pool. One of its connections is kept free for heartbeats.
+pub(crate) const CONNECTIONS: u32 = 6;
 
-/// A job that this replica has locked.
-pub(crate) type Claim = Arc<graphile_worker::Job>;
+/// The time limit of a statement that reads a bounded number of rows.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// The time limit of a statement that reads a whole table.
+pub(crate) const SCAN_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Store {
     pub(crate) db: Db,
-    engine: Database,
-    schema: Schema,
-    /// The name under which this process locks jobs.
-    replica: String,
-    is_failing: AtomicBool,
-    /// One permit for each job that has been claimed since `wait_for_claims` last resolved.
-    claimed: Semaphore,
-}
-
-/// Notifies idle replicas that jobs are due. The engine does that only for new jobs.
-pub(crate) async fn announce(db: &Db, count: usize) -> Result {
-    let message = format!(r#"{{"count":{count}}}"#);
-    db.execute("select pg_notify($1, $2)", &[&CHANNEL, &message]).await?;
-    Ok(())
+    /// The name under which this store locks jobs. igo recovers only the jobs of names that begin
+    /// with `igo_`, since other workers on the same queue have their own way to recover jobs.
+    replica: Arc<str>,
+    /// One permit for each statement that may run at a time, apart from a heartbeat.
+    turns: Semaphore,
 }
 
 impl Store {
-    pub(crate) fn new(db: Db) -> Self {
-        Self {
-            engine: driver::database(&db),
-            db,
-            schema: Schema::default(),
-            replica: format!("{REPLICA_PREFIX}{:016x}", fastrand::u64(..)),
-            is_failing: AtomicBool::new(false),
-            claimed: Semaphore::new(0),
-        }
+    /// A store that shares the app's pool.
+    pub(crate) fn on_app_pool(db: Db) -> Self {
+        Self::new(db, Semaphore::MAX_PERMITS)
     }
 
-    /// Converts `result` to an `Option`. It logs the first error of an outage and the recovery,
-    /// but not the errors in between.
-    pub(crate) fn log_outage<T>(&self, result: Result<T>) -> Option<T> {
-        let was_failing = self.is_failing.swap(result.is_err(), Relaxed);
-        match &result {
-            Err(error) if !was_failing => {
-                tracing::warn!(target: "igo", "the job queue is waiting for the database: {error}");
-            }
-            Ok(_) if was_failing => tracing::info!(target: "igo", "the job queue is working again"),
-            _ => {}
-        }
-        result.ok()
+    /// A store that has a side pool of [`CONNECTIONS`] to itself.
+    pub(crate) fn on_own_pool(db: Db) -> Self {
+        Self::new(db, CONNECTIONS as usize - 1)
     }
 
-    /// Returns the engine's ids for the kinds of job with these names, and registers any that are
-    /// new.
-    pub(crate) async fn register_kinds(&self, names: Vec<String>) -> Result<TaskDetails> {
-        Ok(get_tasks_details(&self.engine, &self.schema, names).await?)
+    fn new(db: Db, turns: usize) -> Self {
+        let replica = format!("igo_{:016x}", fastrand::u64(..)).into();
+        Self { db, replica, turns: Semaphore::new(turns) }
     }
 
-    /// Locks up to `count` due jobs, which uses up one attempt of each. Returns them in the order
-    /// in which they should run.
-    pub(crate) async fn claim(&self, kinds: &TaskDetails, count: usize) -> Result<Vec<Claim>> {
-        let count = count.try_into()?;
-        let jobs =
-            batch_get_jobs(&self.engine, kinds, &self.schema, &self.replica, &[], count, None)
-                .await?;
-        let mut claims: Vec<_> = jobs.into_iter().map(Arc::new).collect();
-        claims.sort_unstable_by_key(|job| (*job.priority(), *job.run_at(), *job.id()));
-        self.claimed.add_permits(claims.len());
-        Ok(claims)
+    pub(crate) async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        self.query_within(TIME_LIMIT, sql, params).await
     }
 
-    /// Resolves once at least `count` jobs have been claimed since it last resolved.
-    pub(crate) async fn wait_for_claims(&self, count: u32) {
-        let permits =
-            self.claimed.acquire_many(count).await.expect("the semaphore is never closed");
-        permits.forget();
-        // Claims beyond `count` do not count towards the next wait.
-        self.claimed.forget_permits(usize::MAX);
+    pub(crate) async fn query_within(
+        &self,
+        limit: Duration,
+        sql: &str,
+        params: &[&dyn Param],
+    ) -> Result<Vec<Row>> {
+        let _turn = self.turns.acquire().await?;
+        self.query_out_of_turn(limit, sql, params).await
     }
-}
 
-fn ids<'a>(jobs: impl IntoIterator<Item = &'a Claim>) -> Vec<i64> {
-    jobs.into_iter().map(|job| *job.id()).collect()
-}
+    async fn query_out_of_turn(
+        &self,
+        limit: Duration,
+        sql: &str,
+        params: &[&dyn Param],
+    ) -> Result<Vec<Row>> {
+        let typed: Vec<_> =
+            params.iter().map(|param| (*param as &(dyn ToSql + Sync), param.sql_type())).collect();
+        let waited = match timeout(limit, query_unprepared(&self.db, sql, &typed)).await {
+            Ok(Err(igo_db::Error::TimedOut { limit: query_timeout, .. })) => query_timeout,
+            Ok(answer) => return Ok(answer?),
+            Err(_) => limit,
+        };
+        // If a proxy has gone mute, each idle connection would take as long to be found out.
+        retire_side_pool(&self.db, "a statement got no answer");
+        bail!("a statement got no answer within {waited:?}")
+    }
 
-/// How the log names a job.
-pub(crate) fn title(job: &Claim) -> String {
-    format!("job {} '{}'", job.id(), job.task_identifier().escape_debug())
+    /// Tells idle replicas and Node.js workers that `count` jobs may be due.
+    pub(crate) async fn announce(&self, count: usize) -> Result {
+        let message = format!(r#"{{"count":{count}}}"#);
+        self.query("select pg_notify($1, $2)", &[&CHANNEL, &message]).await?;
+        Ok(())
+    }
 }

@@ -1,138 +1,192 @@
 //! How a claimed job can end, and the statements that store it.
 
-use graphile_worker::sql::{
-    fail_job::batch::{FailedJob, fail_jobs},
-    return_jobs::batch::return_jobs,
-};
-use igo_core::Result;
+use std::time::Duration;
 
-use super::{Claim, Store, announce, ids};
+use igo_core::{Result, anyhow::bail};
+
+use super::{Claim, Param, Store};
+use crate::options::MAX_SCHEDULE_DISTANCE;
 
 /// The outcome of a claimed job.
 pub(crate) enum Outcome {
     Done,
+    /// The job has stored that it is done, in a transaction of its own.
+    Completed,
+    /// Without a wait, the failure is final.
     Failed {
         error: String,
-        is_final: bool,
+        wait: Option<Duration>,
     },
-    /// The job returns to the queue without using up an attempt. It has a new payload if it has
-    /// saved its progress.
-    Returned {
+    /// The job goes back as it was claimed.
+    Unbegun,
+    Snoozed(Duration),
+    /// The job has chosen to go on in another attempt, with a new payload unless it has saved one.
+    Resumed {
         payload: Option<String>,
+    },
+    /// The drain has dropped the job.
+    Interrupted,
+    /// The job's replica is presumed dead.
+    Abandoned {
+        wait: Duration,
+    },
+    /// The database has refused the job's real outcome, so it is kept as failed.
+    SetAside {
+        error: String,
     },
 }
 
 /// A claimed job whose outcome has yet to be stored.
 pub(crate) struct Ended {
-    pub(crate) job: Claim,
+    pub(crate) claim: Claim,
     pub(crate) outcome: Outcome,
 }
 
-impl Ended {
-    /// A job that returns to the queue as it was claimed.
-    pub(crate) fn returned(job: Claim) -> Self {
-        Self { job, outcome: Outcome::Returned { payload: None } }
+/// What storing an outcome has led to.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Stored,
+    /// It is stored, and the job has now been handed back this often in a row without progress.
+    HandedBack(i32),
+    /// The job was abandoned after it had saved new progress, so the attempt does not count.
+    Spared,
+    /// The job had been recovered from this attempt, and is now deleted as done.
+    Late,
+    /// The job is deleted, since another had taken its key.
+    Replaced,
+    /// The job is deleted, since an operator had cancelled it.
+    Cancelled,
+    /// Nothing is stored, since the attempt no longer held the job.
+    Lost,
+    /// Nothing is stored yet, since a transaction has locked the job's row.
+    Busy,
+}
+
+/// The arguments of `igo_release` for one outcome.
+#[derive(Default)]
+struct Release<'a> {
+    outcome: &'static str,
+    error: Option<&'a str>,
+    wait: Option<Duration>,
+    payload: Option<&'a str>,
+}
+
+impl Outcome {
+    /// Whether the job is due again at once.
+    pub(crate) fn leaves_job_due(&self) -> bool {
+        matches!(self, Self::Unbegun | Self::Resumed { .. } | Self::Interrupted)
+    }
+
+    /// Returns `None` for a job that is done.
+    fn as_release(&self) -> Option<Release<'_>> {
+        let plain = |outcome| Release { outcome, ..Release::default() };
+        Some(match self {
+            Self::Done | Self::Completed => return None,
+            Self::Failed { error, wait } => {
+                Release { error: Some(error), wait: *wait, ..plain("failed") }
+            }
+            Self::Unbegun => plain("returned"),
+            Self::Snoozed(wait) => Release { wait: Some(*wait), ..plain("returned") },
+            Self::Resumed { payload } => {
+                Release { payload: payload.as_deref(), ..plain("handed back") }
+            }
+            Self::Interrupted => plain("handed back"),
+            Self::Abandoned { wait } => Release {
+                error: Some("its replica was killed, or could not reach the database"),
+                wait: Some(*wait),
+                ..plain("abandoned")
+            },
+            Self::SetAside { error } => Release { error: Some(error), ..plain("set aside") },
+        })
+    }
+}
+
+impl Fate {
+    fn from_sql(name: &str, hand_backs: Option<i32>) -> Result<Self> {
+        Ok(match name {
+            "stored" => hand_backs.map_or(Self::Stored, Self::HandedBack),
+            "spared" => Self::Spared,
+            "late" => Self::Late,
+            "replaced" => Self::Replaced,
+            "cancelled" => Self::Cancelled,
+            "lost" => Self::Lost,
+            "busy" => Self::Busy,
+            other => bail!("the database gave a job the unknown fate {other:?}"),
+        })
     }
 }
 
 impl Store {
-    /// Returns the ids of the jobs whose rows another transaction has locked by enqueuing with the
-    /// same key. Storing their outcomes would wait for that transaction, and hold up all other
-    /// jobs.
-    pub(crate) async fn ids_locked_by_enqueuers(&self, ended: &[Ended]) -> Result<Vec<i64>> {
-        const LOCKED: &str = "\
-            with free as (
-                select id from graphile_worker._private_jobs where id = any($1) for update skip locked
-            )
-            select array(select id from graphile_worker._private_jobs where id = any($1)
-                         except select id from free)";
-        let jobs = ended.iter().map(|ended| &ended.job);
-        let keyed = ids(jobs.filter(|job| job.key().is_some()));
-        if keyed.is_empty() {
-            return Ok(Vec::new());
+    /// Stores outcomes in one statement, and returns their fates in the same order. Either all of
+    /// them are [`Outcome::Done`] or none is.
+    pub(crate) async fn record(&self, ended: &[Ended]) -> Result<Vec<Fate>> {
+        if ended.iter().any(|ended| matches!(ended.outcome, Outcome::Done)) {
+            self.complete(ended).await
+        } else {
+            self.release(ended).await
         }
-        Ok(self.db.query_one(LOCKED, &[&keyed]).await?.get(0))
     }
 
-    /// Stores the outcome of each claimed job.
-    pub(crate) async fn record(&self, ended: &[Ended]) -> Result {
-        const GIVE_UP: &str = "update graphile_worker._private_jobs set attempts = max_attempts \
-                               where id = $1 and locked_by = $2";
-        const SAVE: &str = "update graphile_worker._private_jobs set payload = $3::text::json \
-                            where id = $1 and locked_by = $2";
-        let mut done = Vec::new();
-        let mut failed = Vec::new();
-        let mut returned = Vec::new();
-        for Ended { job, outcome } in ended {
-            match outcome {
-                Outcome::Done => done.push(*job.id()),
-                Outcome::Failed { error, is_final } => {
-                    if *is_final {
-                        self.db.execute(GIVE_UP, &[job.id(), &self.replica]).await?;
-                    }
-                    failed.push(FailedJob { job, error });
-                }
-                Outcome::Returned { payload } => {
-                    if let Some(payload) = payload {
-                        self.db.execute(SAVE, &[job.id(), &self.replica, payload]).await?;
-                    }
-                    returned.push(job.clone());
-                }
+    async fn complete(&self, done: &[Ended]) -> Result<Vec<Fate>> {
+        const COMPLETE: &str = "select place, fate from graphile_worker.igo_complete($1, $2, $3)";
+        let ids: Vec<_> = done.iter().map(|ended| ended.claim.id).collect();
+        let marks: Vec<_> = done.iter().map(|ended| ended.claim.mark).collect();
+        let mut fates = vec![Fate::Stored; done.len()];
+        for row in self.query(COMPLETE, &[&&*self.replica, &ids, &marks]).await? {
+            fates[row.get::<_, i64>(0) as usize - 1] = Fate::from_sql(row.get(1), None)?;
+        }
+        Ok(fates)
+    }
+
+    async fn release(&self, ended: &[Ended]) -> Result<Vec<Fate>> {
+        const RELEASE: &str = "
+            select place, released.*
+            from unnest($1, $2, $3, $4, $5, $6, $7, $8)
+                as given (place, holder, id, claim, outcome, error, wait, payload),
+            graphile_worker.igo_release(holder, id, claim, outcome, error, wait, payload) as released";
+        let mut fates = vec![Fate::Stored; ended.len()];
+        let mut columns = ReleaseColumns::default();
+        for (place, Ended { claim, outcome }) in ended.iter().enumerate() {
+            if let Some(release) = outcome.as_release() {
+                columns.push(place, claim, release);
             }
         }
-        self.give_back(&returned).await?;
-        self.fail(&failed, &self.replica).await?;
-        self.complete(&done).await
-    }
-
-    /// Deletes jobs that are done, and frees their serial queues.
-    ///
-    /// If this replica was presumed dead, another replica may have locked a row by now, or the row
-    /// may hold a job that has replaced this one. So, unlike the engine's statement, this one
-    /// checks who holds the lock.
-    async fn complete(&self, ids: &[i64]) -> Result {
-        const COMPLETE: &str = "\
-            with done as (
-                delete from graphile_worker._private_jobs where id = any($1) and locked_by = $2
-                returning job_queue_id
-            )
-            update graphile_worker._private_job_queues set locked_by = null, locked_at = null
-            from done where id = done.job_queue_id and locked_by = $2";
-        if ids.is_empty() {
-            return Ok(());
+        if columns.places.is_empty() {
+            return Ok(fates);
         }
-        self.db.execute(COMPLETE, &[&ids, &self.replica]).await?;
-        Ok(())
-    }
-
-    /// Unlocks the jobs, restores the attempt that each has used, and tells the other replicas.
-    pub(super) async fn give_back(&self, claims: &[Claim]) -> Result {
-        if claims.is_empty() {
-            return Ok(());
+        for row in self.query(RELEASE, &columns.params()).await? {
+            fates[row.get::<_, i64>(0) as usize] = Fate::from_sql(row.get(1), row.get(2))?;
         }
-        let jobs: Vec<_> = claims.iter().map(|job| job.as_ref().clone()).collect();
-        return_jobs(&self.engine, &jobs, &self.schema, &self.replica).await?;
-        self.delete_replaced(&ids(claims)).await?;
-        announce(&self.db, jobs.len()).await
+        Ok(fates)
+    }
+}
+
+#[derive(Default)]
+struct ReleaseColumns<'a> {
+    places: Vec<i64>,
+    holders: Vec<&'a str>,
+    ids: Vec<i64>,
+    marks: Vec<Option<i64>>,
+    outcomes: Vec<&'a str>,
+    errors: Vec<Option<&'a str>>,
+    waits: Vec<Option<f64>>,
+    payloads: Vec<Option<&'a str>>,
+}
+
+impl<'a> ReleaseColumns<'a> {
+    fn push(&mut self, place: usize, claim: &'a Claim, release: Release<'a>) {
+        self.places.push(place as i64);
+        self.holders.push(&claim.holder);
+        self.ids.push(claim.id);
+        self.marks.push(claim.mark);
+        self.outcomes.push(release.outcome);
+        self.errors.push(release.error);
+        self.waits.push(release.wait.map(|wait| wait.min(MAX_SCHEDULE_DISTANCE).as_secs_f64()));
+        self.payloads.push(release.payload);
     }
 
-    /// Unlocks the jobs that `replica` holds, with their errors, and schedules their retries.
-    pub(super) async fn fail(&self, failed: &[FailedJob<'_>], replica: &str) -> Result {
-        if failed.is_empty() {
-            return Ok(());
-        }
-        fail_jobs(&self.engine, failed, &self.schema, replica).await?;
-        let ids: Vec<_> = failed.iter().map(|failure| *failure.job.id()).collect();
-        self.delete_replaced(&ids).await
-    }
-
-    /// Deletes the jobs that were replaced while they were locked. They would otherwise remain as
-    /// failed jobs, and could be retried.
-    async fn delete_replaced(&self, ids: &[i64]) -> Result {
-        const DELETE: &str = "\
-            delete from graphile_worker._private_jobs where id = any($1) and locked_at is null
-            and id in (select id from graphile_worker._private_job_retirements)";
-        self.db.execute(DELETE, &[&ids]).await?;
-        Ok(())
+    fn params(&self) -> [&dyn Param; 8] {
+        let Self { places, holders, ids, marks, outcomes, errors, waits, payloads } = self;
+        [places, holders, ids, marks, outcomes, errors, waits, payloads]
     }
 }

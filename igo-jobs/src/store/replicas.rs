@@ -1,74 +1,120 @@
-//! Which replicas are alive, and what becomes of the locks that nobody is using.
+//! Which replicas are alive, and which locks nobody is using.
 
 use std::time::Duration;
 
-use graphile_worker::sql::{
-    fail_job::batch::FailedJob,
-    recover_workers::get_locked_jobs_for_recovery,
-    worker_heartbeat::{registration::worker_heartbeat, stale},
-};
 use igo_core::Result;
+use igo_db::Row;
+use serde::{Deserialize, Serialize};
 
-use super::{Claim, REPLICA_PREFIX, Store, ids};
+use super::{Claim, Store, TIME_LIMIT};
+
+const LOCKED_JOBS: &str = "
+    select id, (select identifier from graphile_worker._private_tasks where id = task_id), locked_by,
+           (flags ->> 'igo_claim')::bigint, attempts, max_attempts, job_queue_id is not null
+    from graphile_worker._private_jobs as job where locked_by is not null";
+/// A replica of igo, but not `$1`, that has neither sent a heartbeat nor taken this lock in the last
+/// `$2` seconds.
+const HOLDER_IS_SILENT: &str = r"
+    locked_by like 'igo\_%' and locked_by <> $1 and locked_at < now() - make_interval(secs => $2)
+    and not exists (
+        select from graphile_worker._private_workers
+        where id = locked_by and last_heartbeat_at >= now() - make_interval(secs => $2)
+    )";
+
+/// What a replica says of itself in its heartbeat.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Introduction {
+    pub(crate) host: Option<String>,
+    pub(crate) pid: Option<u32>,
+}
 
 impl Store {
-    /// Returns to the queue every job that is locked in this replica's name but is not in `held`.
-    /// Such a job is left when the reply to a claim is lost, or when a failover undoes a
-    /// completion.
-    pub(crate) async fn release_orphans(&self, held: &[i64]) -> Result {
-        let mut orphans = self.locked_by(&self.replica).await?;
-        orphans.retain(|job| !held.contains(job.id()));
-        self.give_back(&orphans).await?;
-        self.free_unused_queues(&self.replica).await
-    }
-
-    pub(crate) async fn send_heartbeat(&self) -> Result {
-        Ok(worker_heartbeat(&self.engine, &self.schema, &self.replica, None).await?)
-    }
-
-    /// Returns the other igo replicas that have shown no sign of life for `silence`.
-    pub(crate) async fn silent_replicas(&self, silence: Duration) -> Result<Vec<String>> {
-        let mut silent = stale::list_stale_workers(&self.engine, &self.schema, silence).await?;
-        // A replica can hold locks without being registered, if it has sent no heartbeat yet.
-        let unregistered =
-            stale::list_orphan_locked_workers(&self.engine, &self.schema, silence).await?;
-        silent.extend(unregistered);
-        silent.retain(|name| name.starts_with(REPLICA_PREFIX) && *name != self.replica);
-        Ok(silent)
-    }
-
-    /// Fails the current attempt of each job that a dead replica holds, deletes the replica's
-    /// registration, and returns those jobs.
-    pub(crate) async fn recover(&self, replica: &str) -> Result<Vec<Claim>> {
-        const SPREAD: &str = "\
-            update graphile_worker._private_jobs set run_at = run_at + random() * (run_at - now())
-            where id = any($1) and attempts > 1 and locked_at is null";
-        let jobs = self.locked_by(replica).await?;
-        let error = "its replica was killed, or could not reach the database";
-        let failed: Vec<_> = jobs.iter().map(|job| FailedJob { job, error }).collect();
-        self.fail(&failed, replica).await?;
-        // Add jitter to the retries. Otherwise a job that kills its process would run together with
-        // the same other jobs at every attempt, and make them fail too.
-        self.db.execute(SPREAD, &[&ids(&jobs)]).await?;
-        self.free_unused_queues(replica).await?;
-        stale::delete_stale_workers(&self.engine, &self.schema, &[replica.into()]).await?;
-        Ok(jobs)
-    }
-
-    /// Unlocks the serial queues in which `replica` holds no job. A queue is normally unlocked
-    /// together with its job, but somebody may have deleted the job while it ran.
-    async fn free_unused_queues(&self, replica: &str) -> Result {
-        const FREE: &str = "\
-            update graphile_worker._private_job_queues as queues
-            set locked_by = null, locked_at = null where locked_by = $1 and not exists (
-                select from graphile_worker._private_jobs
-                where job_queue_id = queues.id and locked_by = $1
-            )";
-        self.db.execute(FREE, &[&replica]).await?;
+    pub(crate) async fn send_heartbeat(&self, introduction: &Introduction) -> Result {
+        const HEARTBEAT: &str = "select graphile_worker.worker_heartbeat($1, $2::json)";
+        let introduction = serde_json::to_string(introduction)?;
+        self.query_out_of_turn(TIME_LIMIT, HEARTBEAT, &[&&*self.replica, &introduction]).await?;
         Ok(())
     }
 
-    async fn locked_by(&self, replica: &str) -> Result<Vec<Claim>> {
-        Ok(get_locked_jobs_for_recovery(&self.engine, &self.schema, &[replica.into()]).await?)
+    /// Tells operators that this replica is gone.
+    pub(crate) async fn sign_off(&self) -> Result {
+        const SIGN_OFF: &str = "select graphile_worker.worker_deregister($1)";
+        self.query(SIGN_OFF, &[&&*self.replica]).await?;
+        Ok(())
+    }
+
+    /// Renews this replica's old locks. Node.js workers free any lock that is four hours old.
+    pub(crate) async fn renew_locks(&self) -> Result {
+        const RENEW: &str = "
+            with renewed as (
+                update graphile_worker._private_jobs set locked_at = now()
+                where id = any(array(
+                    select id from graphile_worker._private_jobs
+                    where locked_by = $1 and locked_at < now() - interval '1 hour'
+                    for no key update skip locked
+                ))
+                returning job_queue_id
+            )
+            update graphile_worker._private_job_queues set locked_at = now()
+            where id = any(array(select job_queue_id from renewed)) and locked_by = $1";
+        self.query(RENEW, &[&&*self.replica]).await?;
+        Ok(())
+    }
+
+    /// Returns those of these jobs that an operator has cancelled.
+    pub(crate) async fn cancelled_among(&self, ids: &[i64]) -> Result<Vec<i64>> {
+        const CANCELLED: &str = "select id from graphile_worker._private_jobs
+                                 where id = any($1) and flags ? 'igo_cancelled'";
+        Ok(self.query(CANCELLED, &[&ids]).await?.iter().map(|row| row.get(0)).collect())
+    }
+
+    /// Returns the jobs that are locked in this replica's name.
+    pub(crate) async fn own_claims(&self) -> Result<Vec<Claim>> {
+        let sql = format!("{LOCKED_JOBS} and locked_by = $1");
+        Ok(self.query(&sql, &[&&*self.replica]).await?.iter().map(claim_from).collect())
+    }
+
+    /// Returns the jobs of the other replicas that have shown no sign of life for `silence`.
+    pub(crate) async fn claims_of_silent_replicas(&self, silence: Duration) -> Result<Vec<Claim>> {
+        let sql = format!("{LOCKED_JOBS} and {HOLDER_IS_SILENT} order by id");
+        let rows = self.query(&sql, &[&&*self.replica, &silence.as_secs_f64()]).await?;
+        Ok(rows.iter().map(claim_from).collect())
+    }
+
+    /// Deletes the registrations of those replicas.
+    pub(crate) async fn forget_silent_replicas(&self, silence: Duration) -> Result {
+        const FORGET: &str = r"
+            delete from graphile_worker._private_workers
+            where id like 'igo\_%' and last_heartbeat_at < now() - make_interval(secs => $1)";
+        self.query(FORGET, &[&silence.as_secs_f64()]).await?;
+        Ok(())
+    }
+
+    /// Unlocks the serial queues that this replica or a silent one has locked without a job. A queue
+    /// is normally unlocked together with its job, but somebody may have deleted the job as it ran.
+    ///
+    /// No claim of this replica may be under way.
+    pub(crate) async fn free_idle_queues(&self, silence: Duration) -> Result {
+        let sql = format!(
+            "update graphile_worker._private_job_queues set locked_by = null, locked_at = null
+             where (locked_by = $1 or {HOLDER_IS_SILENT}) and id <> all(array_remove(array(
+                 select job_queue_id from graphile_worker._private_jobs where locked_by is not null
+             ), null))"
+        );
+        self.query(&sql, &[&&*self.replica, &silence.as_secs_f64()]).await?;
+        Ok(())
+    }
+}
+
+fn claim_from(row: &Row) -> Claim {
+    Claim {
+        id: row.get(0),
+        name: row.get::<_, Option<&str>>(1).unwrap_or_default().into(),
+        holder: row.get::<_, &str>(2).into(),
+        mark: row.get(3),
+        attempt: row.get::<_, i16>(4).unsigned_abs(),
+        max_attempts: row.get::<_, i16>(5).unsigned_abs(),
+        is_serial: row.get(6),
     }
 }

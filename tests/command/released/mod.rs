@@ -5,6 +5,7 @@ mod history;
 mod migrations;
 mod project;
 mod promises;
+mod queue;
 mod reload;
 
 use std::{path::Path, process::Command};

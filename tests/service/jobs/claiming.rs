@@ -5,44 +5,39 @@ use igo_tests::eventually;
 
 use super::{
     fleet::Fleet,
-    queue::{Handles, Queue},
+    queue::Queue,
     step::{Act, step},
+    tally::Way,
 };
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
-fn a_serial_queue_runs_one_job_at_a_time_in_the_order_of_its_transaction() {
+fn one_claim_takes_only_a_few_large_payloads() {
     let queue = Queue::start();
-    let replicas = [queue.replica(&[]), queue.replica(&[])];
-    let Handles { db, jobs } = &replicas[0].state;
-    replicas[0].run(async {
-        let mut tx = db.transaction().await.unwrap();
-        for number in 0..20 {
-            let job = step(&number.to_string(), Act::Hold);
-            let serial = Options::new().serial_queue("q");
-            jobs.enqueue_with(&mut tx, job, serial).await.unwrap();
-        }
-        jobs.enqueue(&mut tx, step("apart", Act::Succeed)).await.unwrap();
-        tx.commit().await.unwrap();
-    });
-    queue.wait_for("apart 1");
-    for number in 0..20 {
-        queue.wait_for(&format!("{number} 1"));
-        assert_eq!(queue.marks().len(), number + 2, "{:?}", queue.marks());
-        queue.release(1);
+    let client = queue.client();
+    for _ in 0..12 {
+        client.add(&"x".repeat(1_000_000), Act::Hold);
     }
+    let _replica = queue.replica(&[("jobs.concurrency", "12")]);
+    eventually("all run", || queue.rows("locked_by is not null") == ["t"; 12].join("\n"));
+    let largest = "select count(*) from graphile_worker._private_jobs
+                   group by flags -> 'igo_claim' order by 1 desc limit 1";
+    assert_eq!(queue.postgres.sql(largest), "5");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
-fn a_serial_queue_goes_on_after_its_running_job_was_deleted() {
+fn jobs_of_different_kinds_run_by_priority_and_then_in_order() {
     let queue = Queue::start();
-    let replica = queue.replica(&[("jobs.recover_after", "600ms")]);
-    let id = replica.enqueue("hangs", Act::Hold, Options::new().serial_queue("q"));
-    replica.enqueue("next", Act::Succeed, Options::new().serial_queue("q"));
-    queue.wait_for("hangs 1");
-    queue.postgres.sql(&format!("delete from graphile_worker._private_jobs where id = {id}"));
-    queue.wait_for("next 1");
+    let client = queue.client();
+    client.add("first", Act::Succeed);
+    client.tally(1, Way::Complete);
+    client.enqueue("serial", Act::Succeed, Options::new().serial_queue("q"));
+    client.add("last", Act::Succeed);
+    client.enqueue("urgent", Act::Succeed, Options::new().priority(i16::MIN));
+    queue.release(1);
+    client.run_due().unwrap();
+    assert_eq!(queue.marks(), ["urgent 1", "first 1", "tally 1 1", "serial 1", "last 1"]);
 }
 
 #[test]
@@ -92,15 +87,23 @@ fn a_replica_vacuums_the_table_after_twenty_thousand_jobs_and_not_before() {
     let run = |count: u32| {
         fleet.postgres.sql(&format!(
             "insert into graphile_worker._private_jobs (task_id)
-             select id from graphile_worker._private_tasks, generate_series(1, {count})"
+             select id from graphile_worker._private_tasks, generate_series(1, {count})
+             where identifier = 'work'"
         ));
         let left = "select count(*) from graphile_worker._private_jobs";
         eventually("the queue is empty", || fleet.postgres.sql(left) == "0");
     };
     let count = "select vacuum_count from pg_stat_user_tables where relname = '_private_jobs'";
+    // This stands for a large table, whose indexes a vacuum would leave alone.
+    fleet.postgres.sql(
+        "create extension pgstattuple;
+         alter table graphile_worker._private_jobs set (vacuum_index_cleanup = false)",
+    );
     run(1000);
     assert_eq!(fleet.postgres.sql(count), "0");
     run(19_000);
     eventually("it has vacuumed", || fleet.postgres.sql(count) == "1");
+    let emptied = "select deleted_pages > 0 from pgstatindex('graphile_worker.igo_jobs_plain')";
+    assert_eq!(fleet.postgres.sql(emptied), "t");
     replica.stop();
 }

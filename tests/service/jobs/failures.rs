@@ -5,23 +5,51 @@ use std::time::Duration;
 use igo_jobs::Options;
 use igo_tests::{assert_has, eventually};
 
-use super::{queue::Queue, step::Act};
+use super::{queue::Queue, step::Act, tally::Way};
+
+const HOURS_TO_WAIT: &str = "round(extract(epoch from run_at - now()) / 3600)";
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_kind_of_job_chooses_its_own_waits() {
+    let queue = Queue::start();
+    let client = queue.client();
+    client.tally(1, Way::Checkpoint);
+    queue.stage.released.close();
+    for thousands in ["1", "2"] {
+        client.run(client.state.jobs.run_scheduled()).unwrap_err();
+        assert_eq!(queue.rows("round(extract(epoch from run_at - now()) / 1000)"), thousands);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_snoozes_keeps_its_id_and_spends_no_attempt() {
+    let queue = Queue::start();
+    let client = queue.client();
+    let id = client.enqueue("a", Act::Snooze, Options::new().max_attempts(1));
+    for _ in 0..3 {
+        assert_eq!(client.run(client.state.jobs.run_scheduled()).unwrap(), 1);
+        assert_eq!(queue.rows(&format!("id, last_error, {HOURS_TO_WAIT}")), format!("{id}||1"));
+    }
+    assert_eq!(queue.marks(), ["a 1"; 3]);
+}
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
 fn a_job_that_fails_waits_longer_each_time_and_is_kept_after_its_last_attempt() {
     let queue = Queue::start();
     let client = queue.client();
-    client.enqueue("a", Act::Fail, Options::new().max_attempts(3));
+    client.enqueue("a", Act::Fail, Options::new().max_attempts(4));
     let mut waits = Vec::new();
-    for attempt in 1..=3 {
+    for attempt in 1..=4 {
         assert_has(&client.run_due().unwrap_err().to_string(), &["it went\u{fffd} wrong"]);
         assert_eq!(queue.rows("attempts, locked_by"), format!("{attempt}|"));
-        let wait: f64 = queue.rows("extract(epoch from run_at - now())").parse().unwrap();
+        let wait: f64 = queue.rows("extract(epoch from run_at - updated_at)").parse().unwrap();
         waits.push(wait);
         queue.make_due();
     }
-    assert!(waits.is_sorted() && waits[2] > 10.0, "{waits:?}");
+    assert!(waits[..3].is_sorted() && waits[2] > 10.0 && waits[3] < 0.0, "{waits:?}");
     assert_eq!(client.run_due().unwrap(), 0);
     assert_eq!(client.enqueued(), ["a"]);
 }

@@ -1,6 +1,6 @@
 //! Specimens that share one database and one file of marks.
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
 
 use igo_tests::{Postgres, Wire, eventually};
 
@@ -41,6 +41,13 @@ impl Fleet {
     pub(super) fn wait_for(&self, word: &str, id: &str, times: usize) {
         eventually(&format!("{word} {id} x {times}"), || self.count(word).get(id) == Some(&times));
     }
+}
+
+/// `igo exec jobs` with these arguments.
+pub(super) fn operator(postgres: &Postgres, words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_operator"));
+    command.env_clear().env("DATABASE_URL", postgres.url()).args(words.split_whitespace());
+    command
 }
 
 /// Returns the status of `POST /jobs`.

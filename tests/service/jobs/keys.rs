@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use igo_jobs::Options;
+use igo_jobs::{Filter, JobState, Options};
 use igo_tests::{assert_has, eventually};
 
 use super::{
@@ -43,7 +43,7 @@ fn a_transaction_that_has_used_a_running_jobs_key_holds_up_no_other_job() {
     let queue = Queue::start();
     let replica = queue.replica(&[]);
     let Handles { db, jobs } = &replica.state;
-    let keyed = || Options::new().deduplicate("k");
+    let keyed = || Options::new().replace("k");
     replica.enqueue("keyed", Act::Hold, keyed());
     queue.wait_for("keyed 1");
     let mut tx = replica.run(db.transaction()).unwrap();
@@ -55,7 +55,68 @@ fn a_transaction_that_has_used_a_running_jobs_key_holds_up_no_other_job() {
     replica.drain();
     replica.run(tx.commit()).unwrap();
     replica.expect_clean();
-    assert_eq!(queue.stored(), 0);
+    assert_eq!(queue.rows("payload->>'name'"), "same");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn an_open_transaction_does_not_hold_up_the_job_that_it_duplicates() {
+    let queue = Queue::start();
+    let client = queue.client();
+    let Handles { db, jobs } = &client.state;
+    let keyed = || Options::new().deduplicate("k");
+    let id = client.enqueue("first", Act::Succeed, keyed());
+    let mut tx = client.run(db.transaction()).unwrap();
+    let duplicate = jobs.enqueue_with(&mut tx, step("duplicate", Act::Succeed), keyed());
+    assert_eq!(client.run(duplicate).unwrap(), id);
+
+    let replica = queue.replica(&[]);
+    queue.wait_until_empty();
+    client.enqueue("third", Act::Succeed, keyed());
+    queue.wait_until_empty();
+    replica.expect_clean();
+    client.run(tx.commit()).unwrap();
+    assert_eq!(queue.marks(), ["first 1", "third 1"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_failed_job_is_retried_only_while_no_other_has_its_key() {
+    let queue = Queue::start();
+    let client = queue.client();
+    let jobs = &client.state.jobs;
+    let retry_failed = || client.run(jobs.retry(&Filter::all().state(JobState::Failed))).unwrap();
+    let fail = |options| {
+        let id = client.enqueue("fails", Act::GiveUp, options);
+        client.run_due().unwrap_err();
+        id
+    };
+    let first = fail(Options::new().deduplicate("k"));
+    let second = fail(Options::new().replace("k"));
+    // The engine's own function takes the key, too.
+    queue.postgres.sql("select graphile_worker.add_job('other', job_key => 'k')");
+    assert!(retry_failed().is_empty());
+
+    client.run(jobs.cancel(&Filter::all().name("other"))).unwrap();
+    assert_eq!(retry_failed(), [second]);
+    assert_eq!(queue.rows("key, is_available"), "|f\nk|t");
+
+    client.run_due().unwrap_err();
+    assert_eq!(client.run(jobs.retry(&Filter::ids([first]))).unwrap(), [first]);
+    assert_eq!(queue.rows("key, is_available"), "k|t\n|f");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_was_replaced_and_then_resumes_does_not_run_again() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[]);
+    replica.enqueue("old", Act::HoldAndResume, Options::new().replace("k"));
+    queue.wait_for("old 1");
+    replica.enqueue("new", Act::Succeed, Options::new().replace("k"));
+    queue.release(1);
+    queue.wait_until_empty();
+    assert_eq!(queue.marks(), ["old 1", "new 1"]);
 }
 
 #[test]
@@ -77,11 +138,7 @@ fn a_late_completion_does_not_delete_the_job_that_has_taken_over_its_row() {
     let replica = queue.replica(&[]);
     let id = replica.enqueue("old", Act::Hold, Options::new().replace("k"));
     queue.wait_for("old 1");
-    // What recovery leaves of the job of a replica that was taken for dead.
-    queue.postgres.sql(
-        "update graphile_worker._private_jobs \
-         set locked_by = null, locked_at = null, run_at = now() + interval '1 hour'",
-    );
+    queue.presume_dead();
     let later = Options::new().replace("k").delay(Duration::from_secs(3600));
     assert_eq!(replica.enqueue("new", Act::Succeed, later), id);
     queue.release(1);

@@ -1,9 +1,9 @@
 //! Jobs in the log and in the metrics.
 
-use igo_tests::{assert_has, eventually, get};
+use igo_tests::{assert_has, eventually, get, succeed};
 
 use super::{
-    fleet::{Fleet, enqueue},
+    fleet::{Fleet, enqueue, operator},
     queue::rows,
 };
 
@@ -67,4 +67,40 @@ fn the_metrics_have_the_backlog_and_the_durations_by_name() {
     let oldest = text.lines().find(|line| line.starts_with("igo_jobs_oldest_due_seconds")).unwrap();
     let (_, seconds) = oldest.rsplit_once(' ').unwrap();
     assert!(seconds.parse::<f64>().unwrap() > 0.0, "{oldest}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_is_handed_back_again_and_again_shows() {
+    let fleet = Fleet::start();
+    let client = fleet.replica(&[("IGO_JOBS__CONCURRENCY", "0")]);
+    assert_eq!(enqueue(&client, "id=1&ms=600000"), 200);
+    let warns = [1, 2, 3].map(|start| {
+        let short_drain = [("IGO_SHUTDOWN__TIMEOUT", "12s"), ("IGO_SHUTDOWN__RESERVE", "10s")];
+        let mut leaving = fleet.replica(&short_drain);
+        fleet.wait_for("start", "1", start);
+        leaving
+            .stop()
+            .contains(&format!("job 1 'work' has been handed back {start} times in a row"))
+    });
+    assert_eq!(warns, [false, false, true]);
+    assert_has(&succeed(&mut operator(&fleet.postgres, "show 1")), &[r#""hand_backs": 3"#]);
+    let gauge = "igo_jobs_most_hand_backs{plugin=\"job_queue\"} 3\n";
+    eventually("the gauge follows", || get(client.admin(), "/metrics").body.contains(gauge));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_replaced_job_that_saves_its_progress_is_not_said_to_be_due() {
+    let fleet = Fleet::start();
+    let mut leaving = fleet.replica(&[]);
+    fleet.postgres.sql(
+        r#"create table steps (n bigint);
+           select graphile_worker.add_job('count', '{"to": 1000000, "ms": 10}', job_key => 'k')"#,
+    );
+    eventually("it counts", || fleet.postgres.sql("select count(*) > 0 from steps") == "t");
+    fleet.postgres.sql("select graphile_worker.add_job('other', job_key => 'k')");
+    let log = leaving.stop();
+    assert_has(&log, &["job 1 'count' was replaced as it ran, and will not run again"]);
+    assert!(!log.contains("is due again"), "{log}");
 }

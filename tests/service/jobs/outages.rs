@@ -40,16 +40,19 @@ fn a_claim_whose_answer_was_lost_does_not_stay_locked() {
         ("jobs.recover_after", "1h"),
     ]);
     queue.postgres.sql(
-        "create sequence claims;
+        "create table gate ();
          create function slow() returns trigger language plpgsql as $$ begin
-             if nextval('claims') = 1 then perform pg_sleep(1); end if; return new; end $$;
+             while not exists (select from gate) loop perform pg_sleep(0.1); end loop;
+             return new;
+         end $$;
          create trigger slow before update on graphile_worker._private_jobs
              for each row execute function slow()",
     );
     queue.client().add("a", Act::Succeed);
     eventually("the claim runs", || queue.postgres.sessions("wait_event = 'PgSleep'") == 1);
     relay.mute();
-    queue.wait_for_rows("locked_by is not null", "t");
+    queue.postgres.sql("insert into gate default values");
+    eventually("it has committed", || queue.rows("locked_by is null") != "t");
     relay.hang_up();
     queue.wait_until_empty();
     assert_eq!(queue.marks(), ["a 1"]);

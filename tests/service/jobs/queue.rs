@@ -5,10 +5,13 @@ use std::sync::Arc;
 use igo_core::{App, Config, Result};
 use igo_db::Db;
 use igo_jobs::{Jobs, Options};
-use igo_tests::{Postgres, eventually};
+use igo_tests::{PATIENCE, Postgres, eventually};
 use tokio::sync::Semaphore;
 
-use super::step::{Act, Stage, Step, step};
+use super::{
+    step::{Act, Stage, Step, step},
+    tally::Tally,
+};
 use crate::fixtures::{Embedded, settings};
 
 /// A drain of 2 s, and plenty of time to close.
@@ -30,7 +33,8 @@ pub(super) struct Handles {
 
 impl Queue {
     pub(super) fn start() -> Self {
-        let stage = Stage { marks: Arc::default(), released: Arc::new(Semaphore::new(0)) };
+        let released = Arc::new(Semaphore::new(0));
+        let stage = Stage { marks: Arc::default(), released, db: None };
         Self { postgres: Postgres::start(), stage }
     }
 
@@ -45,7 +49,8 @@ impl Queue {
     pub(super) async fn assemble(&self, app: &mut App) -> Result<Handles> {
         let db = Db::open(app, "main").await?;
         let jobs = Jobs::open(app, &db).await?;
-        jobs.work(app, self.stage.clone()).job::<Step>().start()?;
+        let stage = Stage { db: Some(db.clone()), ..self.stage.clone() };
+        jobs.work(app, stage).job::<Step>().job::<Tally>().start()?;
         Ok(Handles { db, jobs })
     }
 
@@ -93,6 +98,32 @@ impl Queue {
         eventually("the queue is empty", || self.stored() == 0);
     }
 
+    /// The numbers that [`Tally`] has committed.
+    #[track_caller]
+    pub(super) fn tallied(&self) -> String {
+        self.postgres.sql("select string_agg(n::text, ' ' order by n) from tally")
+    }
+
+    /// Leaves of every running job what recovery would, if its replica were taken for dead.
+    pub(super) fn presume_dead(&self) {
+        self.postgres.sql(
+            "update graphile_worker._private_jobs
+             set locked_by = null, locked_at = null, run_at = now() + interval '1 hour'",
+        );
+    }
+
+    /// Adds `count` steps in SQL. `columns` are their queue's name and their time, and may use the
+    /// counter `i`.
+    pub(super) fn fill(&self, count: u32, name: &str, act: Act, columns: &str) {
+        let payload = serde_json::to_string(&step(name, act)).unwrap();
+        self.postgres.sql(&format!(
+            "select count(*) from graphile_worker.add_jobs(array(
+                 select ('step', '{payload}', {columns}, null, null, null, null)::graphile_worker.job_spec
+                 from generate_series(1, {count}) as i
+             ))"
+        ));
+    }
+
     /// Cuts short every wait for a retry.
     pub(super) fn make_due(&self) {
         self.postgres.sql("update graphile_worker._private_jobs set run_at = now()");
@@ -124,6 +155,13 @@ impl Replica {
     pub(super) fn enqueued(&self) -> Vec<String> {
         let steps = self.run(self.state.jobs.enqueued::<Step>()).unwrap();
         steps.into_iter().map(|step| step.name).collect()
+    }
+
+    /// Why the queue fails its health check, if it does.
+    pub(super) fn complaint(&self) -> Option<String> {
+        let checks = self.run(self.app.check(PATIENCE));
+        let (_, verdict) = checks.into_iter().find(|(name, _)| name == "job_queue").unwrap();
+        verdict.err().map(|error| format!("{error:#}"))
     }
 
     /// Returns the value of a gauge, unless the replica has none to give.

@@ -82,3 +82,37 @@ fn a_replica_that_was_taken_for_dead_leaves_no_serial_queue_locked() {
     fleet.postgres.sql("update graphile_worker._private_jobs set run_at = now()");
     fleet.wait_for("done", "2", 1);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_finishes_its_last_attempt_after_it_was_recovered_is_done() {
+    let fleet = Fleet::start();
+    let mut frozen = fleet.replica(&[QUICK_RECOVERY, ("IGO_JOBS__MAX_ATTEMPTS", "1")]);
+    assert_eq!(enqueue(&frozen, "id=1&ms=3000"), 200);
+    fleet.wait_for("start", "1", 1);
+    frozen.freeze();
+    let other = fleet.replica(&[QUICK_RECOVERY]);
+    other.wait_for("job 1 'work' failed in attempt 1 of 1");
+    frozen.signal(Signal::CONT);
+    frozen.wait_for("job 1 'work' has finished after this replica was presumed dead");
+    assert_eq!(rows(&fleet.postgres, "id"), "");
+    frozen.stop();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn the_locks_of_a_long_job_never_get_old_enough_for_node_to_free() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[("jobs.recover_after", "600ms")]);
+    replica.enqueue("long", Act::Hold, igo_jobs::Options::new().serial_queue("q"));
+    queue.wait_for("long 1");
+    queue.postgres.sql(
+        "update graphile_worker._private_job_queues set locked_at = now() - interval '3 hours';
+         update graphile_worker._private_jobs set locked_at = now() - interval '3 hours'",
+    );
+    let are_fresh = "select least(job.locked_at, queue.locked_at) > now() - interval '1 hour'
+                     from graphile_worker._private_jobs as job, graphile_worker._private_job_queues as queue";
+    eventually("both are renewed", || queue.postgres.sql(are_fresh) == "t");
+    queue.release(1);
+    queue.wait_until_empty();
+}

@@ -7,15 +7,10 @@ use igo_tests::{Postgres, Process, assert_has, succeed};
 use serde_json::{Value, json};
 
 use super::{
+    fleet::operator,
     queue::{Queue, Replica, rows},
     step::Act,
 };
-
-fn operator(postgres: &Postgres, words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_operator"));
-    command.env_clear().env("DATABASE_URL", postgres.url()).args(words.split_whitespace());
-    command
-}
 
 /// A queue with a job in each state, whose replica is held by job 2.
 struct Scene {
@@ -56,10 +51,7 @@ impl Scene {
 #[ignore = "needs PostgreSQL: use tests/run"]
 fn the_list_has_one_line_for_each_job_without_its_payload() {
     let table = Scene::start().text("");
-    assert_has(
-        &table,
-        &["STATE", "failed", "25/25", "no such user", "running", "due", "scheduled"],
-    );
+    assert_has(&table, &["STATE", "failed", "1/25", "no such user", "running", "due", "scheduled"]);
     assert_eq!(table.lines().count(), 6);
     assert!(!table.contains('\x1b'));
     assert!(!table.contains("waits"));
@@ -100,6 +92,64 @@ fn a_running_job_is_not_cancelled_however_long_it_has_run() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_gave_up_shows_its_real_attempts_and_when_it_failed() {
+    let scene = Scene::start();
+    let job = scene.json("show 1");
+    assert_eq!((&job["attempts"], &job["max_attempts"]), (&json!(1), &json!(25)));
+    let [run_at, failed_at] = ["run_at", "failed_at"].map(|key| job[key].as_str().unwrap());
+    let are_past =
+        format!("select '{run_at}'::timestamptz < '{failed_at}' and '{failed_at}' < now()");
+    assert_eq!(scene.queue.postgres.sql(&are_past), "t");
+    assert_has(&scene.text("list --state failed"), &[failed_at]);
+    assert_eq!(scene.json("show 3")["failed_at"], Value::Null);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn retry_and_cancel_take_the_filters_of_the_list() {
+    let scene = Scene::start();
+    assert_eq!(scene.json("retry --state scheduled --name other"), json!({ "retried": [] }));
+    assert_eq!(scene.json("retry --state scheduled"), json!({ "retried": [4] }));
+    assert_eq!(scene.json("cancel --state due --limit 1"), json!({ "cancelled": [3] }));
+    assert_eq!(scene.text("cancel --name step"), "2 job(s) cancelled.\n");
+    assert_eq!(scene.ids("list"), [2, 5]);
+    assert_eq!(scene.json("cancel --running --name step"), json!({ "cancelled": [2] }));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn the_status_counts_each_name_and_lists_the_live_replicas() {
+    let scene = Scene::start();
+    assert_eq!(scene.json("pause step"), json!({ "all_paused": false, "paused": ["step"] }));
+    let mut status = scene.json("status");
+    let kinds = status["jobs"].as_array_mut().unwrap();
+    let step = kinds.iter_mut().find(|kind| kind["name"] == "step").unwrap();
+    assert!(step["oldest_due_seconds"].take().as_f64().unwrap() > 0.0);
+    let expected = json!({
+        "name": "step", "due": 1, "scheduled": 1, "running": 1, "failed": 1,
+        "oldest_due_seconds": null, "paused": true,
+    });
+    assert_eq!(*step, expected);
+    let [replica] = &status["replicas"].as_array().unwrap()[..] else { panic!("{status}") };
+    assert_eq!((&replica["pid"], &replica["running"]), (&json!(std::process::id()), &json!(1)));
+
+    let text = scene.text("status");
+    assert_has(&text, &["OLDEST DUE", "odd [2J name", "yes", replica["id"].as_str().unwrap()]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn a_pause_says_what_is_paused_now_and_warns_of_an_unknown_name() {
+    let postgres = Postgres::start();
+    let say = |words| Process::spawn(&mut operator(&postgres, words)).expect_exit(0);
+    assert_has(&say("pause stpe"), &["knows no job named \"stpe\"", "Paused: \"stpe\"."]);
+    assert_has(&say("pause --all"), &["The whole queue is paused"]);
+    assert_has(&say("resume stpe"), &["The whole queue is paused"]);
+    assert_has(&say("resume --all"), &["No job is paused."]);
+}
+
+#[test]
 fn arguments_that_are_not_understood_are_refused_before_the_database_is_opened() {
     for (words, code, cause) in [
         ("cancel --help", 0, "Commands:"),
@@ -107,6 +157,12 @@ fn arguments_that_are_not_understood_are_refused_before_the_database_is_opened()
         ("cancel", 2, "an id is missing"),
         ("cancel 1 --all", 2, "an id is a number"),
         ("retry --failed 1", 2, "\"1\" is not understood"),
+        ("pause", 2, "or --all, is missing"),
+        ("pause --al", 2, "\"--al\" is not understood"),
+        ("pause --all step", 2, "\"step\" is not understood"),
+        ("cancel --running", 2, "an id is missing"),
+        ("cancel --state running", 2, "only with --running"),
+        ("retry --failed --state due", 2, "do not go together"),
         ("list --state done", 2, "due, scheduled, running, failed"),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_operator"));

@@ -45,7 +45,8 @@ struct Id {
 #[derive(Deserialize)]
 struct Unfinished {
     name: String,
-    /// It could have begun: it has not, and no other job is in its way.
+    /// It could have begun: it has not, and no other job is in its way. One of its own kind may be,
+    /// through a limit. A job that has snoozed has begun, and is not listed.
     is_ignored: bool,
 }
 
@@ -89,11 +90,12 @@ impl<'a> Queue<'a> {
         let unfinished = format!(
             "select task_identifier as name, locked_at is null
                  and not exists (select from graphile_worker.jobs as ahead
-                     where ahead.queue_name = job.queue_name and ahead.locked_at is not null)
+                     where ahead.locked_at is not null and (ahead.queue_name = job.queue_name
+                         or ahead.task_identifier = job.task_identifier))
                  and (select count(*) from graphile_worker.jobs
                      where locked_at < now() - interval '1 second') < {concurrency} as is_ignored
              from graphile_worker.jobs as job
-             where id = any(array{ids:?}::bigint[]) and last_error is null"
+             where id = any(array{ids:?}::bigint[]) and last_error is null and run_at <= now()"
         );
         let began = Instant::now();
         loop {

@@ -7,7 +7,7 @@ use igo_core::{
     anyhow::{Context, ensure},
 };
 use igo_db::Db;
-use igo_jobs::{Job, JobContext, Jobs};
+use igo_jobs::{Job, JobContext, Jobs, Options};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -30,9 +30,9 @@ impl Work {
 
 impl Job for Work {
     const NAME: &str = "work";
-    type State = ();
+    type State = Db;
 
-    async fn run(self, (): (), cx: JobContext) -> Result {
+    async fn run(self, _: Db, cx: JobContext) -> Result {
         mark(&format!("start {}", self.get("id")))?;
         sleep(Duration::from_millis(self.get("ms").parse()?)).await;
         if self.get("abort") == "true" {
@@ -46,14 +46,48 @@ impl Job for Work {
     }
 }
 
+/// Inserts each number from 1 to `to` into the table `steps`. It sleeps for `ms` before each
+/// transaction, which has `batch` numbers or else one, and ends with a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Count {
+    to: i64,
+    #[serde(default)]
+    ms: u64,
+    batch: Option<i64>,
+    #[serde(default)]
+    counted: i64,
+}
+
+impl Job for Count {
+    const NAME: &str = "count";
+    type State = Db;
+
+    async fn run(mut self, db: Db, cx: JobContext) -> Result {
+        const INSERT: &str = "insert into steps select generate_series($1::bigint + 1, $2::bigint)";
+        while self.counted < self.to {
+            sleep(Duration::from_millis(self.ms)).await;
+            let last = self.to.min(self.counted + self.batch.unwrap_or(1));
+            let mut tx = db.transaction().await?;
+            tx.execute(INSERT, &[&self.counted, &last]).await?;
+            self.counted = last;
+            cx.checkpoint(tx, &self).await?;
+        }
+        Ok(())
+    }
+
+    fn wait_before_retry(_: u16) -> Duration {
+        Duration::from_millis(200)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Tick;
 
 impl Job for Tick {
     const NAME: &str = "tick";
-    type State = ();
+    type State = Db;
 
-    async fn run(self, (): (), cx: JobContext) -> Result {
+    async fn run(self, _: Db, cx: JobContext) -> Result {
         let time = cx.cron_time().context("cron gave no time")?;
         mark(&format!("cron {}", humantime::format_rfc3339_seconds(time)))
     }
@@ -63,8 +97,9 @@ pub(crate) async fn open(app: &mut App, db: Option<&Db>) -> Result<Option<Jobs>>
     if !is_set("SPECIMEN_JOBS") {
         return Ok(None);
     }
-    let jobs = Jobs::open(app, db.context("no DATABASE_URL")?).await?;
-    let worker = jobs.work(app, ()).job::<Work>();
+    let db = db.context("no DATABASE_URL")?;
+    let jobs = Jobs::open(app, db).await?;
+    let worker = jobs.work(app, db.clone()).job::<Work>().job::<Count>();
     match env::var("SPECIMEN_CRON") {
         Ok(schedule) => worker.cron(&schedule, Tick).start()?,
         Err(_) => worker.start()?,
@@ -72,11 +107,20 @@ pub(crate) async fn open(app: &mut App, db: Option<&Db>) -> Result<Option<Jobs>>
     Ok(Some(jobs))
 }
 
-/// Enqueues in a transaction, which is rolled back with `rollback=true`.
+/// Enqueues in a transaction, which stays open for `hold` ms, and is rolled back with
+/// `rollback=true`. With `dedupe=KEY` the job deduplicates on that key.
 pub(crate) async fn enqueue(jobs: &Jobs, db: &Db, work: Work) -> Result {
     let rolls_back = work.get("rollback") == "true";
+    let hold = Duration::from_millis(work.get("hold").parse()?);
+    let options = match work.parameters.get("dedupe") {
+        Some(key) => Options::new().deduplicate(key),
+        None => Options::new(),
+    };
     let mut transaction = db.transaction().await?;
-    jobs.enqueue(&mut transaction, work).await?;
+    jobs.enqueue_with(&mut transaction, work, options).await?;
+    if !hold.is_zero() {
+        sleep(hold).await;
+    }
     if rolls_back {
         transaction.rollback().await?;
     } else {

@@ -59,6 +59,7 @@ pub(crate) fn routes(guarded: Tracker) -> Router<Specimen> {
         .route("/db/insert", post(insert))
         .route("/cache/set", post(store))
         .route("/jobs", post(durable_job))
+        .route("/jobs/count", post(counting_job))
 }
 
 fn answer(outcome: Result) -> Response {
@@ -200,6 +201,18 @@ async fn insert(State(specimen): State<Specimen>, Query(query): Query<Parameters
         Ok(())
     };
     answer(insert.await)
+}
+
+async fn counting_job(
+    State(specimen): State<Specimen>,
+    Query(count): Query<jobs::Count>,
+) -> Response {
+    let enqueue = async {
+        let queue = specimen.jobs.context("no SPECIMEN_JOBS")?;
+        queue.enqueue(&specimen.db.context("no DATABASE_URL")?, count).await?;
+        Ok(())
+    };
+    answer(enqueue.await)
 }
 
 async fn durable_job(State(specimen): State<Specimen>, Query(work): Query<jobs::Work>) -> Response {
