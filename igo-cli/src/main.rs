@@ -2,6 +2,7 @@
 
 mod command;
 mod compat;
+mod digest;
 mod drill;
 mod launch;
 mod local;

@@ -1,6 +1,9 @@
 //! Writing a migration in development: the warnings, and `igo db undo`.
 
+use std::fs;
+
 use igo_tests::{Postgres, Process, Signal, assert_has, eventually, get, post, succeed};
+use tempfile::NamedTempFile;
 
 use crate::{edits::Edits, local::fresh, workshop::Workshop};
 
@@ -77,4 +80,25 @@ fn only_the_local_database_is_undone() {
         assert_has(&refusal, &["only the local database", "nothing was changed"]);
     }
     assert_eq!(sql(&workshop, "select count(*) from notes"), "0");
+}
+
+#[test]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
+fn an_undo_stays_on_the_local_server_whatever_the_variables_of_libpq_say() {
+    let workshop = fresh();
+    // A client that follows the variables fails on this text. A real address could lead a faulty
+    // undo to somebody's database.
+    let address = "no-address";
+    let services = NamedTempFile::new().unwrap();
+    fs::write(&services, format!("[other]\nhostaddr={address}\n")).unwrap();
+
+    for variables in [
+        vec![("PGHOSTADDR", address)],
+        vec![("PGSERVICE", "other"), ("PGSERVICEFILE", services.path().to_str().unwrap())],
+    ] {
+        migrate(&workshop, 0);
+        let undone = Process::spawn(workshop.igo("db undo").envs(variables)).expect_exit(0);
+        assert_has(&undone, &["V1__create_notes.sql"]);
+        assert_eq!(sql(&workshop, "select to_regclass('notes') is null"), "t");
+    }
 }

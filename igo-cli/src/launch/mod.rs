@@ -2,5 +2,6 @@
 
 pub(crate) mod build;
 pub(crate) mod group;
+pub(crate) mod output;
 pub(crate) mod revision;
 pub(crate) mod variables;

@@ -13,15 +13,14 @@ use std::{
     env,
     fs::{self, File, TryLockError},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
-use igo_project::{Project, plain};
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result};
+use igo_project::Project;
 
-use super::build::Build;
-use crate::say;
+use super::{build::Build, output::output_of};
+use crate::{digest::sha256_hex, say};
 
 /// These would make git write into the repository, or leave files out.
 const GIT_FEATURES_OFF: [&str; 4] =
@@ -38,8 +37,9 @@ pub(crate) struct Revision {
 impl Revision {
     /// Changes nothing in the repository or in the working tree.
     pub(crate) fn check_out(current: &Project, revision: &str) -> Result<Self> {
-        let ask =
-            |words: &[&str]| git(Command::new("git").arg("rev-parse").args(words), &current.root);
+        let ask = |words: &[&str]| {
+            output_of(Command::new("git").arg("rev-parse").args(words).current_dir(&current.root))
+        };
         let repository = ask(&["--absolute-git-dir"]).context("--from needs a git repository")?;
         let subfolder = ask(&["--show-prefix"])?;
         let commit = format!("{revision}^{{commit}}");
@@ -59,7 +59,7 @@ impl Revision {
         for feature in GIT_FEATURES_OFF {
             read_tree.args(["-c", &format!("{feature}=false")]);
         }
-        git(read_tree.args(["read-tree", "--reset", "-u", &id]), &source)?;
+        output_of(read_tree.args(["read-tree", "--reset", "-u", &id]).current_dir(&source))?;
 
         let root = source.join(subfolder);
         let project = if root.join("Cargo.toml").is_file() { Project::at(&root)? } else { None };
@@ -78,9 +78,8 @@ fn cache_of(project: &Project) -> Result<PathBuf> {
     let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let caches = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
     let caches = caches.context("there is no home folder: set XDG_CACHE_HOME")?;
-    let digest = Sha256::digest(project.root.as_os_str().as_encoded_bytes());
-    let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(caches.join("igo").join(name))
+    let digest = sha256_hex(project.root.as_os_str().as_encoded_bytes());
+    Ok(caches.join("igo").join(&digest[..16]))
 }
 
 fn take_turn(folder: &Path) -> Result<File> {
@@ -94,13 +93,4 @@ fn take_turn(folder: &Path) -> Result<File> {
         Err(TryLockError::Error(error)) => return Err(error.into()),
     }
     Ok(lock)
-}
-
-/// Returns the line that git has printed.
-fn git(command: &mut Command, folder: &Path) -> Result<String> {
-    let output =
-        command.current_dir(folder).stdin(Stdio::null()).output().context("cannot run git")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "git said: {}", plain(complaint.trim()));
-    Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').to_owned())
 }

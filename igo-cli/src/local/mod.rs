@@ -89,23 +89,15 @@ impl Servers {
             variables.set(snapshots::PROGRAM, env::current_exe()?);
         }
         let settings = variables.settings(&project.root)?;
-        for server in Server::ALL.into_iter().filter(|server| pools.contains(&server.pool())) {
-            let title = server.title();
+        for server in Server::for_pools(pools) {
             let needs = Needs::of(server, project, purpose, &settings, variables);
             if !needs.main && purpose != Purpose::Development {
-                servers.descriptions.push(format!("the {title} that the settings name"));
+                servers.descriptions.push(format!("the {} that the settings name", server.title()));
             }
             if !needs.main && !needs.others {
                 continue;
             }
-            let url = servers.join(server, project, purpose);
-            let url = url.with_context(|| format!("cannot provide a local {title}"))?;
-            servers.descriptions.push(match purpose {
-                Purpose::Development => {
-                    format!("a local {title}, with its data in .igo/{}: {url}", server.name())
-                }
-                _ => format!("a throwaway {title}: {url}"),
-            });
+            let url = servers.provide(server, project, purpose)?;
             pass_url(server, &url, &needs, &settings, variables);
             if matches!((server, purpose), (Server::Postgres, Purpose::Development)) {
                 variables.set(snapshots::FOLDER, project.root.join(".igo").join(server.name()));
@@ -139,6 +131,20 @@ impl Servers {
                 thread::sleep(POLL);
             }
         }
+    }
+
+    /// Joins `server`, and describes it for the user. Returns its URL.
+    fn provide(&mut self, server: Server, project: &Project, purpose: Purpose) -> Result<String> {
+        let title = server.title();
+        let url = self.join(server, project, purpose);
+        let url = url.with_context(|| format!("cannot provide a local {title}"))?;
+        self.descriptions.push(match purpose {
+            Purpose::Development => {
+                format!("a local {title}, with its data in .igo/{}: {url}", server.name())
+            }
+            _ => format!("a throwaway {title}: {url}"),
+        });
+        Ok(url)
     }
 
     /// Becomes a user of `server`, which is started if need be. Returns its URL.

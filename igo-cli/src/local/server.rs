@@ -14,10 +14,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use igo_project::{Feature, Project};
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::{install::Install, postgres, redis};
+use crate::digest::sha256_hex;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Server {
@@ -27,6 +27,11 @@ pub(crate) enum Server {
 
 impl Server {
     pub(super) const ALL: [Self; 2] = [Self::Postgres, Self::Redis];
+
+    /// The servers that `pools` need.
+    pub(super) fn for_pools(pools: &[Feature]) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|server| pools.contains(&server.pool()))
+    }
 
     /// The feature whose pools it serves.
     pub(super) fn pool(self) -> Feature {
@@ -130,9 +135,8 @@ pub(super) fn private_folder(parent: &Path) -> io::Result<TempDir> {
 /// so the URL is stable. It is in `/tmp` because a socket's path is limited to about 100 bytes, and
 /// the project's path may be longer.
 fn socket_home(folder: &Path) -> PathBuf {
-    let digest = Sha256::digest(folder.as_os_str().as_encoded_bytes());
-    let digest: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("/tmp/igo-{}-{digest}", rustix::process::geteuid().as_raw()).into()
+    let digest = sha256_hex(folder.as_os_str().as_encoded_bytes());
+    format!("/tmp/igo-{}-{}", rustix::process::geteuid().as_raw(), &digest[..12]).into()
 }
 
 /// Creates the socket folder, empty and private. The caller must hold the keeper's lock.

@@ -15,7 +15,10 @@ use igo_project::{Feature, Project, plain};
 
 use super::{Server, Servers, postgres};
 use crate::{
-    launch::variables::{Purpose, Variables},
+    launch::{
+        output::output_of,
+        variables::{Purpose, Variables},
+    },
     say,
 };
 
@@ -103,7 +106,7 @@ impl Local {
         // It gets its name only when it is complete.
         let draft = tempfile::NamedTempFile::new_in(&folder)?;
         let mut dump = self.tool("pg_dump", "postgres")?;
-        run(dump.args(["--format=custom", "--compress=0", "--file"]).arg(draft.path()))?;
+        output_of(dump.args(["--format=custom", "--compress=0", "--file"]).arg(draft.path()))?;
         let count = earlier.last().map_or(1, |newest| newest.count + 1);
         draft.persist(folder.join(format!("{count}-{file}.dump")))?;
 
@@ -154,7 +157,7 @@ impl Local {
             ],
         )?;
         let mut restore = self.tool("pg_restore", "template1")?;
-        if let Err(error) = run(restore.args(["--create", "--exit-on-error"]).arg(archive)) {
+        if let Err(error) = output_of(restore.args(["--create", "--exit-on-error"]).arg(archive)) {
             self.put_back_what_was_set_aside()?;
             return Err(error.context("cannot restore the snapshot, so nothing was changed"));
         }
@@ -201,7 +204,7 @@ impl Local {
         for statement in statements {
             psql.args(["--command", statement]);
         }
-        run(&mut psql)
+        output_of(&mut psql)
     }
 
     /// The programs beside the server have its version, as `pg_dump` needs.
@@ -224,13 +227,4 @@ impl Snapshot {
         let (version, _name) = self.file.strip_prefix('V')?.split_once("__")?;
         version.parse().ok()
     }
-}
-
-/// Returns what the program has printed.
-fn run(command: &mut Command) -> Result<String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} has failed: {}", plain(complaint.trim()));
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -1,7 +1,7 @@
 //! Servers that replace every database and cache of an app, whatever its settings name. A command
 //! that applies migrations which nobody has reviewed yet must not reach a real one.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use igo_project::{Feature, Project};
 
 use super::{Server, Servers, needs::Needs};
@@ -16,12 +16,8 @@ impl TemporaryServers {
     pub(crate) fn start(project: &Project, pools: &[Feature]) -> Result<Self> {
         let mut servers = Servers::default();
         let mut urls = Vec::new();
-        for server in Server::ALL.into_iter().filter(|server| pools.contains(&server.pool())) {
-            let title = server.title();
-            let url = servers.join(server, project, Purpose::Drill);
-            let url = url.with_context(|| format!("cannot provide a local {title}"))?;
-            servers.descriptions.push(format!("a throwaway {title}: {url}"));
-            urls.push((server, url));
+        for server in Server::for_pools(pools) {
+            urls.push((server, servers.provide(server, project, Purpose::Drill)?));
         }
         Ok(Self { urls, servers })
     }

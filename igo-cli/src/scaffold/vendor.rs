@@ -13,9 +13,10 @@ use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
 use igo_project::{TextFile, VENDOR_FOLDER as FOLDER, plain};
 use include_dir::{Dir, include_dir};
-use sha2::{Digest, Sha256};
 use toml_edit::DocumentMut;
 use walkdir::{DirEntry, WalkDir};
+
+use crate::digest::sha256_hex;
 
 pub(crate) const CRATES: [&str; 7] =
     ["igo-core", "igo-telemetry", "igo-http", "igo-db", "igo-cache", "igo-jobs", "igo-test"];
@@ -91,7 +92,7 @@ fn sums(folder: &Path) -> Result<Sums> {
         if !entry.file_type().is_dir() {
             let mut bytes = fs::read(entry.path())?;
             bytes.retain(|byte| *byte != b'\r');
-            let sum = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+            let sum = sha256_hex(&bytes);
             sums.insert(entry.path().strip_prefix(folder)?.to_string_lossy().into_owned(), sum);
         }
     }

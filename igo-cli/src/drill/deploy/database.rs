@@ -8,13 +8,12 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use igo_project::plain;
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     drill::{balancer::Release, timeline::Life},
-    launch::group::Group,
+    launch::{group::Group, output::output_of},
     local::{self, TemporaryServers},
 };
 
@@ -55,7 +54,7 @@ impl Database {
     }
 
     pub(super) fn load(&self, file: &Path) -> Result<()> {
-        let loaded = run(self.psql().arg("--file").arg(file));
+        let loaded = output_of(self.psql().arg("--file").arg(file));
         loaded.with_context(|| format!("cannot load {}", file.display()))?;
         self.execute("analyze")
     }
@@ -94,11 +93,11 @@ impl Database {
 
     pub(super) fn has(&self, table: &str) -> Result<bool> {
         let query = format!("select to_regclass('{table}') is not null");
-        Ok(run(self.psql().args(["--command", &query]))? == "t")
+        Ok(output_of(self.psql().args(["--command", &query]))? == "t")
     }
 
     pub(super) fn execute(&self, statements: &str) -> Result<()> {
-        run(self.psql().args(["--command", statements]))?;
+        output_of(self.psql().args(["--command", statements]))?;
         Ok(())
     }
 
@@ -107,7 +106,7 @@ impl Database {
         let query = format!(
             "with found as ({statement}) select coalesce(json_agg(found), '[]') from found"
         );
-        Ok(serde_json::from_str(&run(self.psql().args(["--command", &query]))?)?)
+        Ok(serde_json::from_str(&output_of(self.psql().args(["--command", &query]))?)?)
     }
 
     fn psql(&self) -> Command {
@@ -122,11 +121,4 @@ impl Reader {
     pub(super) fn wait(self) -> Result<Life> {
         self.0.join().map_err(|_| anyhow!("the reader's thread has panicked"))?
     }
-}
-
-fn run(psql: &mut Command) -> Result<String> {
-    let output = psql.output().context("cannot run psql")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{}", plain(complaint.trim()));
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
