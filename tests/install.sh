@@ -66,19 +66,27 @@ bootstrap() {
     as_root mmdebstrap --quiet --variant=essential --include="$2" "$release" "$1" $sources
 }
 
-# A disk with nothing but systemd, for QEMU to boot.
+# Writes a kernel, an initrd and a disk of SIZE with the PACKAGES into FOLDER, for QEMU to boot.
+# Any PROGRAMS go to the disk's /usr/local/bin.
+install_machine() {
+    local folder=$1 size=$2 packages=$3 program
+    shift 3
+    need qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
+    [[ -f $folder/disk ]] && return
+    local root=$folder/root
+    bootstrap "$root" "linux-image-cloud-amd64,$packages"
+    for program; do as_root install "$(command -v "$program")" "$root/usr/local/bin"; done
+    as_root install -m 644 "$root"/boot/vmlinuz-* "$folder/kernel"
+    as_root install -m 644 "$root"/boot/initrd.img-* "$folder/initrd"
+    as_root mke2fs -q -F -t ext4 -d "$root" "$folder/disk.part" "$size"
+    as_root rm -rf "$root"
+    mv "$folder/disk.part" "$folder/disk"
+}
+
 install_systemd_machine() {
     export SYSTEMD_MACHINE=$tools/machine
-    need qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
-    [[ -f $SYSTEMD_MACHINE/disk ]] && return
-    local root=$SYSTEMD_MACHINE/root
     # Without procps there is no /bin/kill.
-    bootstrap "$root" systemd,systemd-sysv,udev,linux-image-cloud-amd64,curl,procps
-    as_root install -m 644 "$root"/boot/vmlinuz-* "$SYSTEMD_MACHINE/kernel"
-    as_root install -m 644 "$root"/boot/initrd.img-* "$SYSTEMD_MACHINE/initrd"
-    as_root mke2fs -q -F -t ext4 -d "$root" "$SYSTEMD_MACHINE/disk.part" 1G
-    as_root rm -rf "$root"
-    mv "$SYSTEMD_MACHINE/disk.part" "$SYSTEMD_MACHINE/disk"
+    install_machine "$SYSTEMD_MACHINE" 1G systemd,systemd-sysv,udev,curl,procps
 }
 
 # What stands in for the Dockerfile's base images, so that no registry is needed.
@@ -118,6 +126,20 @@ install_deployment_tools() {
     export COMPOSE=$tools/compose/bin/docker-compose
     from_conda_forge collector bin/otel-tui otel-tui
     export OTEL_TUI=$tools/collector/bin/otel-tui
+    install_kubernetes
+}
+
+install_kubernetes() {
     has kube-apiserver && has kubectl && has etcd && return
     from_conda_forge kubernetes bin/kube-apiserver kubernetes-server kubernetes-client etcd
+}
+
+# The control plane, and a machine to be its node.
+install_cluster() {
+    export NODE_MACHINE=$tools/node
+    need socat:socat
+    install_kubernetes
+    local runtime=containerd,runc,containernetworking-plugins
+    local system=mount,kmod,iproute2,iptables,conntrack
+    install_machine "$NODE_MACHINE" 4G "$runtime,$system" kubelet kube-proxy
 }

@@ -2,6 +2,7 @@
 //! loopback. It panics where anything unexpected happens.
 
 mod certificates;
+mod control_plane;
 mod frames;
 mod load;
 #[cfg(doctest)]
@@ -25,6 +26,7 @@ pub use rustix::process::Signal;
 
 pub use crate::{
     certificates::Certificates,
+    control_plane::{ControlPlane, ending_with_this_thread},
     frames::{Frame, Frames, Kind},
     load::{Load, Tally},
     postgres::Postgres,
