@@ -8,7 +8,7 @@ spec:
   replicas: 3
   # A new pod replaces an old one only after it has stayed ready for this long. So a release that
   # crashes soon after its start does not roll out, and `kubectl rollout status` fails at the deadline.
-  minReadySeconds: 10
+  minReadySeconds: 15
   progressDeadlineSeconds: 120
   strategy:
     type: RollingUpdate
