@@ -1,6 +1,6 @@
 //! The `tracing` span of a background task, and the log line for its failure.
 
-use tracing::{Instrument, Span};
+use tracing::{Instrument, Span, field::Empty};
 
 use crate::isolation::Fault;
 
@@ -46,8 +46,14 @@ impl Origin {
         describe: impl FnOnce() -> String,
     ) {
         // Users' filters may name the span, so it keeps the name `job`.
-        let span =
-            tracing::debug_span!(target: "igo::span", parent: &self.0, "job", otel.name = owner);
+        let span = tracing::debug_span!(
+            target: "igo::span",
+            parent: &self.0,
+            "job",
+            otel.name = owner,
+            otel.status_code = Empty,
+            "error.type" = Empty,
+        );
         // The log shows an app's span only while it is entered, so enter the origin. But do not
         // enter one of igo's own spans, since a trace would then show it lasting as long as the
         // task.
@@ -55,10 +61,13 @@ impl Origin {
         let outer = if is_igos && !span.is_disabled() { Span::none() } else { self.0.clone() };
         let logged = async {
             if let Some(fault) = task.await {
+                span.record("otel.status_code", "error");
+                let class = if matches!(fault, Fault::Panic(_)) { "panic" } else { "_OTHER" };
+                span.record("error.type", class);
                 tracing::error!(target: "igo", "{} failed: {fault}", describe());
             }
         };
         let running = Running { span: span.clone(), origin: self };
-        RUNNING.scope(running, logged.instrument(span).instrument(outer)).await;
+        RUNNING.scope(running, logged.instrument(span.clone()).instrument(outer)).await;
     }
 }

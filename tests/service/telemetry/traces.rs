@@ -60,6 +60,19 @@ fn the_shutdown_is_a_trace_with_a_span_for_each_phase() {
 }
 
 #[test]
+fn tracked_work_that_fails_has_a_failed_span() {
+    let collector = Collector::start();
+    // The task fails, since it cannot write its mark to a folder.
+    let mut specimen = Specimen::start(&[(ENDPOINT, &collector.url), ("SPECIMEN_MARKS", ".")]);
+    ask_in_trace(specimen.address(), "POST /later", "01").reply().unwrap();
+    specimen.signal(igo_tests::Signal::TERM);
+    specimen.exit();
+    let task = &collector.children(&collector.span("POST /later"))[0];
+    assert!(has_failed(task));
+    assert_eq!(attribute(&task.attributes, "error.type").as_deref(), Some("_OTHER"));
+}
+
+#[test]
 fn tracked_work_is_a_child_and_log_lines_have_the_traces_id() {
     let collector = Collector::start();
     let mut specimen = Specimen::start(&[(ENDPOINT, &collector.url), ("IGO_LOG__FORMAT", "json")]);
@@ -248,6 +261,16 @@ fn a_durable_job_links_to_its_request() {
     assert_eq!(job.kind(), SpanKind::Consumer);
     assert!(has_failed(&job));
     assert!(job.parent_span_id.is_empty());
+    for (key, value) in [
+        ("messaging.system", "graphile_worker"),
+        ("messaging.operation.name", "process"),
+        ("messaging.operation.type", "process"),
+        ("messaging.destination.name", "work"),
+        ("messaging.message.id", "1"),
+        ("error.type", "_OTHER"),
+    ] {
+        assert_eq!(attribute(&job.attributes, key).as_deref(), Some(value), "{key}");
+    }
     assert_eq!(attribute(&job.attributes, "igo.job.attempt").unwrap(), "1");
     let links: Vec<_> = job.links.iter().map(|link| (&link.trace_id, &link.span_id)).collect();
     assert_eq!(links, [(&request.trace_id, &request.span_id)]);
