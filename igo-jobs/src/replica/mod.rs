@@ -33,7 +33,7 @@ use igo_core::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    task::JoinSet,
+    task::{JoinSet, yield_now},
     time::{Instant, timeout},
 };
 
@@ -172,6 +172,8 @@ impl JobQueue {
 async fn run_slot(replica: Arc<Replica>, slot: usize) {
     let Replica { board, runner, .. } = &*replica;
     while let Some(job) = board.begin(slot, || runner.stop.is_requested()).await {
+        // tokio keeps the service that the board has just woken on this thread, which the job may block.
+        yield_now().await;
         let outcome = runner.run(job.kind, &job.attempt, job.payload).await;
         board.end(slot, outcome);
     }

@@ -102,6 +102,17 @@ fn an_error_that_panics_when_it_is_shown_costs_no_slot() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn a_job_that_blocks_its_thread_holds_up_none_of_the_queues_services() {
+    let fleet = Fleet::start();
+    let replica = fleet.replica(&[("TOKIO_WORKER_THREADS", "2")]);
+    assert_eq!(enqueue(&replica, "id=1&block=true"), 200);
+    fleet.wait_for("start", "1", 1);
+    assert_eq!(enqueue(&replica, "id=2"), 200);
+    eventually("the other is stored", || rows(&fleet.postgres, "id") == "1");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn a_service_that_panics_ends_the_process_with_a_failure() {
     let fleet = Fleet::start();
     let mut replica = fleet.replica(&[]);

@@ -15,7 +15,7 @@ use crate::{is_set, marks::mark};
 
 /// Marks `start ID`, sleeps for `ms` without looking at its stop, and marks `done ID`. With
 /// `fail=K` its first K attempts fail after the sleep, and with `abort=true` it aborts the process.
-/// With `hang=true` its first attempt never ends.
+/// With `hang=true` its first attempt never ends, and with `block=true` it blocks its thread for ever.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Work {
@@ -34,6 +34,9 @@ impl Job for Work {
 
     async fn run(self, _: Db, cx: JobContext) -> Result {
         mark(&format!("start {}", self.get("id")))?;
+        while self.get("block") == "true" {
+            std::thread::park();
+        }
         sleep(Duration::from_millis(self.get("ms").parse()?)).await;
         if self.get("abort") == "true" {
             std::process::abort();
