@@ -71,8 +71,8 @@ pub(crate) struct Drill {
     /// Send SIGHUP instead, and also fail on a refused connection
     #[arg(long, conflicts_with_all = ["signal", "from"])]
     reload: bool,
-    /// How long after the signal to kill the server [default: delay + timeout + 5s from the
-    /// settings, or 15s without settings]
+    /// How long after the signal to kill the server [default: the kill time that the settings
+    /// give, or 15s without settings]
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
     kill_time: Option<Duration>,
     /// How long the load runs before the signal, or in each phase of a deploy [default: 500ms, or 2s

@@ -126,7 +126,7 @@ fn a_unit_that_reloads_without_waiting_at_a_stop_gets_a_note_with_the_line_to_ad
 #[test]
 fn a_deployment_that_would_roll_out_a_crashing_release_gets_notes() {
     let project = Folder::project("");
-    project.edit(KUBERNETES, "minReadySeconds: 10", "minReadySeconds: 0");
+    project.edit(KUBERNETES, "minReadySeconds: 15", "minReadySeconds: 0");
     project.edit(KUBERNETES, "progressDeadlineSeconds", "# progressDeadlineSeconds");
     let verdict = project.succeed("doctor --strict");
     assert_has(&verdict, "there is no minReadySeconds");

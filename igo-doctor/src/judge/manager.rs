@@ -46,7 +46,7 @@ impl Judge<'_> {
         if min_ready_seconds.is_absent() || min_ready_seconds.is("0") {
             let place = min_ready_seconds.place().unwrap_or(place);
             let why = "A release that crashes soon after its start would replace every good pod, and \
-                       count as rolled out. Set minReadySeconds: 10.";
+                       count as rolled out. Set minReadySeconds: 15.";
             self.report(Finding::note(RULE, place, "there is no minReadySeconds").because(why));
         }
         if progress_deadline_seconds.is_absent() {
