@@ -13,9 +13,10 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     // It reports this process's peak memory, so nothing may run before it.
     ("jobs", jobs::measure),
+    ("bulk", jobs::bulk),
     ("cost", cost::measure),
     ("transports", cost::transports),
     ("telemetry", cost::telemetry),

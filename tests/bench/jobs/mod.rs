@@ -16,6 +16,9 @@ pub(crate) fn measure() {
     rates::backlogs(&rig);
     rates::situations(&rig);
     enqueuing::with_slow_commits(&rig);
-    enqueuing::in_bulk(&rig);
     operating::measure(&rig);
+}
+
+pub(crate) fn bulk() {
+    enqueuing::in_bulk(&Rig::start());
 }

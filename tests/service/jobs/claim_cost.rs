@@ -1,5 +1,5 @@
-//! A claim reads about as many pages whatever else is in the queue. The server counts them, so these
-//! tests do not depend on time.
+//! A claim or an enqueue reads about as many pages whatever else is in the queue. The server counts
+//! them, so these tests do not depend on time.
 
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use super::{
 
 /// The tables below have thousands of pages.
 const FEW_PAGES: u64 = 1500;
+const FEW_PAGES_FOR_AN_ENQUEUE: u64 = 300;
 
 struct Scene {
     queue: Queue,
@@ -53,7 +54,6 @@ impl Scene {
     #[track_caller]
     fn expect_cheap_claim_of(&self, jobs: u64) {
         const WORK: &str = "
-            explain (analyze, buffers, format json)
             with claimed as (
                 select job_id from graphile_worker.igo_claim(
                     'igo_test', 7, '{step, paused}', '{10, 10}', 10, 1000000, 0
@@ -63,15 +63,20 @@ impl Scene {
                 select array_agg(job_id) as ids, array_agg(7::bigint) as marks from claimed
             ) as done on true
             left join graphile_worker.igo_complete('igo_test', ids, marks) on true";
+        self.expect_cheap(WORK, jobs, FEW_PAGES);
+    }
+
+    #[track_caller]
+    fn expect_cheap(&self, sql: &str, rows: u64, max_pages: u64) {
+        let explain = format!("explain (analyze, buffers, format json) {sql}");
         let explained: Value =
-            self.client.run(self.client.state.db.query_one(WORK, &[])).unwrap().get(0);
+            self.client.run(self.client.state.db.query_one(&explain, &[])).unwrap().get(0);
         let plan = &explained[0]["Plan"];
-        let pages: u64 = ["Shared Hit Blocks", "Shared Read Blocks"]
-            .iter()
-            .map(|key| plan[key].as_u64().unwrap())
-            .sum();
-        assert_eq!(plan["Actual Rows"].as_f64(), Some(jobs as f64));
-        assert!(pages < FEW_PAGES, "it read {pages} pages");
+        let blocks =
+            ["Shared Hit Blocks", "Shared Read Blocks"].map(|key| plan[key].as_u64().unwrap());
+        let pages: u64 = blocks.iter().sum();
+        assert_eq!(plan["Actual Rows"].as_f64(), Some(rows as f64));
+        assert!(pages < max_pages, "it read {pages} pages");
     }
 }
 
@@ -111,4 +116,17 @@ fn many_serial_queues_that_each_have_a_job_are_cheap() {
     scene.crowd_of_queues();
     scene.crowd("step", "1000 + i", "now()");
     scene.expect_cheap_claim_of(10);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+fn enqueuing_with_keys_is_cheap_in_a_crowded_queue() {
+    const ENQUEUE: &str = "select graphile_worker.igo_enqueue(
+        'step', '{0, 0}', '{a, b}', '{null, null}', '{0, 0}', '{1, 1}', '{0, 0}', '{c, d}', '{t, f}'
+    )";
+    let scene = Scene::start();
+    scene.client.run(scene.client.state.db.execute(ENQUEUE, &[])).unwrap();
+    scene.crowd_of_queues();
+    scene.crowd("step", "null", "now()");
+    scene.expect_cheap(ENQUEUE, 2, FEW_PAGES_FOR_AN_ENQUEUE);
 }

@@ -46,10 +46,11 @@ begin
         set key = null,
             attempts = job.max_attempts,
             flags = coalesce(job.flags, '{}') || jsonb_build_object('igo_key', job.key)
-        from unnest(keys, replaces) as wanted (key, replaces)
-        where job.key = wanted.key
-        and not job.is_available
-        and (wanted.replaces or job.locked_at is null)
+        -- A join with the keys could be planned as a walk through all jobs.
+        where job.key = any(keys) and not job.is_available
+        and (job.locked_at is null or job.key in (
+            select wanted.key from unnest(keys, replaces) as wanted (key, replaces) where wanted.replaces
+        ))
         returning job.id, job.locked_at
     )
     insert into graphile_worker._private_job_retirements (id)
