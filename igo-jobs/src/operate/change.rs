@@ -32,7 +32,7 @@ const RETRY: &str = "
     )
     update graphile_worker._private_jobs as job
     set key = allowed.key, attempts = 0, run_at = now(), updated_at = now(),
-        flags = job.flags - '{igo_claim, igo_failure, igo_hand_backs, igo_key}'::text[]
+        flags = job.flags - '{igo_cancelled, igo_claim, igo_failure, igo_hand_backs, igo_key}'::text[]
     from allowed where job.id = allowed.id and job.id = any($1)
     returning job.id";
 /// A running job is retired as the engine retires a replaced one, so no worker runs it again.

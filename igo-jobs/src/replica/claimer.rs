@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use igo_core::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{health::Duty, shared::Replica};
+use super::{health::Duty, shared::Replica, walk::Walk};
 use crate::store::{CHANNEL, Room};
 
 /// How often to poll for jobs that become due without a notification: retries and scheduled jobs.
@@ -18,8 +18,7 @@ const AUDIT_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 struct Claimer {
     replica: Arc<Replica>,
     job_may_be_due: bool,
-    /// Where the next claim goes on with the walk through the serial queues.
-    walk_after: Option<i32>,
+    walk: Walk,
     /// When the board was last reconciled with the locks in the database. A failed claim resets it,
     /// since that claim may have locked jobs.
     audited_at: Option<Instant>,
@@ -31,7 +30,7 @@ pub(super) async fn run(replica: Arc<Replica>) {
     let mut claimer = Claimer {
         replica,
         job_may_be_due: true,
-        walk_after: None,
+        walk: Walk::default(),
         audited_at: Some(Instant::now()),
     };
     let mut next_poll = Instant::now() + POLL_PERIOD;
@@ -67,19 +66,29 @@ impl Claimer {
         let may_claim = self.job_may_be_due
             && self.audited_at.is_some()
             && !self.replica.runner.stop.is_requested();
-        if may_claim { self.replica.board.take_room() } else { None }
+        if !may_claim {
+            return None;
+        }
+        let room = self.replica.board.take_room();
+        if room.is_none() {
+            // A claim that has failed will not be tried again while every slot is busy.
+            self.replica.health.discharge(Duty::Claim);
+        }
+        room
     }
 
     async fn claim(&mut self, room: Room) {
         let Replica { store, runner, board, health, .. } = &*self.replica;
-        let claiming = store.claim(&runner.names, &room, self.walk_after);
+        let began = Instant::now();
+        let claiming = store.claim(&runner.names, &room, self.walk.position());
         let Some(haul) = health.track(Duty::Claim, claiming).await else {
             self.job_may_be_due = false;
             self.audited_at = None;
             return;
         };
         self.job_may_be_due = haul.may_have_left_more(&room);
-        self.walk_after = haul.walked_to;
+        let fruitless = if haul.jobs.is_empty() { began.elapsed() } else { Duration::ZERO };
+        self.walk.advance(haul.walked_to, fruitless);
         self.replica.claims_since_vacuum.send_modify(|count| *count += haul.jobs.len());
         board.offer(haul.jobs);
         if haul.has_left_some {

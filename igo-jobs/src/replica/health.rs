@@ -15,6 +15,7 @@ pub(super) enum Duty {
     Claim,
     Audit,
     Store,
+    StoreDeferred,
     Heartbeat,
     Recover,
     FindCancels,
@@ -43,26 +44,28 @@ impl Health {
     ) -> Option<T> {
         let first_try = || Effort { since: Instant::now(), last_error: None };
         self.unfulfilled.lock().entry(duty).or_insert_with(first_try);
-        let result = work.await;
-
-        let mut unfulfilled = self.unfulfilled.lock();
-        let was_failing = has_error(&unfulfilled);
-        match result {
+        let error = match work.await {
             Ok(output) => {
-                unfulfilled.remove(&duty);
-                if was_failing && !has_error(&unfulfilled) {
-                    tracing::info!(target: "igo", "the job queue is working again");
-                }
-                Some(output)
+                self.discharge(duty);
+                return Some(output);
             }
-            Err(error) => {
-                if !was_failing {
-                    tracing::warn!(target: "igo", "the job queue is waiting for the database: {error}");
-                }
-                unfulfilled.entry(duty).or_insert_with(first_try).last_error =
-                    Some(error.to_string());
-                None
-            }
+            Err(error) => error,
+        };
+        let mut unfulfilled = self.unfulfilled.lock();
+        if !has_error(&unfulfilled) {
+            tracing::warn!(target: "igo", "the job queue is waiting for the database: {error}");
+        }
+        unfulfilled.entry(duty).or_insert_with(first_try).last_error = Some(error.to_string());
+        None
+    }
+
+    /// Notes that `duty` is done, or that there is no longer any call for it.
+    pub(super) fn discharge(&self, duty: Duty) {
+        let mut unfulfilled = self.unfulfilled.lock();
+        let had_failed =
+            unfulfilled.remove(&duty).is_some_and(|effort| effort.last_error.is_some());
+        if had_failed && !has_error(&unfulfilled) {
+            tracing::info!(target: "igo", "the job queue is working again");
         }
     }
 
@@ -92,7 +95,7 @@ impl fmt::Display for Duty {
         f.write_str(match self {
             Self::Claim => "claim jobs",
             Self::Audit => "check its locks",
-            Self::Store => "store outcomes",
+            Self::Store | Self::StoreDeferred => "store outcomes",
             Self::Heartbeat => "send a heartbeat",
             Self::Recover => "recover the jobs of dead replicas",
             Self::FindCancels => "look for cancelled jobs",

@@ -21,6 +21,7 @@ mod storer;
 mod supervisor;
 mod unused_queues;
 mod vacuum;
+mod walk;
 
 use std::{
     mem,

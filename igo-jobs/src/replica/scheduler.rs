@@ -1,6 +1,6 @@
 //! Enqueues the cron jobs. It goes by the database's clock alone, so a replica's own may be wrong.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::successors, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use igo_core::Result;
@@ -33,7 +33,9 @@ async fn catch_up(store: &Store, line: &CronLine) -> Result<Instant> {
     let position = store.cron_position(name).await?;
     let read_at = Instant::now();
     if position.is_ahead {
-        store.reset_cron_line(name).await?;
+        let times = successors(Some(position.now), |time| line.schedule.first_after(*time));
+        let soon: Vec<_> = times.skip(1).take(2).collect();
+        store.reset_cron_line(name, &soon).await?;
         tracing::warn!(
             target: "igo",
             "the cron line {:?} had a time in the future, and is set back. Some clock is wrong",

@@ -1,7 +1,8 @@
 //! Stores the outcomes of jobs. A job whose outcome is lost would run again, so it never gives up.
 //!
-//! No single row can stop it. An outcome whose row is locked is deferred. One that the database
-//! refuses is set aside: its job is kept as failed, with the reason.
+//! No single row can stop it. A batch that fails is halved, until each outcome is stored or alone.
+//! If the database refuses that one for good, it is set aside: its job is kept as failed, with the
+//! reason. After any other error it is deferred, and tried again apart from new outcomes.
 
 use std::{convert::Infallible, mem, sync::Arc, time::Duration};
 
@@ -19,8 +20,6 @@ use crate::{
     store::{Ended, Fate, Outcome},
 };
 
-/// The pause before each attempt to reach the database, after outcomes could not be stored.
-const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 /// The pauses between the tries at deferred outcomes double from the first to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
@@ -28,7 +27,7 @@ const WARNING_PERIOD: Duration = Duration::from_secs(30);
 
 /// Whose fault an error is.
 enum Blame {
-    /// The database is unreachable, full, read-only or shutting down.
+    /// Anything that may pass, such as an outage, a time limit or a missing right.
     Database,
     /// A lock on one of the rows, or on a row that refers to it.
     Lock,
@@ -55,7 +54,13 @@ pub(super) async fn run(replica: Arc<Replica>) {
 impl Storer {
     async fn store_new(&self) -> Infallible {
         loop {
-            self.store(self.replica.board.take_ended().await).await;
+            let ended = self.replica.board.take_ended().await;
+            let storing = async {
+                // An error counts only if it comes again, when the outcome is deferred.
+                let _ = self.store(ended).await;
+                Ok(())
+            };
+            self.replica.health.track(Duty::Store, storing).await;
         }
     }
 
@@ -71,53 +76,40 @@ impl Storer {
                     warn_of(&deferred);
                     next_warning += WARNING_PERIOD;
                 }
-                self.store(deferred).await;
+                let stored = self.store(deferred).await;
+                self.replica.health.track(Duty::StoreDeferred, async { stored }).await;
                 pause = LONGEST_PAUSE.min(2 * pause);
             }
         }
     }
 
-    /// Stores or defers each outcome. A batch that fails because of one row is halved until that row
-    /// is alone.
-    async fn store(&self, ended: Vec<Ended>) {
+    /// Stores or defers each outcome. It fails if it has deferred one for the database's fault.
+    async fn store(&self, ended: Vec<Ended>) -> Result {
         let (done, released) =
             ended.into_iter().partition(|ended| matches!(ended.outcome, Outcome::Done));
         let mut batches: Vec<Vec<Ended>> = vec![done, released];
+        let mut result = Ok(());
         while let Some(mut batch) = batches.pop() {
             if batch.is_empty() {
                 continue;
             }
-            match self.record_despite_outages(&batch).await {
+            match self.replica.store.record(&batch).await {
                 Ok(fates) => self.settle(batch, fates).await,
                 Err(_) if batch.len() > 1 => {
                     let second_half = batch.split_off(batch.len() / 2);
                     batches.extend([second_half, batch]);
                 }
                 Err(error) => match (blame(&error), &batch[0].outcome) {
-                    (Blame::Lock, _) | (_, Outcome::SetAside { .. }) => self.defer(batch),
-                    _ => {
-                        batches.push(batch.into_iter().map(|one| set_aside(one, &error)).collect())
+                    (Blame::Database, _) => {
+                        self.defer(batch);
+                        result = Err(error);
                     }
+                    (Blame::Lock, _) | (Blame::Row, Outcome::SetAside { .. }) => self.defer(batch),
+                    (Blame::Row, _) => batches.push(vec![set_aside(batch.remove(0), &error)]),
                 },
             }
         }
-    }
-
-    /// Tries until the database gives an answer that is about these rows.
-    async fn record_despite_outages(&self, batch: &[Ended]) -> Result<Vec<Fate>> {
-        let Replica { store, health, .. } = &*self.replica;
-        loop {
-            let recording = async {
-                match store.record(batch).await {
-                    Err(error) if matches!(blame(&error), Blame::Database) => Err(error),
-                    answer => Ok(answer),
-                }
-            };
-            match health.track(Duty::Store, recording).await {
-                Some(answer) => return answer,
-                None => sleep(OUTAGE_PAUSE).await,
-            }
-        }
+        result
     }
 
     async fn settle(&self, batch: Vec<Ended>, fates: Vec<Fate>) {
@@ -174,17 +166,16 @@ fn set_aside(Ended { claim, outcome }: Ended, refusal: &Error) -> Ended {
 }
 
 fn blame(error: &Error) -> Blame {
-    // By PostgreSQL's classes: a connection, a transaction's state, resources, an operator's
-    // intervention, and the system. Class 42 is a missing right or function, which no row can help.
-    const OF_THE_DATABASE: [&str; 6] = ["08", "25", "42", "53", "57", "58"];
+    // By PostgreSQL's classes: bad data, a constraint, and an exception that a trigger has raised.
+    const OF_A_ROW: [&str; 3] = ["22", "23", "P0"];
     let Some(code) = error.downcast_ref().and_then(igo_db::Error::code) else {
         return Blame::Database;
     };
     if *code == SqlState::LOCK_NOT_AVAILABLE || code.code().starts_with("40") {
         Blame::Lock
-    } else if OF_THE_DATABASE.iter().any(|class| code.code().starts_with(class)) {
-        Blame::Database
-    } else {
+    } else if OF_A_ROW.iter().any(|class| code.code().starts_with(class)) {
         Blame::Row
+    } else {
+        Blame::Database
     }
 }

@@ -59,7 +59,10 @@ impl Store {
 
     /// Sets a stored time in the future back to how far the line has really come. It also deletes
     /// the jobs that were enqueued for such times, which would otherwise be enqueued again.
-    pub(crate) async fn reset_cron_line(&self, line: &CronName) -> Result {
+    ///
+    /// `soon` are the line's next two times. Any other job of the next two minutes is from another line,
+    /// which need not be ahead.
+    pub(crate) async fn reset_cron_line(&self, line: &CronName, soon: &[SystemTime]) -> Result {
         let sql = format!(
             "with reset as (
                  update graphile_worker._private_known_crontabs
@@ -71,12 +74,13 @@ impl Store {
              )
              delete from graphile_worker._private_jobs
              where exists (select from reset) and is_available and case
-                 when run_at > now() + interval '2 minutes' and updated_at = created_at and attempts = 0
+                 when (run_at > now() + interval '2 minutes' or run_at = any($3))
+                 and updated_at = created_at and attempts = 0
                  and task_id = (select id from graphile_worker._private_tasks where identifier = $2)
                  then payload -> '_cron' is not null
              end"
         );
-        self.query(&sql, &[&line.identifier, &line.job]).await?;
+        self.query(&sql, &[&line.identifier, &line.job, &soon]).await?;
         Ok(())
     }
 

@@ -69,6 +69,20 @@ fn a_stored_time_in_the_future_neither_stops_the_line_nor_runs_twice() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn a_line_that_is_set_back_drops_the_jobs_of_its_very_next_times_too() {
+    let fleet = fleet_with_line("30 minutes", "0 minutes");
+    fleet.postgres.sql(
+        r#"select graphile_worker.add_job('tick', '{"_cron": {}}', run_at => time)
+           from generate_series(2, 30) as n,
+           lateral (select date_trunc('minute', now()) + n * interval '1 minute') as at (time)"#,
+    );
+    count_once_caught_up(&fleet);
+    let ahead = "select count(*) from graphile_worker._private_jobs where run_at > now()";
+    assert_eq!(fleet.postgres.sql(ahead), "0");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn lines_have_their_stored_names_and_show_in_the_status() {
     let queue = Queue::start();
     let assemble = async |app: &mut App| {

@@ -165,6 +165,21 @@ fn no_row_is_deleted_under_a_transaction_that_has_enqueued_with_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn an_old_snapshot_cannot_enqueue_under_a_row_that_was_deleted() {
+    let queue = Queue::start();
+    let client = queue.client();
+    let Handles { db, jobs } = &client.state;
+    queue.postgres.sql("insert into graphile_worker._private_job_queues (queue_name) values ('q')");
+    let mut tx = client.run(db.transaction()).unwrap();
+    client.run(tx.execute("set transaction isolation level repeatable read", &[])).unwrap();
+    client.run(tx.execute("select 1", &[])).unwrap();
+    queue.postgres.sql("select graphile_worker.igo_delete_queues('{1}')");
+    let enqueued = client.run(jobs.enqueue_with(&mut tx, step("a", Act::Succeed), in_queue("q")));
+    assert!(enqueued.unwrap_err().to_string().contains("SQLSTATE 40001"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn a_job_whose_queue_has_lost_its_row_still_runs() {
     let queue = Queue::start();
     let client = queue.client();

@@ -65,6 +65,28 @@ fn a_row_that_cannot_even_be_set_aside_stops_no_other_job_and_fails_the_drain() 
 
 #[test]
 #[ignore = "needs PostgreSQL: use tests/run"]
+fn an_error_that_may_pass_neither_fails_its_job_nor_stops_the_others() {
+    let queue = Queue::start();
+    let replica = queue.replica(&[]);
+    queue.postgres.sql(
+        "create function refuse() returns trigger language plpgsql as $$ begin
+             raise insufficient_privilege;
+         end $$;
+         create trigger refuse before delete on graphile_worker._private_jobs
+             for each row when (old.id = 7) execute function refuse()",
+    );
+    queue.fill(50, "a", Act::Succeed, "null, null");
+    queue.wait_for_rows("id, last_error", "7|");
+    eventually("it complains", || replica.complaint().is_some());
+
+    queue.postgres.sql("drop trigger refuse on graphile_worker._private_jobs");
+    queue.wait_until_empty();
+    eventually("it is content", || replica.complaint().is_none());
+    assert_eq!(queue.marks().len(), 50);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: use tests/run"]
 fn an_outcome_that_waits_for_the_apps_own_row_holds_up_no_other() {
     let queue = Queue::start();
     let replica = queue.replica(&[]);

@@ -16,6 +16,11 @@ create function graphile_worker.igo_open_queues(names text[]) returns void langu
 declare
     is_complete boolean;
 begin
+    -- An older snapshot may show a row that has been deleted since. Locking it fails to serialize.
+    if current_setting('transaction_isolation') <> 'read committed' then
+        perform from graphile_worker._private_job_queues where queue_name = any(names) for key share;
+    end if;
+
     -- A second round is needed only if another transaction was first, or if an id was still in use.
     for round in 1..100 loop
         with missing as materialized (

@@ -117,7 +117,7 @@ begin
     update graphile_worker._private_jobs
     set locked_by = null, locked_at = null, updated_at = now(),
         attempts = job.attempts,
-        flags = job.flags,
+        flags = job.flags - 'igo_progress',
         payload = coalesce(new_payload::json, payload),
         last_error = coalesce(case when fate = 'stored' then error end, last_error),
         run_at = coalesce(now() + make_interval(secs => wait), run_at)
