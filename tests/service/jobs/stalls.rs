@@ -17,11 +17,13 @@ fn the_queue_says_so_and_works_again_when_a_proxy_goes_mute() {
     let replica = fleet.replica(&[("DATABASE_URL", &Postgres::url_at(relay.address))]);
     eventually("it listens", || fleet.postgres.sessions("query like 'LISTEN%'") == 1);
     relay.mute();
+    let muted_at = fleet.postgres.sql("select now()");
     fleet.postgres.sql(r#"select graphile_worker.add_job('work', '{"id":"1"}')"#);
     replica.wait_for("the job queue is waiting for the database: a statement got no answer");
     fleet.wait_for("done", "1", 1);
     replica.wait_for("the job queue is working again");
-    eventually("it listens anew", || fleet.postgres.sessions("query like 'LISTEN%'") >= 1);
+    let listens_anew = format!("query like 'LISTEN%' and backend_start > '{muted_at}'");
+    eventually("it listens anew", || fleet.postgres.sessions(&listens_anew) >= 1);
 }
 
 #[test]
