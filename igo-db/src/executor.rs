@@ -73,15 +73,14 @@ pub fn on_commit(db: &mut impl Executor, hook: impl FnOnce() + Send + Sync + 'st
 
 mod sealed {
     pub trait Sealed {
-        fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static);
+        /// Outside a transaction, each statement has committed already.
+        fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+            hook();
+        }
     }
 }
 
-impl sealed::Sealed for &Db {
-    fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
-        hook();
-    }
-}
+impl sealed::Sealed for &Db {}
 
 impl sealed::Sealed for Transaction {
     fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
