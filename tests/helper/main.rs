@@ -9,9 +9,10 @@ use axum::{
 };
 use futures_util::{FutureExt, future::try_join_all};
 use igo_cache::{Cache, redis::cmd};
-use igo_core::{App, Config, Result, anyhow::anyhow};
+use igo_core::{App, Config, Gauge, Result, anyhow::anyhow};
 use igo_db::Db;
 use igo_http::Http;
+use igo_jobs::{Job, JobContext, Jobs};
 use igo_test::{TestApp, http::Request};
 use igo_tests::{Postgres, Process, Redis, assert_has};
 
@@ -175,5 +176,39 @@ async fn a_failing_test_shows_the_apps_log() -> Result {
     let output = Process::spawn(&mut itself).expect_exit(101);
     assert_has(&output, &["stdout ----", "the true cause", "left: 500"]);
     assert!(!output.contains("[shutdown:"), "{output}");
+    Ok(())
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Tick;
+
+impl Job for Tick {
+    const NAME: &str = "tick";
+    type State = ();
+
+    async fn run(self, (): (), _: JobContext) -> Result {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: use tests/run"]
+async fn an_app_that_runs_no_jobs_enqueues_no_cron_job_either() -> Result {
+    let postgres = Postgres::start();
+    let config = Config::default().set("db.main.url", postgres.url()).set("jobs.concurrency", 0);
+    let assemble = async |app: &mut App| {
+        let db = Db::open(app, "main").await?;
+        let jobs = Jobs::open(app, &db).await?;
+        jobs.work(app, ()).cron("* * * * *", Tick).start()?;
+        Ok((app.handle(), jobs))
+    };
+    let app = TestApp::start_with(config, assemble).await?;
+    let (handle, jobs) = app.state();
+    // A scheduler would have started together with the count of the backlog.
+    let has_counted = |gauge: &Gauge| gauge.name == "jobs_due";
+    while !handle.gauges().iter().any(|(_, gauges)| gauges.iter().any(has_counted)) {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    assert!(jobs.status().await?.cron.is_empty());
     Ok(())
 }

@@ -2,13 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use igo_core::{App, Gauge, Result};
+use igo_core::{App, Result};
 use igo_db::Db;
 use igo_jobs::{Job, JobContext, Jobs, Options};
-use igo_test::TestApp;
 use igo_tests::assert_has;
 use serde::{Deserialize, Serialize};
-use tokio::{runtime::Runtime, time::sleep};
 
 use super::{
     queue::Queue,
@@ -69,27 +67,4 @@ fn run_cron_runs_a_job_for_a_time_on_its_schedule() {
     assert_has(&too_early.unwrap_err().to_string(), &["its next one is 2096-02-28T20:15:00Z"]);
     let other_job = app.run(app.state.run_cron::<Step>(SystemTime::now()));
     assert_has(&other_job.unwrap_err().to_string(), &["'step' has no cron line"]);
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: use tests/run"]
-fn a_test_app_that_runs_no_jobs_enqueues_no_cron_job_either() -> Result {
-    let queue = Queue::start();
-    let assemble = async |app: &mut App| {
-        let db = Db::open(app, "main").await?;
-        let jobs = Jobs::open(app, &db).await?;
-        jobs.work(app, queue.stage.clone()).cron("* * * * *", Nightly).start()?;
-        Ok((app.handle(), jobs))
-    };
-    Runtime::new()?.block_on(async {
-        let app = TestApp::start_with(queue.config(&[("jobs.concurrency", "0")]), assemble).await?;
-        let (handle, jobs) = app.state();
-        // A scheduler would have started together with the count of the backlog.
-        let has_counted = |gauge: &Gauge| gauge.name == "jobs_due";
-        while !handle.gauges().iter().any(|(_, gauges)| gauges.iter().any(has_counted)) {
-            sleep(Duration::from_millis(200)).await;
-        }
-        assert!(jobs.status().await?.cron.is_empty());
-        Ok(())
-    })
 }
