@@ -14,6 +14,9 @@ use crate::{
 const ADVICE: &str = "Anybody who can read the repository can read it. In development, put it in a \
                       .env that git ignores. In production, use a variable or NAME_FILE.";
 
+/// A CI has no `.env`, so this file is where an app's secrets get their stand-ins.
+const TEST_FILE: &str = "igo.test.toml";
+
 /// Notes each secret in the settings files, in `.env` and in the variables of the deployments.
 pub(crate) fn secrets(
     sources: &Sources,
@@ -26,7 +29,7 @@ pub(crate) fn secrets(
         findings
             .push(note(&Place::of_file(DOTENV.as_ref()), "git does not ignore this file".into()));
     }
-    for file in files.iter().filter(|file| is_settings_file(file)) {
+    for file in files.iter().filter(|file| is_settings_file(file) && !file.ends_with(TEST_FILE)) {
         let Ok(source) = sources.open(file) else { continue };
         let Ok(document) = Document::parse(source.text.as_str()) else { continue };
         for (key, item) in leaves("", document.as_table()) {

@@ -5,11 +5,12 @@ use std::{
     collections::BTreeMap,
     fmt, io,
     ops::Range,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
 use anyhow::Result;
+pub(crate) use igo_project::normalize;
 use igo_project::{TextFile, plain};
 
 /// The path that stands for standard input.
@@ -61,7 +62,7 @@ impl Sources {
     }
 
     pub(crate) fn name_of(&self, path: &Path) -> PathBuf {
-        let path = normalize(path);
+        let path = normalize(&self.root.join(path));
         path.strip_prefix(&self.root).map_or(path.clone(), Path::to_owned)
     }
 
@@ -129,21 +130,6 @@ impl fmt::Display for Place {
 
 pub(crate) fn file_name(path: &(impl AsRef<Path> + ?Sized)) -> &str {
     path.as_ref().file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-/// Resolves `.` and `..` without using the file system, since the path may be inside a container.
-pub(crate) fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if normal.file_name().is_some() => {
-                normal.pop();
-            }
-            other => normal.push(other),
-        }
-    }
-    normal
 }
 
 /// Resolves `path` against `folder`. Returns `None` if `path` is relative and `folder` is unknown.

@@ -1,6 +1,6 @@
 //! The files of a project.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use ignore::{DirEntry, WalkBuilder};
 
@@ -21,6 +21,21 @@ pub fn unignored_files(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> 
 pub fn is_settings_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("igo.") && name.ends_with(".toml")
+}
+
+/// Resolves `.` and `..` without using the file system, since the path may not exist here.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if normal.file_name().is_some() => {
+                normal.pop();
+            }
+            other => normal.push(other),
+        }
+    }
+    normal
 }
 
 /// Whether a tool fills this folder, and not the project's owner.

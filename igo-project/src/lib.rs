@@ -11,11 +11,13 @@ pub mod rust;
 mod secrets;
 pub mod settings;
 mod text;
+mod workspace;
 
 pub use self::{
     feature::Feature,
-    files::{DOTENV, VENDOR_FOLDER, is_settings_file, unignored_files},
+    files::{DOTENV, VENDOR_FOLDER, is_settings_file, normalize, unignored_files},
     project::{Project, kube_name},
     secrets::Secrets,
     text::{TextFile, plain},
+    workspace::Workspace,
 };

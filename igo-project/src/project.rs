@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use toml_edit::{DocumentMut, Item};
 
-use crate::{Feature, TextFile, VENDOR_FOLDER};
+use crate::{Feature, TextFile, VENDOR_FOLDER, Workspace, normalize};
 
 /// A Cargo package that depends on igo-core.
 #[derive(Debug)]
@@ -56,10 +56,25 @@ impl Project {
         Ok(name.map(|name| Self { root: root.to_owned(), name, manifest, file }))
     }
 
+    /// The workspace that Cargo builds this package in. Its root may be the package's own.
+    pub fn workspace(&self) -> Result<Option<Workspace>> {
+        match self.manifest["package"].get("workspace").and_then(Item::as_str) {
+            Some(named) => Workspace::at(&normalize(&self.root.join(named))),
+            None => Workspace::around(&self.root),
+        }
+    }
+
     /// Writes the manifest back.
     pub fn save(&mut self) -> Result<()> {
         self.file.text = self.manifest.to_string();
         self.file.save()
+    }
+
+    /// The name of the script that the program `name` is. In a workspace, a script's program has the
+    /// package's name in front, as `shop-migrate` has.
+    pub fn script_name<'a>(&self, name: &'a str) -> &'a str {
+        let rest = name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
+        rest.unwrap_or(name)
     }
 
     /// Whether the manifest lists `feature` under `[features]`.

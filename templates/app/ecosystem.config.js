@@ -3,7 +3,7 @@ module.exports = {
   apps: [
     {
       name: "{{project-name}}",
-      script: "target/release/{{project-name}}",
+      script: "{{target}}/release/{{project-name}}",
       interpreter: "none",
       cwd: __dirname,
       // delay + timeout + 5 s, from the production settings. pm2's own default is 1.6 s.

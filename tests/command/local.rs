@@ -8,7 +8,9 @@ use std::{
     sync::MutexGuard,
 };
 
-use igo_tests::{Postgres, Process, Reply, Signal, assert_has, eventually, get, post, succeed};
+use igo_tests::{
+    Postgres, Process, Reply, Signal, Wire, assert_has, eventually, get, post, succeed,
+};
 
 use crate::workshop::Workshop;
 
@@ -111,6 +113,12 @@ fn the_templates_errors_are_json_with_the_fitting_status() {
     check(get(address, "/notes/2"), 404, "NOT_FOUND");
     check(post(address, "/notes", r#"{"text":"it's kept"}"#), 409, "CONFLICT");
     check(post(address, "/notes", r#"{"text":1}"#), 422, "UNPROCESSABLE_ENTITY");
+    check(post(address, "/notes", r#"{"text":"#), 400, "BAD_REQUEST");
+    check(get(address, "/notes/two"), 400, "BAD_REQUEST");
+    check(get(address, "/nowhere"), 404, "NOT_FOUND");
+    check(Wire::connect(address).ask("POST /notes"), 415, "UNSUPPORTED_MEDIA_TYPE");
+    check(post(address, "/notes", &" ".repeat((2 << 20) + 1)), 413, "PAYLOAD_TOO_LARGE");
+    check(Wire::connect(address).ask("PUT /notes"), 405, "METHOD_NOT_ALLOWED");
     postgres.sql("drop table notes");
     check(get(address, "/notes"), 500, "INTERNAL_SERVER_ERROR");
     postgres.crash(|| {

@@ -5,6 +5,7 @@ mod drill;
 mod edits;
 mod generated;
 mod local;
+mod member;
 mod package;
 mod rehearsal;
 mod released;

@@ -19,8 +19,33 @@ const SOURCES: &str = "Cargo.toml Cargo.lock LICENSE-APACHE LICENSE-MIT rustfmt.
                        igo-test templates tests";
 const PROFILE: &str =
     "[profile.dev]\ndebug = 'line-tables-only'\n[profile.dev.package.'*']\ndebug = false\n";
-/// Cargo names its own copies of a repository after it.
-const REPOSITORY: &str = "igo-under-test";
+/// A git repository with igo's sources as they are now. Dropping it deletes it, and Cargo's copies.
+pub(crate) struct Repository {
+    pub(crate) folder: PathBuf,
+}
+
+impl Repository {
+    pub(crate) fn url(&self) -> String {
+        format!("file://{}", self.folder.display())
+    }
+}
+
+impl Drop for Repository {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.folder).unwrap();
+        // Cargo names its copies after the repository.
+        let name = self.folder.file_name().unwrap().to_string_lossy();
+        let home = env::var_os("CARGO_HOME").map(PathBuf::from);
+        let home = home.unwrap_or_else(|| env::home_dir().unwrap().join(".cargo"));
+        for copies in ["git/db", "git/checkouts"] {
+            for copy in fs::read_dir(home.join(copies)).into_iter().flatten().flatten() {
+                if copy.file_name().to_string_lossy().starts_with(&*name) {
+                    fs::remove_dir_all(copy.path()).unwrap();
+                }
+            }
+        }
+    }
+}
 
 pub(crate) struct Workshop {
     pub(crate) root: PathBuf,
@@ -49,33 +74,26 @@ impl Workshop {
 
     /// From a git URL. The repository and Cargo's copies of it are then deleted.
     fn install(&self) {
-        let repository = self.snapshot(REPOSITORY);
-        for words in ["init -q", "add -A", "commit -qm igo"] {
-            let mut git = self.command("git", words);
-            // The same sources make the same commit, which Cargo then need not compile again.
-            git.envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@0 +0000")));
-            succeed(git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&repository));
-        }
+        let repository = self.repository("igo-under-test");
         // Cargo never looks for changes in its own copy of a repository, so it would take an earlier
         // build for this one.
         let mut clean =
             self.cargo_for_igo("clean -p igo-cli -p igo-doctor -p igo-project -p igo-core");
-        succeed(clean.current_dir(&repository));
+        succeed(clean.current_dir(&repository.folder));
         let mut install =
             self.cargo_for_igo("install --debug --locked igo-cli --root . --target-dir target");
-        install.arg(format!("--git=file://{}", repository.display()));
-        succeed(install.current_dir(&self.root));
+        succeed(install.args(["--git", &repository.url()]).current_dir(&self.root));
+    }
 
-        fs::remove_dir_all(repository).unwrap();
-        let home = env::var_os("CARGO_HOME").map(PathBuf::from);
-        let home = home.unwrap_or_else(|| env::home_dir().unwrap().join(".cargo"));
-        for copies in ["git/db", "git/checkouts"] {
-            for copy in fs::read_dir(home.join(copies)).unwrap().map(Result::unwrap) {
-                if copy.file_name().to_string_lossy().starts_with(REPOSITORY) {
-                    fs::remove_dir_all(copy.path()).unwrap();
-                }
-            }
+    pub(crate) fn repository(&self, name: &str) -> Repository {
+        let folder = self.snapshot(name);
+        for words in ["init -q", "add -A", "commit -qm igo"] {
+            let mut git = self.command("git", words);
+            // The same sources make the same commit, which Cargo then need not compile again.
+            git.envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@0 +0000")));
+            succeed(git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(&folder));
         }
+        Repository { folder }
     }
 
     /// Clears the place of the project `shop`. Every test of `--from` has its project there, since

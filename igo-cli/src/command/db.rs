@@ -1,6 +1,6 @@
 //! `igo db`.
 
-use std::{ffi::OsString, process::Command};
+use std::ffi::OsString;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
@@ -62,7 +62,7 @@ impl Database {
         ensure!(!url.is_empty(), "{key} is not set, so there is no database to open");
 
         let (url, password) = split_off_password(url.trim());
-        let mut psql = Command::new(local::psql()?);
+        let mut psql = local::client(&local::psql()?);
         psql.arg(format!("--dbname={url}")).args(&self.args);
         if let Some(password) = password {
             psql.env("PGPASSWORD", &*percent_decode_str(password).decode_utf8()?);

@@ -7,7 +7,7 @@ use igo_project::{Feature, Project};
 use super::doctor;
 use crate::{
     compat, say,
-    scaffold::{default_features, lock_wait, migration_job},
+    scaffold::{default_features, lock_wait, migration_job, serving},
 };
 
 #[derive(Args)]
@@ -17,12 +17,24 @@ pub(crate) struct Features {
     features: Vec<Feature>,
 }
 
+/// The features that show in the deployment files.
+struct Deployed {
+    http: bool,
+    db: bool,
+}
+
+impl Deployed {
+    fn of(project: &Project) -> Self {
+        Self { http: project.has(Feature::Http), db: project.has(Feature::Db) }
+    }
+}
+
 impl Features {
     pub(crate) fn enable(self, mut project: Project) -> Result<()> {
         if self.features.contains(&Feature::Jobs) {
             compat::require_jobs_feature(&project)?;
         }
-        let had_db = project.has(Feature::Db);
+        let before = Deployed::of(&project);
         // With `jobs` first, `db` would be on already and would not be listed.
         let mut features = self.features.clone();
         features.sort_by_key(|feature| *feature == Feature::Jobs);
@@ -32,11 +44,11 @@ impl Features {
             }
             default_features::turn_on(&mut project, feature)?;
         }
-        self.finish(project, "Enabled", had_db)
+        self.finish(project, "Enabled", before)
     }
 
     pub(crate) fn disable(self, mut project: Project) -> Result<()> {
-        let had_db = project.has(Feature::Db);
+        let before = Deployed::of(&project);
         // `db` cannot be turned off while `jobs` turns it on.
         let mut features = self.features.clone();
         features.sort_by_key(|feature| *feature != Feature::Jobs);
@@ -46,16 +58,20 @@ impl Features {
             }
             default_features::turn_off(&mut project, feature)?;
         }
-        self.finish(project, "Disabled", had_db)
+        self.finish(project, "Disabled", before)
     }
 
     /// Saves the manifest, and brings the deployment files in line with it.
-    fn finish(&self, mut project: Project, verb: &str, had_db: bool) -> Result<()> {
+    fn finish(&self, mut project: Project, verb: &str, before: Deployed) -> Result<()> {
         project.save()?;
         let names: Vec<_> = self.features.iter().map(|feature| feature.name()).collect();
         say::status(verb, names.join(", "));
 
-        if project.has(Feature::Db) != had_db {
+        let now = Deployed::of(&project);
+        if now.http != before.http {
+            serving::follow_http(&project)?;
+        }
+        if now.db != before.db {
             migration_job::follow_db(&project)?;
             lock_wait::follow_db(&project)?;
         }

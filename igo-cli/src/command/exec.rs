@@ -4,8 +4,8 @@ use std::{ffi::OsString, fs};
 
 use anyhow::{Result, bail};
 use cargo_metadata::Target;
-use clap::Args;
-use igo_project::{Project, plain};
+use clap::{Args, ValueEnum};
+use igo_project::{Feature, Project, plain};
 
 use crate::{
     compat,
@@ -27,16 +27,17 @@ pub(crate) struct Exec {
 
 impl Exec {
     pub(crate) fn run(self, project: &Project) -> Result<()> {
-        let scripts = Binaries::of(project)?.scripts;
+        let binaries = Binaries::of(project)?;
         let Some((name, args)) = self.words.split_first() else {
-            anstream::println!("{}", list(&scripts));
+            anstream::println!("{}", list(project, &binaries.scripts));
             return Ok(());
         };
-        let Some(script) = scripts.iter().find(|script| *name == *script.name) else {
-            bail!("there is no script named {name:?}.\n{}", list(&scripts));
+        let Some(script) = binaries.script(project, &name.to_string_lossy()) else {
+            bail!("there is no script named {name:?}.\n{}", list(project, &binaries.scripts));
         };
+        self.require_features(project, script)?;
         let args = args.strip_prefix(&["--".into()]).unwrap_or(args);
-        let is_migrate = script.name == "migrate";
+        let is_migrate = project.script_name(&script.name) == "migrate";
         if is_migrate && !args.is_empty() {
             compat::refuse_arguments_if_ignored(script.src_path.as_std_path())?;
         }
@@ -50,19 +51,47 @@ impl Exec {
         let mut command = variables.command(&built.program, &project.root);
         Err(servers.exec(command.args(args)))
     }
+
+    /// Fails if `script` needs one of the project's features that this build does not have.
+    fn require_features(&self, project: &Project, script: &Target) -> Result<()> {
+        if script.required_features.is_empty() {
+            return Ok(());
+        }
+        let enabled = self.build.enabled_features(project)?;
+        let mut missing: Vec<_> = script.required_features.iter().map(String::as_str).collect();
+        // Cargo itself checks a feature of a dependency, such as `serde/rc`.
+        missing.retain(|name| !name.contains('/') && !enabled.iter().any(|on| on == name));
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let name = project.script_name(&script.name);
+        let can_be_enabled =
+            |name: &&str| Feature::from_str(name, false).is_ok_and(|feature| !project.has(feature));
+        let advice = if missing.iter().all(can_be_enabled) {
+            format!("igo enable {}", missing.join(" "))
+        } else {
+            format!("igo exec --features {} {name}", missing.join(","))
+        };
+        bail!("the script {name} needs a feature that is off. Run `{advice}`")
+    }
 }
 
 /// Each script with the first line of its documentation.
-fn list(scripts: &[Target]) -> String {
+fn list(project: &Project, scripts: &[Target]) -> String {
     if scripts.is_empty() {
         return "The project has no scripts. Add one as src/bin/NAME.rs.".into();
     }
-    let width = scripts.iter().map(|script| script.name.len()).max().unwrap_or_default();
+    let width = scripts
+        .iter()
+        .map(|script| project.script_name(&script.name).len())
+        .max()
+        .unwrap_or_default();
     let mut list = String::from("Scripts:");
     for script in scripts {
         let source = fs::read_to_string(&script.src_path).unwrap_or_default();
         let about = source.lines().find_map(|line| Some(line.split_once("//!")?.1.trim()));
-        list += &format!("\n  {:width$}  {}", script.name, plain(about.unwrap_or_default()));
+        let name = project.script_name(&script.name);
+        list += &format!("\n  {name:width$}  {}", plain(about.unwrap_or_default()));
     }
     list
 }

@@ -38,7 +38,9 @@ pub(crate) enum Igo {
     #[command(after_help = examples(&[
         "igo new myapp",
         "igo new shop --features db,cache",
+        "igo new billing --bare --features jobs",
         "igo new mailer --no-default-features --features db",
+        "igo new shop --git https://example.com/igo.git --rev v0.2.0",
     ]))]
     New(New),
 
@@ -97,8 +99,8 @@ pub(crate) enum Igo {
     ]))]
     Drill(Box<Drill>),
 
-    /// Update third_party/igo to the source that is bundled with this igo
-    #[command(after_help = examples(&["igo upgrade"]))]
+    /// Update the project's copy of igo to this igo's source, or its git dependency to a newer commit
+    #[command(after_help = examples(&["igo upgrade", "igo upgrade --rev v0.2.0"]))]
     Upgrade(Upgrade),
 
     /// Print a shell's completion script
@@ -132,7 +134,7 @@ impl Igo {
             Self::Config(config) => config.run(&Project::find()?)?,
             Self::Doctor(doctor) => return doctor.run(&Project::find()?),
             Self::Drill(drill) => return drill.run(),
-            Self::Upgrade(upgrade) => upgrade.run(&Project::find()?)?,
+            Self::Upgrade(upgrade) => upgrade.run()?,
             Self::Completions { shell } => print_completions(shell)?,
             Self::Keeper(keeper) => keeper.run()?,
             Self::Snapshot(request) => request.run()?,

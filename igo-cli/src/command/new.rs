@@ -1,20 +1,27 @@
 //! `igo new`.
 
 use std::{
-    fs, io,
-    path::{Path, PathBuf},
+    env, fs, io,
+    path::{self, Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use igo_project::{Feature, Project, VENDOR_FOLDER};
+use igo_project::{Feature, Project, VENDOR_FOLDER, Workspace, normalize};
 
 use crate::{
     say,
     scaffold::{
-        default_features, lock_file, lock_wait, migration_job::MIGRATION_JOB, name,
-        template::Template, vendor,
+        default_features,
+        git::Repository,
+        lock_file, lock_wait, member,
+        migration_job::MIGRATION_JOB,
+        name,
+        rollback::Rollback,
+        source::{Source, relative},
+        template::Template,
+        vendor,
     },
 };
 
@@ -28,6 +35,9 @@ pub(crate) struct New {
     /// Leave http off, for a worker
     #[arg(long)]
     no_default_features: bool,
+    /// Leave the example out, and keep the hooks, the error type and the deployment files
+    #[arg(long)]
+    bare: bool,
     /// Depend on igo in this git repository, instead of a copy in third_party/igo
     #[arg(long, value_name = "URL", conflicts_with = "path")]
     git: Option<String>,
@@ -35,7 +45,7 @@ pub(crate) struct New {
     #[arg(long, requires = "git")]
     rev: Option<String>,
     /// Depend on igo in this checkout, instead of a copy in third_party/igo
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "rev")]
     path: Option<PathBuf>,
 }
 
@@ -48,18 +58,37 @@ impl New {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             _ => bail!("{name} already exists here, and is not an empty folder"),
         }
-        // Generate into a temporary folder and rename it, so that a failure leaves no partial
-        // project.
-        let scratch = tempfile::Builder::new().prefix(".igo-new-").tempdir_in(".");
-        let scratch = scratch.context("cannot write to the working folder")?;
-        let draft = self.draft(scratch.path())?;
-        fs::rename(draft, name).with_context(|| format!("cannot create {name}"))?;
-        drop(scratch);
+        let root = env::current_dir().context("cannot tell the working folder")?.join(name);
+        let mut workspace = member::workspace_for(&root)?;
+        if let Some(workspace) = &workspace {
+            member::check(workspace, name, &root)?;
+        }
+        // The lock file and the copy of igo are in this folder.
+        let top = workspace.as_ref().map_or(&root, |workspace| &workspace.root).clone();
+        let source = self.source(&top, workspace.as_ref())?;
 
-        // If Cargo cannot do this offline, the first build does it.
-        lock_file::refresh(Path::new(name));
-        init_git(Path::new(name));
-        say::status("Created", name);
+        let mut rollback = Rollback::default();
+        rollback.note(&root)?;
+        let project = self.generate(&root, &source, workspace.as_ref());
+        let project = project.with_context(|| format!("cannot create {name}"))?;
+        if let Some(copy) = source.copy() {
+            provide_copy(&copy, &mut rollback)?;
+        }
+        if let (Some(workspace), Source::Folder(folder)) = (&mut workspace, &source) {
+            rollback.note(&top.join("Cargo.toml"))?;
+            member::exclude(workspace, folder)?;
+        }
+        rollback.note(&top.join("Cargo.lock"))?;
+        lock(&top, &source)?;
+        lock_wait::follow_db(&project)?;
+        rollback.keep_changes();
+
+        if workspace.is_some() {
+            say::status("Created", format_args!("{name}, as a member of {}", top.display()));
+        } else {
+            init_git(&root);
+            say::status("Created", name);
+        }
         anstream::println!(
             "\nNext:\n  cd {name}\n  igo run      # Ctrl-C shuts it down gracefully\n  igo test\n  \
              igo drill    # tests a shutdown under load"
@@ -67,14 +96,51 @@ impl New {
         Ok(())
     }
 
-    fn draft(&self, scratch: &Path) -> Result<PathBuf> {
-        let serves_http = !self.no_default_features || self.features.contains(&Feature::Http);
-        let vendored = self.git.is_none() && self.path.is_none();
-        let root = Template { name: &self.name, serves_http, vendored }.render(scratch)?;
-        lock_file::write(&root)?;
+    /// The source that the options name, or else the one that the workspace uses, or else a copy.
+    fn source(&self, top: &Path, workspace: Option<&Workspace>) -> Result<Source> {
+        match (self.named_source()?, workspace.and_then(Source::in_use)) {
+            (Some(named), Some(in_use)) if named != in_use => bail!(
+                "the workspace takes igo from another source, and its members share one. Leave out \
+                 --git, --rev and --path"
+            ),
+            (Some(source), _) | (None, Some(source)) => Ok(source),
+            (None, None) => Ok(Source::Folder(top.join(VENDOR_FOLDER))),
+        }
+    }
 
-        let mut project = Project::at(&root)?.context("the template is no igo project")?;
-        if !serves_http {
+    fn named_source(&self) -> Result<Option<Source>> {
+        if let Some(url) = &self.git {
+            let mut repository = Repository::parse(url)?;
+            if let Some(revision) = &self.rev {
+                repository = repository.at(revision)?;
+            }
+            return Ok(Some(Source::Git(repository)));
+        }
+        let Some(checkout) = &self.path else { return Ok(None) };
+        for package in vendor::CRATES {
+            let found = checkout.join(package).join("Cargo.toml").is_file();
+            ensure!(found, "{} is not a checkout of igo: it has no {package}", checkout.display());
+        }
+        Ok(Some(Source::Folder(normalize(&path::absolute(checkout)?))))
+    }
+
+    fn generate(
+        &self,
+        root: &Path,
+        source: &Source,
+        workspace: Option<&Workspace>,
+    ) -> Result<Project> {
+        let template = Template {
+            name: self.name.clone(),
+            serves_http: !self.no_default_features || self.features.contains(&Feature::Http),
+            has_example: !self.bare,
+            copy: source.copy().map(|copy| relative(root, &copy)),
+            member_folder: workspace.map(|workspace| relative(&workspace.root, root)),
+        };
+        template.write(root)?;
+
+        let mut project = Project::at(root)?.context("the template is no igo project")?;
+        if !template.serves_http {
             default_features::turn_off(&mut project, Feature::Http)?;
         }
         for feature in &self.features {
@@ -83,56 +149,39 @@ impl New {
         if !project.has(Feature::Db) {
             fs::remove_file(root.join(MIGRATION_JOB))?;
         }
-        lock_wait::follow_db(&project)?;
-        if vendored {
-            vendor::write(&root.join(VENDOR_FOLDER))?;
-        } else {
-            self.redirect(&mut project)?;
-        }
+        source.apply(&mut project, workspace)?;
         project.save()?;
-        Ok(root)
-    }
-
-    /// Points the dependencies at `--git` or `--path`.
-    fn redirect(&self, project: &mut Project) -> Result<()> {
-        for package in vendor::CRATES {
-            let table = if package == "igo-test" { "dev-dependencies" } else { "dependencies" };
-            let Some(dependency) =
-                project.manifest[table].as_table_like_mut().and_then(|all| all.get_mut(package))
-            else {
-                continue;
-            };
-            let dependency = dependency.as_inline_table_mut();
-            let dependency = dependency.context("the template's dependencies have changed")?;
-            dependency.remove("path");
-            if let Some(git) = &self.git {
-                dependency.insert("git", git.into());
-            }
-            if let Some(rev) = &self.rev {
-                dependency.insert("rev", rev.into());
-            }
-            if let Some(checkout) = &self.path {
-                let path = std::path::absolute(checkout.join(package))?;
-                let found = path.join("Cargo.toml").is_file();
-                ensure!(
-                    found,
-                    "{} is not a checkout of igo: it has no {package}",
-                    checkout.display()
-                );
-                dependency.insert("path", path.to_str().context("--path is not UTF-8")?.into());
-            }
-            dependency.sort_values_by(|a, _, b, _| is_option(a).cmp(&is_option(b)));
-            dependency.fmt();
-        }
-        if let Some(workspace) = project.manifest["workspace"].as_table_like_mut() {
-            workspace.remove("exclude");
-        }
-        Ok(())
+        Ok(project)
     }
 }
 
-fn is_option(key: &str) -> bool {
-    matches!(key, "features" | "optional")
+/// Writes the copy of igo, unless it is there already.
+fn provide_copy(copy: &Path, rollback: &mut Rollback) -> Result<()> {
+    if copy.exists() {
+        let shown = copy.display();
+        ensure!(!vendor::is_older(copy)?, "{shown} is an older igo. Run `igo upgrade` first");
+        return Ok(());
+    }
+    rollback.note(copy.parent().context("the copy of igo has no folder")?)?;
+    rollback.note(copy)?;
+    vendor::write(copy)
+}
+
+/// Writes the lock file in `top`, or adds the new package to it.
+fn lock(top: &Path, source: &Source) -> Result<()> {
+    let is_new = !top.join("Cargo.lock").exists();
+    if is_new {
+        lock_file::write(top)?;
+    }
+    match source {
+        Source::Git(repository) => repository.lock(top, "--workspace")?,
+        Source::Folder(_) if is_new => {
+            // If Cargo cannot do this offline, the first build does it.
+            lock_file::refresh(top);
+        }
+        Source::Folder(_) => lock_file::refresh_or_warn(top),
+    }
+    Ok(())
 }
 
 /// As with `cargo new`, a project inside a repository becomes part of it.

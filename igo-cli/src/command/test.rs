@@ -39,10 +39,10 @@ impl Test {
         if !self.args.contains(&"--".into()) && env::args_os().any(|word| word == "--") {
             self.args.insert(0, "--".into());
         }
-        let mut variables = Variables::of(&project.root, Purpose::Test)?;
         if let Some(revision) = &self.from {
-            return self.run_from(revision, project, variables);
+            return self.run_from(revision, project);
         }
+        let mut variables = Variables::of(&project.root, Purpose::Test)?;
         let pools = self.build.pools(project)?;
         let servers = Servers::start(project, &pools, Purpose::Test, &mut variables)?;
         servers.announce();
@@ -50,19 +50,16 @@ impl Test {
         self.cargo_test(&self.build, project, &variables)
     }
 
-    fn run_from(
-        &self,
-        revision: &str,
-        current: &Project,
-        mut variables: Variables,
-    ) -> Result<ExitCode> {
+    fn run_from(&self, revision: &str, current: &Project) -> Result<ExitCode> {
         const KEY: &str = "db.main.migrate_on_start";
+        let old = Revision::check_out(current, revision)?;
+        let mut variables =
+            Variables::for_release(&current.root, &old.project.root, Purpose::Test)?;
         let folder = match variables.settings(&current.root)?.get(KEY) {
             "" => current.root.join("migrations"),
             named => current.root.join(named),
         };
         ensure!(folder.is_dir(), "--from needs migrations, and there is no {}", folder.display());
-        let old = Revision::check_out(current, revision)?;
         let servers = TemporaryServers::start(current, &self.build.pools(&old.project)?)?;
         servers.announce();
         servers.pass_to(&old.project, &mut variables, "igo-test")?;

@@ -5,8 +5,9 @@ mod forwarded_features;
 mod migrate_script;
 
 use cargo_metadata::Artifact;
-use igo_project::{Project, TextFile};
-use toml_edit::DocumentMut;
+use igo_project::Project;
+
+use crate::scaffold::lock_file;
 
 pub(crate) use self::{
     adding_jobs::require_jobs_feature, forwarded_features::declare_forwarded,
@@ -23,16 +24,9 @@ pub(crate) fn is_first_core(artifact: &Artifact) -> bool {
 /// Whether the project's lock file names one of the two releases that were both called 0.1.0. They
 /// reject the settings that have been added since.
 pub(crate) fn uses_an_older_igo(project: &Project) -> bool {
-    locked_version_of_core(project).is_some_and(|version| version == "0.1.0")
-}
-
-fn locked_version_of_core(project: &Project) -> Option<String> {
-    let file = TextFile::read(&project.root.join("Cargo.lock")).ok()?;
-    let lock: DocumentMut = file.text.parse().ok()?;
-    let mut packages = lock.get("package")?.as_array_of_tables()?.iter();
-    let core = packages
-        .find(|package| package.get("name").and_then(|name| name.as_str()) == Some("igo-core"))?;
-    Some(core.get("version")?.as_str()?.to_owned())
+    let workspace = project.workspace().ok().flatten();
+    let root = workspace.as_ref().map_or(&project.root, |workspace| &workspace.root);
+    lock_file::of_core(root, "version").is_some_and(|version| version == "0.1.0")
 }
 
 /// The value that the log field `reload` would have. The first release logs only a message.

@@ -32,6 +32,9 @@ pub(crate) struct Build {
     /// Where Cargo builds, if not where it is configured to.
     #[arg(skip)]
     folder: Option<PathBuf>,
+    /// Whether Cargo shows only the compiler's warnings and errors.
+    #[arg(skip)]
+    is_quiet: bool,
 }
 
 pub(crate) struct Binaries {
@@ -87,11 +90,23 @@ impl Binaries {
         let paths = package.dependencies.into_iter().filter_map(|dependency| dependency.path);
         Ok(Self { service, scripts, path_dependencies: paths.map(Into::into).collect() })
     }
+
+    /// Finds a script by the name of its program, or by that without the package's name in front.
+    pub(crate) fn script(&self, project: &Project, name: &str) -> Option<&Target> {
+        let exact = self.scripts.iter().find(|script| script.name == name);
+        exact.or_else(|| {
+            self.scripts.iter().find(|script| project.script_name(&script.name) == name)
+        })
+    }
 }
 
 impl Build {
     pub(crate) fn in_folder(&self, folder: PathBuf) -> Self {
         Self { folder: Some(folder), ..self.clone() }
+    }
+
+    pub(crate) fn quiet(&self) -> Self {
+        Self { is_quiet: true, ..self.clone() }
     }
 
     pub(crate) fn service(&self, project: &Project) -> Result<Built> {
@@ -127,9 +142,20 @@ impl Build {
         Ok([Feature::Db, Feature::Cache].into_iter().filter(linked).collect())
     }
 
+    /// Returns the project's own Cargo features that this build has.
+    pub(crate) fn enabled_features(&self, project: &Project) -> Result<Vec<String>> {
+        let mut tree = cargo();
+        tree.args(["tree", "--edges=normal", "--depth=0", "--format={f}"]);
+        let list = output(tree.args(self.feature_flags()), project)?;
+        Ok(list.trim().split(',').map(str::to_owned).collect())
+    }
+
     pub(crate) fn command(&self, verb: &str) -> Command {
         let mut command = cargo();
         command.arg(verb);
+        if self.is_quiet {
+            command.arg("--quiet");
+        }
         if self.release {
             command.arg("--release");
         }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use igo_core::{Config, config::Origin};
 use igo_project::{
     DOTENV, TextFile,
     settings::{Settings, key_of_variable, variable},
@@ -41,13 +42,23 @@ pub(crate) struct Variables {
 impl Variables {
     /// Reads the project's `.env`, and chooses `IGO_ENV` if nothing sets it.
     pub(crate) fn of(root: &Path, purpose: Purpose) -> Result<Self> {
+        Self::for_release(root, root, purpose)
+    }
+
+    /// Like [`of`](Self::of), for the release of the project that is in the folder `release`.
+    pub(crate) fn for_release(root: &Path, release: &Path, purpose: Purpose) -> Result<Self> {
         let mut variables = Self::without_dotenv()?;
+        let test_keys =
+            if purpose == Purpose::Test { variables.test_keys(release) } else { Vec::new() };
         // A real variable wins also over another spelling of its setting, such as `NAME_FILE`.
         let real = env::vars_os().filter(|(_, value)| !value.is_empty());
         let real: Vec<_> = real.filter_map(|(name, _)| setting_of(name.to_str()?)).collect();
         for (name, value) in read_dotenv(root)? {
             let key = setting_of(&name);
             if env::var_os(&name).is_some() || key.as_ref().is_some_and(|key| real.contains(key)) {
+                continue;
+            }
+            if key.as_ref().is_some_and(|key| test_keys.iter().any(|set| overlap(set, key))) {
                 continue;
             }
             if purpose == Purpose::Development {
@@ -62,6 +73,23 @@ impl Variables {
             variables.choose_environment(root, purpose);
         }
         Ok(variables)
+    }
+
+    /// The keys that `igo.test.toml` sets, or the file of another `IGO_ENV` that is really set.
+    fn test_keys(&self, root: &Path) -> Vec<String> {
+        let environment = self.get("IGO_ENV").unwrap_or("test".into());
+        let file = format!("igo.{}.toml", environment.display());
+        let chosen =
+            [("IGO_ENV", environment), ("IGO_CONFIG", self.get("IGO_CONFIG").unwrap_or_default())];
+        // Files that cannot be loaded are reported by whatever needs them.
+        let config = Config::load_from(root, chosen).unwrap_or_default();
+        let mut keys = Vec::new();
+        for (key, entry) in config.entries() {
+            if matches!(&entry.origin, Origin::File(path) if path.ends_with(&file)) {
+                keys.push(key.to_lowercase().trim_end_matches("_file").to_owned());
+            }
+        }
+        keys
     }
 
     fn choose_environment(&mut self, root: &Path, purpose: Purpose) {
@@ -138,6 +166,11 @@ impl Variables {
 
 fn setting_of(variable: &str) -> Option<String> {
     key_of_variable(variable).map(|key| key.trim_end_matches("_file").to_owned())
+}
+
+/// Whether a value for one key would replace the other's: they are the same, or one is in the other.
+fn overlap(one: &str, other: &str) -> bool {
+    one.split('.').zip(other.split('.')).all(|(one, other)| one == other)
 }
 
 /// The name of the pool, if `key` is a pool's URL.

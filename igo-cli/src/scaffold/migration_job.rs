@@ -15,9 +15,7 @@ pub(crate) fn follow_db(project: &Project) -> Result<()> {
     if !project.root.join("deploy/kubernetes.yaml").exists() {
         return Ok(());
     }
-    let scratch = tempfile::tempdir()?;
-    let template = Template { name: &project.name, serves_http: true, vendored: true };
-    let generated = fs::read(template.render(scratch.path())?.join(MIGRATION_JOB))?;
+    let generated = Template::of(project)?.render_file(MIGRATION_JOB).into_bytes();
     let path = project.root.join(MIGRATION_JOB);
     if project.has(Feature::Db) && !path.exists() {
         fs::write(path, generated)?;

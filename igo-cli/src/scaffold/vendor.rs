@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
-use igo_project::{TextFile, VENDOR_FOLDER as FOLDER, plain};
+use igo_project::{TextFile, plain};
 use include_dir::{Dir, include_dir};
 use toml_edit::DocumentMut;
 use walkdir::{DirEntry, WalkDir};
@@ -56,8 +56,9 @@ pub(crate) fn is_same(folder: &Path, other: &Path) -> Result<bool> {
     Ok(sums(folder)? == sums(other)? && folder.join(CHECKSUMS).exists())
 }
 
-/// Fails if the copy in `folder` has been edited, or is newer than this command.
-pub(crate) fn check_replaceable(folder: &Path) -> Result<()> {
+/// Fails if the copy in `folder` has been edited, or is newer than this command. The error calls it
+/// `shown`.
+pub(crate) fn check_replaceable(folder: &Path, shown: &str) -> Result<()> {
     const OVERRIDE: &str = "`igo upgrade --force` replaces it all the same.";
     let recorded = TextFile::read(&folder.join(CHECKSUMS));
     let recorded = recorded.with_context(|| format!("cannot look for edits. {OVERRIDE}"))?.text;
@@ -67,18 +68,30 @@ pub(crate) fn check_replaceable(folder: &Path) -> Result<()> {
     let paths = recorded.keys().chain(found.keys());
     let edited: BTreeSet<_> = paths
         .filter(|path| recorded.get(*path) != found.get(*path))
-        .map(|path| format!("  {FOLDER}/{}\n", plain(path)))
+        .map(|path| format!("  {shown}/{}\n", plain(path)))
         .collect();
     if !edited.is_empty() {
-        bail!("{FOLDER} has been edited:\n{}{OVERRIDE}", String::from_iter(edited));
+        bail!("{shown} has been edited:\n{}{OVERRIDE}", String::from_iter(edited));
     }
 
+    let (theirs, ours) = (version(folder)?, own_version());
+    ensure!(theirs <= ours, "{shown} is {theirs}, and this igo only {ours}. {OVERRIDE}");
+    Ok(())
+}
+
+/// Whether the copy in `folder` may lack what this command's template needs.
+pub(crate) fn is_older(folder: &Path) -> Result<bool> {
+    Ok(version(folder)? < own_version())
+}
+
+fn version(folder: &Path) -> Result<Version> {
     let manifest: DocumentMut = TextFile::read(&folder.join("Cargo.toml"))?.text.parse()?;
     let version = || manifest.get("workspace")?.get("package")?.get("version")?.as_str();
-    let theirs: Version = version().context("it has no version")?.parse()?;
-    let ours: Version = env!("CARGO_PKG_VERSION").parse()?;
-    ensure!(theirs <= ours, "{FOLDER} is {theirs}, and this igo only {ours}. {OVERRIDE}");
-    Ok(())
+    Ok(version().with_context(|| format!("{} has no version", folder.display()))?.parse()?)
+}
+
+fn own_version() -> Version {
+    env!("CARGO_PKG_VERSION").parse().expect("Cargo has checked it")
 }
 
 /// Computes the checksums of the files in `folder`. Files that Cargo or the desktop create, and

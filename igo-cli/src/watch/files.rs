@@ -10,9 +10,26 @@ use std::{
     time::SystemTime,
 };
 
-use igo_project::{DOTENV, VENDOR_FOLDER, is_settings_file, unignored_files};
+use anyhow::Result;
+use igo_project::{DOTENV, Project, VENDOR_FOLDER, is_settings_file, unignored_files};
 
 use crate::{launch::variables::Variables, scaffold::vendor::CHECKSUMS};
+
+/// The project's folder, and what its build reads outside that.
+pub(super) fn sources(project: &Project, path_dependencies: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let mut outside = Vec::new();
+    for folder in path_dependencies {
+        match folder.parent().filter(|parent| parent.ends_with(VENDOR_FOLDER)) {
+            Some(copy) => outside.push(copy.join(CHECKSUMS)),
+            None => outside.push(folder),
+        }
+    }
+    outside.extend(project.workspace()?.map(|workspace| workspace.root.join("Cargo.toml")));
+    outside.retain(|path| !path.starts_with(&project.root));
+    outside.push(project.root.clone());
+    outside.dedup();
+    Ok(outside)
+}
 
 /// The state of some files.
 #[derive(Clone, PartialEq)]

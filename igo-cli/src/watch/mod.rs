@@ -1,6 +1,7 @@
 //! `igo run --watch`: rebuilding at each change, and reloading the running service.
 
 mod files;
+mod log;
 mod service;
 
 use std::{
@@ -36,7 +37,7 @@ struct Watcher<'a> {
     root: PathBuf,
     build: &'a Build,
     args: &'a [OsString],
-    /// The folders in which a change leads to a build.
+    /// The folders and files in which a change leads to a build.
     folders: Vec<PathBuf>,
     stop_signals: Receiver<i32>,
     /// This comes before the servers, so that the service is dropped before them.
@@ -117,11 +118,10 @@ impl Watcher<'_> {
     /// Builds the service, and then starts, reloads or restarts it if anything that it reads has changed.
     fn update(&mut self) -> Result<()> {
         let project = Project::at(&self.root)?.context("Cargo.toml no longer depends on igo")?;
-        let outside = Binaries::of(&project)?.path_dependencies.into_iter();
-        self.folders.truncate(1);
-        self.folders.extend(outside.filter(|folder| !folder.starts_with(&self.root)));
+        self.folders = files::sources(&project, Binaries::of(&project)?.path_dependencies)?;
 
-        let built = self.build.service(&project)?;
+        let build = if self.running.is_some() { self.build.quiet() } else { self.build.clone() };
+        let built = build.service(&project)?;
         let (variables, servers) = self.prepare(&project, &built)?;
         for advice in built.advice_on_features(&project, &variables) {
             if self.advice_given.insert(advice.clone()) {

@@ -17,6 +17,7 @@ use rustix::process::{
 };
 use tempfile::TempDir;
 
+use super::log::Log;
 use crate::say;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -31,6 +32,7 @@ pub(super) struct Service {
     /// False while the service starts or reloads, when it would refuse a reload.
     is_ready: bool,
     wants_reload: bool,
+    log: Log,
     notifications: UnixDatagram,
     _socket_folder: TempDir,
 }
@@ -46,6 +48,8 @@ impl Service {
         let notifications = UnixDatagram::bind(&socket)?;
         notifications.set_nonblocking(true)?;
 
+        let (log, pipe) = Log::open()?;
+        command.stderr(pipe);
         // In a group of its own, the service gets Ctrl-C only from us, and so only once.
         command.env("NOTIFY_SOCKET", socket).stdin(Stdio::null()).process_group(0);
         let main = Pid::from_child(&command.spawn().context("cannot run the service")?);
@@ -55,6 +59,7 @@ impl Service {
             replaced: Vec::new(),
             is_ready: false,
             wants_reload: false,
+            log,
             notifications,
             _socket_folder: folder,
         })
@@ -71,12 +76,16 @@ impl Service {
         if self.is_ready && self.wants_reload {
             self.is_ready = false;
             self.wants_reload = false;
+            self.log.hide_steps(true);
             // If the process has ended, that is noticed below.
             let _ = kill_process(self.main, Signal::HUP);
         }
         self.replaced.retain(|pid| exit_code(*pid).is_none());
         if !self.replaced.is_empty() {
             return None;
+        }
+        if self.is_ready {
+            self.log.hide_steps(false);
         }
         let main = self.main;
         let code = exit_code(main)?;
@@ -88,6 +97,7 @@ impl Service {
     /// Shuts the service down, and returns its exit code. A further signal kills it.
     pub(super) fn stop(mut self, further_signals: &Receiver<i32>) -> u8 {
         self.wants_reload = false;
+        self.log.hide_steps(false);
         self.read_notifications();
         // A process that has been replaced passes this on to its successor. One that has ended is noticed
         // below.

@@ -57,6 +57,23 @@ fn a_test_or_a_drill_never_gets_its_urls_or_its_environment() {
 }
 
 #[test]
+fn the_test_settings_win_over_it_and_real_variables_over_both() {
+    let project = project(
+        "IGO_BANK__KEY=hush\nIGO_BANK__PIN_FILE=hush\nIGO_BANK__CARD=hush\nRUST_LOG=hush\nIGO_BANK__NAME=mine",
+    );
+    project.write("igo.toml", "bank.name = 'base'");
+    project.write(
+        "igo.test.toml",
+        "log.level = 'warn'\n[bank]\nkey = 'a'\npin = 'b'\ncard_file = 'c'\nid = 'd'",
+    );
+    let tested = expect(project.command("test -- --nocapture").env("IGO_BANK__ID", "real"), 0);
+    assert!(!tested.contains("hush"), "{tested}");
+    assert_has(&tested, "[IGO_BANK__NAME=mine]");
+    assert_has(&tested, "[IGO_BANK__ID=real]");
+    assert_has(&expect(&mut project.command("run"), 7), "[IGO_BANK__KEY=hush]");
+}
+
+#[test]
 fn a_broken_line_is_named_and_not_quoted() {
     let complaint = project("A=1\n\nTOKEN=hush hush\n").fail("run");
     assert_has(&complaint, ".env, line 3");

@@ -55,19 +55,6 @@ fn an_edited_migration_job_is_kept_and_reported() {
 }
 
 #[test]
-fn a_service_that_becomes_a_worker_is_probed_on_the_admin_port() {
-    let project = Folder::project("");
-    assert_has(&project.succeed("disable http"), "run `igo doctor`");
-    assert_has(&project.fail("doctor"), "readinessProbe asks on port http, where nothing listens");
-    project.succeed("doctor --fix");
-
-    let born_a_worker = Folder::project("--no-default-features");
-    for file in ["Cargo.toml", "deploy/kubernetes.yaml"] {
-        assert_eq!(project.read(file), born_a_worker.read(file));
-    }
-}
-
-#[test]
 fn jobs_bring_the_database_and_their_settings_with_them() {
     let project = Folder::project("");
     let before = project.read("Cargo.toml");

@@ -27,14 +27,39 @@ impl Folder {
         folder
     }
 
-    /// With no terminal, no `USER`, no git identity and none of the caller's settings.
     pub(crate) fn command(&self, words: &str) -> Command {
-        let mut igo = Command::new(env!("CARGO_BIN_EXE_igo"));
-        let toolchain = ["PATH", "CARGO", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
-        igo.env_clear().env("HOME", self.home.path());
-        igo.envs(toolchain.iter().filter_map(|name| Some((name, env::var_os(name)?))));
-        igo.args(words.split_whitespace()).current_dir(&self.path).stdin(Stdio::null());
+        self.tool(env!("CARGO_BIN_EXE_igo"), words)
+    }
+
+    /// Runs `igo` in a subfolder, which is created if need be.
+    pub(crate) fn command_in(&self, subfolder: &str, words: &str) -> Command {
+        fs::create_dir_all(self.path.join(subfolder)).unwrap();
+        let mut igo = self.command(words);
+        igo.current_dir(self.path.join(subfolder));
         igo
+    }
+
+    #[track_caller]
+    pub(crate) fn git(&self, words: &str) -> String {
+        let words = format!("-c user.name=igo -c user.email= {words}");
+        expect(&mut self.tool("git", &words), 0).trim().to_owned()
+    }
+
+    /// Every package that is built here, with its source. It fails unless the lock file is right.
+    #[track_caller]
+    pub(crate) fn locked_packages(&self) -> String {
+        let tree = "tree --locked --offline --workspace --prefix none";
+        expect(&mut self.tool(env!("CARGO"), tree), 0)
+    }
+
+    /// With no terminal, no `USER`, no git identity and none of the caller's settings.
+    fn tool(&self, program: &str, words: &str) -> Command {
+        let mut tool = Command::new(program);
+        let toolchain = ["PATH", "CARGO", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
+        tool.env_clear().env("HOME", self.home.path()).env("CARGO_HOME", cargo_home());
+        tool.envs(toolchain.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        tool.args(words.split_whitespace()).current_dir(&self.path).stdin(Stdio::null());
+        tool
     }
 
     #[track_caller]
@@ -77,6 +102,11 @@ impl Folder {
     pub(crate) fn entries(&self) -> usize {
         fs::read_dir(&self.path).unwrap().count()
     }
+}
+
+/// Where Cargo has the index that it needs to resolve a project offline.
+pub(crate) fn cargo_home() -> PathBuf {
+    env::var_os("CARGO_HOME").map_or_else(|| env::home_dir().unwrap().join(".cargo"), PathBuf::from)
 }
 
 /// Checks the exit code, and gives standard output followed by standard error.

@@ -56,6 +56,24 @@ fn scripts_are_listed_when_none_or_an_unknown_one_is_named() {
 }
 
 #[test]
+fn a_script_whose_feature_is_off_names_the_command_that_turns_it_on() {
+    let project = tiny_project();
+    let features = "[features]\ndb = []\njobs = ['db']\nextra = []\n";
+    let scripts = "[[bin]]\nname = 'echo'\nrequired-features = ['jobs']\n\
+                   [[bin]]\nname = 'other'\nrequired-features = ['db', 'extra']\n";
+    project.write("Cargo.toml", project.read("Cargo.toml") + features + scripts);
+    project.write("src/bin/other.rs", ECHO);
+    let complaint = project.fail("exec echo");
+    assert_has(&complaint, "Run `igo enable jobs`");
+    assert_eq!(complaint.lines().filter(|line| line.contains("error")).count(), 1, "{complaint}");
+    expect(&mut project.command("exec --features jobs echo"), 7);
+
+    project.succeed("enable jobs");
+    expect(&mut project.command("exec echo"), 7);
+    assert_has(&project.fail("exec other"), "Run `igo exec --features extra other`");
+}
+
+#[test]
 fn the_first_releases_migrate_script_is_not_run_with_arguments() {
     let project = tiny_project();
     let released = r#"//! Applies the migrations, and takes no args.

@@ -78,7 +78,7 @@ fn an_occupied_folder_is_left_alone_and_an_empty_one_is_used() {
 }
 
 #[test]
-fn a_workspace_and_a_repository_around_it_are_left_untouched() {
+fn a_workspace_that_does_not_list_it_and_a_repository_are_left_untouched() {
     let mut folder = Folder::empty();
     let manifest = "[workspace]\nmembers = []\n";
     folder.write("Cargo.toml", manifest);
@@ -91,37 +91,43 @@ fn a_workspace_and_a_repository_around_it_are_left_untouched() {
 }
 
 #[test]
-fn igo_can_come_from_a_repository() {
-    let folder = Folder::project("--git file:///srv/i\"go --rev v1");
-    let manifest: toml_edit::DocumentMut = folder.read("Cargo.toml").parse().unwrap();
-    for package in ["igo-core", "igo-http", "igo-db", "igo-cache", "igo-jobs"] {
-        let source = ["git", "rev"].map(|key| manifest["dependencies"][package][key].as_str());
-        assert_eq!(source, [Some("file:///srv/i\"go"), Some("v1")]);
+fn only_the_copy_of_igo_is_marked_as_vendored() {
+    let project = Folder::project("");
+    let marks = project.git("check-attr --all third_party/igo/igo-core/src/lib.rs");
+    for mark in ["linguist-vendored", "linguist-generated", "gitlab-generated"] {
+        assert_has(&marks, &format!("{mark}: set"));
     }
-    assert!(!folder.has("third_party"));
-    assert_has(&folder.fail("upgrade"), "does not take igo from third_party/igo");
+    assert_eq!(project.git("check-attr --all src/lib.rs third_party/other/lib.rs"), "");
+}
+
+#[test]
+fn a_bare_project_has_the_hooks_and_the_deployment_files_and_no_example() {
+    let project = Folder::project("--bare");
+    project.succeed("enable jobs cache");
+    assert_has(&project.read("src/lib.rs"), "async fn on_shutdown");
+    assert_has(&project.read("src/lib.rs"), "async fn on_crash");
+    assert_has(&project.read("deploy/kubernetes.yaml"), "kind: Service");
+    assert!(project.has("deploy/migrate.yaml"));
+    project.succeed("doctor --strict");
+
+    for file in project.git("ls-files --others --exclude=third_party --exclude=*.lock").lines() {
+        let text = project.read(file).to_lowercase();
+        assert!(!["notes", "stats", "announce"].iter().any(|word| text.contains(word)), "{file}");
+    }
 }
 
 #[test]
 fn igo_can_come_from_a_checkout() {
     let folder = Folder::empty();
     expect(folder.command("new shop --path").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/..")), 0);
-    assert_has(&folder.read("shop/Cargo.toml"), env!("CARGO_MANIFEST_DIR"));
+    let core = env!("CARGO_MANIFEST_DIR").replace("igo-cli", "igo-core");
+    assert_has(&folder.read("shop/Cargo.toml"), &core);
+    assert_has(&expect(&mut folder.command_in("shop", "upgrade"), 1), "does not take igo from");
 }
 
 #[test]
-fn conditions_stand_only_on_modules_state_fields_and_lines_of_assemble() {
-    let project = Folder::project("");
-    let files = WalkDir::new(project.path.join("src")).into_iter().map(Result::unwrap);
-    for file in files.filter(|file| file.file_type().is_file() && file.file_name() != "lib.rs") {
-        let text = fs::read_to_string(file.path()).unwrap();
-        let lines: Vec<_> = text.lines().collect();
-        for [_, item] in lines.array_windows().filter(|[line, _]| line.contains("#[cfg")) {
-            // The migration script comes from igo-jobs if there is a job queue to install.
-            assert!(
-                item.contains("mod ") || item.ends_with("::migrate_script;"),
-                "{file:?}: {item}"
-            );
-        }
+fn the_only_conditions_in_lib_rs_are_those_of_the_routes_and_the_jobs() {
+    for options in ["", "--bare"] {
+        assert_eq!(Folder::project(options).read("src/lib.rs").matches("cfg(").count(), 2);
     }
 }

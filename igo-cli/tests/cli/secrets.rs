@@ -35,6 +35,13 @@ fn the_doctor_notes_a_committed_secret_and_does_not_show_it() {
 }
 
 #[test]
+fn the_doctor_takes_the_values_of_the_test_settings_for_stand_ins() {
+    let project = Folder::project("");
+    project.write("igo.test.toml", "bank.api_key = 'for-tests'");
+    assert!(!project.succeed("doctor").contains("secret"));
+}
+
+#[test]
 fn the_doctor_never_opens_the_file_that_a_variable_names() {
     let project = Folder::project("--features db");
     project.write("timeout", "1h");

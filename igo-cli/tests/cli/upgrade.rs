@@ -1,16 +1,16 @@
 //! `igo upgrade`.
 
-use std::{env, path::PathBuf};
+use std::{fs, os::unix::fs::symlink};
 
 use sha2::{Digest, Sha256};
 
-use crate::folder::{Folder, assert_has, expect};
+use crate::folder::{Folder, assert_has};
 
-const LIB: &str = "third_party/igo/igo-core/src/lib.rs";
+pub(crate) const LIB: &str = "third_party/igo/igo-core/src/lib.rs";
 const ROOT: &str = "third_party/igo/Cargo.toml";
 
 /// Changes a file as another release would have written it.
-fn as_released(project: &Folder, file: &str, old: &str, new: &str) {
+pub(crate) fn as_released(project: &Folder, file: &str, old: &str, new: &str) {
     let sum = || -> String {
         Sha256::digest(project.read(file)).iter().map(|byte| format!("{byte:02x}")).collect()
     };
@@ -37,13 +37,32 @@ fn the_lock_file_follows_to_the_new_version() {
     as_released(&project, ROOT, version, "0.0.1");
     let locked = |version: &str| format!("name = \"igo-core\"\nversion = \"{version}\"");
     project.edit("Cargo.lock", &locked(version), &locked("0.0.1"));
-    expect(project.command("upgrade").env("CARGO_HOME", cargo_home()), 0);
+    project.succeed("upgrade");
     assert_has(&project.read("Cargo.lock"), &locked(version));
 }
 
-/// Where Cargo has the index that it needs to resolve a project offline.
-fn cargo_home() -> PathBuf {
-    env::var_os("CARGO_HOME").map_or_else(|| env::home_dir().unwrap().join(".cargo"), PathBuf::from)
+#[test]
+fn a_copy_without_the_vendored_mark_gains_it() {
+    let project = Folder::project("");
+    fs::remove_file(project.path.join("third_party/igo/.gitattributes")).unwrap();
+    let sums = project.read("third_party/igo/SHA256SUMS");
+    project.write("third_party/igo/SHA256SUMS", sums.split_once(".gitattributes\n").unwrap().1);
+    project.write(".gitattributes", "*.sql text\n");
+    project.succeed("upgrade");
+    assert_has(&project.git(&format!("check-attr linguist-vendored {LIB}")), ": set");
+    assert_eq!(project.read(".gitattributes"), "*.sql text\n");
+}
+
+#[test]
+fn a_copy_behind_a_link_is_refreshed_where_it_is() {
+    let project = Folder::project("");
+    as_released(&project, LIB, "mod app;", "mod old;");
+    let [link, shared] = ["third_party/igo", "../shared"].map(|path| project.path.join(path));
+    fs::rename(&link, &shared).unwrap();
+    symlink(shared, &link).unwrap();
+    project.succeed("upgrade");
+    assert!(link.is_symlink());
+    assert_has(&project.read("../shared/igo-core/src/lib.rs"), "mod app;");
 }
 
 #[test]

@@ -64,7 +64,7 @@ impl Judge<'_> {
     }
 
     fn judge_launch(&mut self, launch: &Launch, command: &Command, origin: &Origin) {
-        let migrates = command.words.iter().any(|word| word == "migrate");
+        let migrates = command.words.iter().any(|word| self.project.script_name(word) == "migrate");
         match launch {
             Launch::Script if migrates && !self.project.has(Feature::Db) => {
                 let what = "this runs migrate, and db is off";
@@ -260,7 +260,8 @@ impl Judge<'_> {
         let name = file_name(program);
         let is_script = |file: &PathBuf| {
             let entry = file.strip_prefix("src/bin").ok().and_then(|below| below.iter().next());
-            entry.and_then(|entry| Path::new(entry).file_stem()).is_some_and(|stem| stem == name)
+            let stem = entry.and_then(|entry| Path::new(entry).file_stem());
+            stem.is_some_and(|stem| stem == name || stem == self.project.script_name(name))
         };
         if kube_name(name) == kube_name(&self.project.name)
             || matches!(self.find_program(program, process), Some(Content::App))

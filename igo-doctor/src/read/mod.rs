@@ -131,10 +131,12 @@ impl Reading<'_> {
     }
 
     /// Returns the files that result from copying the project's file or folder `from` to `to`, as a
-    /// bind mount or a `COPY` does.
+    /// bind mount or a `COPY` does. `from` may be above the project, as a workspace's root is.
     fn copies(&self, from: &Path, to: &Path) -> Vec<(PathBuf, Content)> {
+        let root = &self.sources.root;
+        let from = root.join(from);
         let copy = |file: &PathBuf| {
-            let path = to.join(file.strip_prefix(from).ok()?).components().collect();
+            let path = to.join(root.join(file).strip_prefix(&from).ok()?).components().collect();
             Some((path, Content::Project(file.clone())))
         };
         self.survey.files.iter().filter_map(copy).collect()

@@ -7,17 +7,42 @@ use igo_doctor::Report;
 use igo_project::Project;
 use tempfile::TempDir;
 
-const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../templates/app");
+const TEMPLATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../templates");
 const FILES: [&str; 8] = [
-    ".dockerignore.in",
-    "Cargo.toml.in",
-    "Dockerfile",
-    "igo.production.toml",
-    "igo.toml",
-    "src/bin/migrate.rs",
-    "src/bin/stats.rs",
-    "src/web/mod.rs",
+    "app/{{dockerignore}}",
+    "app/Cargo.toml.in",
+    "app/Dockerfile",
+    "app/igo.production.toml",
+    "app/igo.toml",
+    "app/src/bin/migrate.rs",
+    "example/src/bin/stats.rs",
+    "example/src/web/mod.rs",
 ];
+const VALUES: [(&str, &str); 5] = [
+    ("{{project-name}}", "shop"),
+    ("{{port}}", "3000"),
+    ("{{dockerignore}}", ".dockerignore"),
+    ("{{folder_in_shell}}", "."),
+    ("{{except_copy}}", ""),
+];
+
+/// Renders a template for a project that meets every condition but `member`.
+fn render(template: &str) -> String {
+    let mut conditions = Vec::new();
+    let mut text = String::new();
+    for line in template.split_inclusive('\n') {
+        match line.trim_end() {
+            "{{else}}" => *conditions.last_mut().unwrap() ^= true,
+            "{{/if}}" => conditions.truncate(conditions.len() - 1),
+            condition if condition.starts_with("{{#if") => {
+                conditions.push(condition != "{{#if member}}")
+            }
+            _ if conditions.contains(&false) => {}
+            _ => text += line,
+        }
+    }
+    VALUES.iter().fold(text, |text, (name, value)| text.replace(name, value))
+}
 
 pub(crate) struct Shop {
     folder: TempDir,
@@ -27,9 +52,9 @@ impl Shop {
     pub(crate) fn new() -> Self {
         let shop = Self { folder: TempDir::new().unwrap() };
         for file in FILES {
-            let text = fs::read_to_string(Path::new(TEMPLATE).join(file)).unwrap();
-            let text = text.replace("{{project-name}}", "shop").replace("{{port}}", "3000");
-            shop.write(file.trim_end_matches(".in"), &text);
+            let text = fs::read_to_string(Path::new(TEMPLATES).join(file)).unwrap();
+            let (_, path) = file.trim_end_matches(".in").split_once('/').unwrap();
+            shop.write(&render(path), &render(&text));
         }
         shop
     }

@@ -45,7 +45,7 @@ spec:
             - name: IGO_SHUTDOWN__MAX_DELAY
               value: {{pod_max_delay}}
             # The admin port serves the probes, /in-flight and, after `igo enable metrics`, /metrics.
-            # The Service does not expose this port.
+            # It is not meant to be reached from outside the cluster.
             - name: IGO_ADMIN__HOST
               value: "0.0.0.0"
             - name: IGO_ADMIN__PORT
@@ -55,8 +55,10 @@ spec:
                 name: "{{kube_name}}"
                 optional: true
           ports:
+{{#if http}}
             - name: http
               containerPort: {{port}}
+{{/if}}
             - name: admin
               containerPort: 9000
           startupProbe:
@@ -91,6 +93,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+{{#if http}}
 ---
 apiVersion: v1
 kind: Service
@@ -103,6 +106,7 @@ spec:
     - name: http
       port: 80
       targetPort: http
+{{/if}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -26,7 +26,7 @@ spec:
       containers:
         - name: migrate
           image: "{{kube_name}}:0.1.0"
-          command: [migrate]
+          command: [{{migrate}}]
           terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: IGO_ENV

@@ -2,42 +2,21 @@
 //!
 //! A job can run more than once, so write each to be repeated. `igo exec jobs` lists them.
 
+#![cfg(feature = "jobs")]
+
 use igo_core::{App, Result};
-use igo_jobs::{Job, JobContext};
-use serde::{Deserialize, Serialize};
+use igo_db::Db;
+use igo_jobs::Jobs;
 
 use crate::AppState;
 
-/// Names every job that this app runs. Cron times are in UTC.
+pub async fn open(app: &mut App, db: &Db) -> Result<Jobs> {
+    Jobs::open(app, db).await
+}
+
+/// Names every job that this app runs. A job is a type that implements `igo_jobs::Job`.
 pub fn work(app: &mut App, state: &AppState) -> Result {
-    let worker = state.job_queue.work(app, state.clone());
-    worker.job::<Announce>().cron("0 3 * * *", Nightly).start()
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Announce {
-    pub note: i64,
-}
-
-impl Job for Announce {
-    const NAME: &str = "announce";
-    type State = AppState;
-
-    async fn run(self, _state: AppState, cx: JobContext) -> Result {
-        tracing::info!(self.note, attempt = cx.attempt(), "there is a new note");
-        Ok(())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Nightly;
-
-impl Job for Nightly {
-    const NAME: &str = "nightly";
-    type State = AppState;
-
-    async fn run(self, _state: AppState, _cx: JobContext) -> Result {
-        tracing::info!("this runs once a night, however many replicas there are");
-        Ok(())
-    }
+    let worker = state.jobs.work(app, state.clone());
+    // Add `.job::<SendMail>()` for each, or `.cron("0 3 * * *", Nightly)` for a schedule in UTC.
+    worker.start()
 }

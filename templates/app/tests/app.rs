@@ -28,6 +28,7 @@ mod web {
         Ok(())
     }
 }
+{{#if example}}
 
 #[cfg(all(feature = "http", feature = "db"))]
 mod notes {
@@ -66,7 +67,8 @@ mod jobs {
         let config = igo_test::config()?.set("jobs.concurrency", 0);
         let app = TestApp::start_with(config, assemble).await?;
         app.post("/announcements", json!({ "text": "hi" })).await?;
-        assert_eq!(app.state().job_queue.run_due().await?, 1);
+        assert_eq!(app.state().jobs.run_due().await?, 1);
         Ok(())
     }
 }
+{{/if}}

@@ -64,7 +64,7 @@ fn add_to(project: &Path) {
     };
     edit("Cargo.toml", r#""sync", "time""#, r#""signal", "sync", "time""#);
     edit("src/lib.rs", "pub mod stats;", "pub mod stats;\nmod trial;");
-    edit("src/lib.rs", "web::routes();", "web::routes().merge(trial::routes());");
+    edit("src/web/mod.rs", "= routes();", "= routes().merge(crate::trial::routes());");
     edit("src/lib.rs", "    Ok(state)", "    trial::crash_if_told(app);\n    Ok(state)");
     let logging = r#"tracing::info!(self.note, attempt = cx.attempt(), "there is a new note");"#;
     edit("src/jobs.rs", logging, "crate::trial::announce(&_state.db, self.note, &cx).await?;");

@@ -42,13 +42,15 @@ struct Image {
     root: String,
 }
 
-fn build(scratch: &Path) -> Image {
+/// Builds in the folder `myapp` of `scratch`, with the crates in its folder `crates`.
+fn build(scratch: &Path, options: &[&str]) -> Image {
     let mut build = as_root(concat!(env!("CARGO_MANIFEST_DIR"), "/command/deploy/build-image"));
     let toolchain = succeed(Command::new("rustc").args(["--print", "sysroot"]));
     build.arg(scratch.join("storage")).arg(env::var_os("BASE_IMAGE").expect("use tests/run"));
     let output = build
         .arg(toolchain.trim())
         .arg(scratch.join("crates"))
+        .args(options)
         .current_dir(scratch.join("myapp"))
         .output()
         .unwrap();
@@ -80,14 +82,14 @@ fn the_image_has_this_checkouts_binary_and_stops_as_pid_1_with_a_request_in_flig
     succeed(workshop.cargo("vendor --quiet ../crates").current_dir(&project));
     // As a checkout under a strict umask is.
     succeed(Command::new("chmod").args(["-R", "go="]).arg(&project));
-    assert_has(&build(&scratch.path).build_log, &["Compiling tokio"]);
+    assert_has(&build(&scratch.path, &[]).build_log, &["Compiling tokio"]);
 
     // Another checkout, whose files are older than the last build.
     let routes = project.join("src/web/mod.rs");
     fs::write(&routes, fs::read_to_string(&routes).unwrap().replace("Hello from", "Changed in"))
         .unwrap();
     File::open(&routes).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    let Image { build_log, user, folder, command, root } = build(&scratch.path);
+    let Image { build_log, user, folder, command, root } = build(&scratch.path, &[]);
     assert!(
         !build_log.contains("Compiling tokio"),
         "the dependencies were not cached:\n{build_log}"
@@ -114,4 +116,34 @@ fn the_image_has_this_checkouts_binary_and_stops_as_pid_1_with_a_request_in_flig
     assert_eq!(slow.reply().unwrap().body, "Done\n");
     drop(slow);
     assert_has(&app.expect_exit(0), &["SIGTERM", "still serving for 5s", r#""phase":"complete""#]);
+}
+
+#[test]
+#[ignore = "needs buildah and root: use tests/run --deploy"]
+fn a_members_image_is_built_from_the_workspaces_root_with_igo_from_git() {
+    let workshop = Workshop::enter();
+    let scratch = Scratch { path: tempfile::tempdir().unwrap().keep() };
+    let top = scratch.path.join("myapp");
+    let member = top.join("our services/shop");
+    fs::create_dir_all(&member).unwrap();
+    fs::write(
+        top.join("Cargo.toml"),
+        "[workspace]\nresolver = '3'\nmembers = ['our services/*']\n",
+    )
+    .unwrap();
+    let repository = workshop.repository("igo-in-image");
+    for words in [&format!("new shop --bare --git {}", repository.url()), "new other"] {
+        succeed(workshop.igo(words).current_dir(member.parent().unwrap()));
+    }
+    succeed(workshop.cargo("vendor --quiet ../crates").current_dir(&top));
+    fs::write(member.join("igo.development.toml"), "").unwrap();
+
+    let mount = format!("--volume={0}:{0}:ro", repository.folder.display());
+    let image = build(&scratch.path, &["--file=our services/shop/Dockerfile", &mount]);
+    let inside = |words: &[&str]| {
+        succeed(as_root("chroot").args(["--userspec", &image.user, &image.root]).args(words))
+    };
+    assert_eq!(inside(&["ls", "/usr/local/bin"]), "shop\n");
+    assert_eq!(inside(&["ls", "/app"]), "igo.production.toml\nigo.toml\nmigrations\n");
+    assert!(!image.build_log.contains("Compiling other"), "{}", image.build_log);
 }

@@ -50,8 +50,7 @@ impl Programs {
     pub(super) fn build(project: &Project, build: &Build) -> Result<Self> {
         let service = build.service(project)?;
         let pools = build.pools(project)?;
-        let mut scripts = Binaries::of(project)?.scripts.into_iter();
-        let migrate = match scripts.find(|script| script.name == "migrate") {
+        let migrate = match Binaries::of(project)?.script(project, "migrate") {
             Some(script) if pools.contains(&Feature::Db) => Some(MigrateScript {
                 program: build.binary(project, &script.name)?.program,
                 takes_arguments: compat::refuse_arguments_if_ignored(script.src_path.as_ref())

@@ -29,7 +29,7 @@ fn deployment(
     source: &Rc<Source>,
     users: &[Deployment],
 ) -> Option<Deployment> {
-    let image = reading.parsed(source, build(reading, source, &Build::default()))?;
+    let image = reading.parsed(source, build(reading, source, &usual_build(reading, source)))?;
     if !image.is_the_app(reading) {
         // A Compose file may build the app from an earlier stage.
         let mut commands = users.iter().filter_map(|user| user.process.command.place());
@@ -54,11 +54,23 @@ fn deployment(
     Some(deployment)
 }
 
+/// How `source` is built if no other file says so. The context is the project's folder. It is the
+/// workspace's root if the Dockerfile runs Cargo, and names the project's folder by its path from there.
+fn usual_build(reading: &Reading<'_>, source: &Source) -> Build {
+    let workspace_root = || {
+        let root = reading.project.workspace().ok()??.root;
+        let folder = reading.project.root.strip_prefix(&root).ok()?.to_str()?;
+        let names_folder = !folder.is_empty() && source.text.contains(&format!("{folder}/"));
+        (names_folder && source.text.contains("cargo ")).then_some(root)
+    };
+    Build { context: workspace_root().unwrap_or_default(), ..Build::default() }
+}
+
 /// Returns the image to assume for a deployment that refers to its image only by name.
 pub(super) fn project_image(reading: &Reading<'_>) -> Image {
     let mut images = Vec::new();
     for file in reading.survey.found.iter().filter(|file| file.kind == Kind::Dockerfile) {
-        if let Ok(image) = build(reading, &file.source, &Build::default())
+        if let Ok(image) = build(reading, &file.source, &usual_build(reading, &file.source))
             && image.is_the_app(reading)
         {
             images.push((file.source.name.to_string_lossy(), image));

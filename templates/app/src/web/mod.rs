@@ -1,38 +1,23 @@
 //! The HTTP routes. igo adds `/health`, `/health/ready` and `/health/live`.
 
-#[cfg(feature = "cache")]
-pub mod cached;
+#![cfg(feature = "http")]
+
+mod db_error;
 mod error;
-#[cfg(feature = "jobs")]
-pub mod jobs;
-#[cfg(feature = "db")]
-pub mod notes;
 
-use std::time::Duration;
-
-use axum::{Json, Router, extract::State, routing::get};
+use axum::{Router, middleware::map_response};
+use igo_core::App;
+use igo_http::Http;
 
 pub use self::error::{Error, Result};
-use crate::{AppState, stats::Stats};
+use crate::AppState;
 
-pub fn routes() -> Router<AppState> {
+pub fn serve(app: &mut App, state: &AppState) -> igo_core::Result {
+    let routes = routes().layer(map_response(error::as_json));
+    Http::serve(app, routes.with_state(state.clone()))
+}
+
+/// Add yours with `.route("/path", get(handler))`. A handler that can fail returns a [`Result`].
+fn routes() -> Router<AppState> {
     Router::new()
-        .route("/", get(hello))
-        .route("/slow", get(slow))
-        .route("/stats", get(stats))
-        .fallback(async || Error::NotFound)
-}
-
-async fn hello() -> &'static str {
-    concat!("Hello from ", env!("CARGO_PKG_NAME"), "\n")
-}
-
-/// Request this and then press Ctrl-C: the answer still arrives.
-async fn slow() -> &'static str {
-    tokio::time::sleep(Duration::from_secs(3)).await;
-    "Done\n"
-}
-
-async fn stats(State(state): State<AppState>) -> Result<Json<Stats>> {
-    Ok(Json(Stats::read(&state).await?))
 }

@@ -1,12 +1,9 @@
 //! A route that enqueues a durable job.
 
+#![cfg(feature = "jobs")]
+
 use anyhow::Context;
-use axum::{
-    Json, Router,
-    extract::{State, rejection::JsonRejection},
-    http::StatusCode,
-    routing::post,
-};
+use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
 
 use super::{Result, notes::NewNote};
 use crate::notes::{self, Note};
@@ -19,11 +16,11 @@ pub fn routes() -> Router<AppState> {
 /// Creates a note and its job in one transaction, so that neither can exist without the other.
 async fn announce(
     State(state): State<AppState>,
-    body: Result<Json<NewNote>, JsonRejection>,
+    Json(new): Json<NewNote>,
 ) -> Result<(StatusCode, Json<Note>)> {
     let mut tx = state.db.transaction().await?;
-    let note = notes::create(&mut tx, body?.valid_text()?).await?;
-    let enqueued = state.job_queue.enqueue(&mut tx, Announce { note: note.id });
+    let note = notes::create(&mut tx, new.valid_text()?).await?;
+    let enqueued = state.jobs.enqueue(&mut tx, Announce { note: note.id });
     enqueued.await.context("cannot enqueue the announcement")?;
     tx.commit().await?;
     Ok((StatusCode::CREATED, Json(note)))

@@ -1,5 +1,7 @@
 //! Notes, which are kept in PostgreSQL. Their table is created in `migrations/`.
 
+#![cfg(feature = "db")]
+
 use igo_db::{Db, Error, Executor, Row};
 use serde::Serialize;
 

@@ -1,8 +1,8 @@
 //! Some figures about the app. A route, a periodic task and a script all use them.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
-use igo_core::Result;
+use igo_core::{App, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::AppState;
@@ -23,8 +23,13 @@ impl Stats {
     }
 }
 
-/// A periodic task. It runs on every replica, and a shutdown waits for a run that has begun.
-pub async fn log(state: AppState) -> Result {
-    tracing::info!("{:?}", Stats::read(&state).await?);
+/// Starts a periodic task. It runs on every replica, and a shutdown waits for a run that has begun.
+pub fn log_hourly(app: &mut App, state: &AppState) {
+    app.every("stats", Duration::from_hours(1), state.clone(), log);
+}
+
+async fn log(state: AppState) -> Result {
+    let stats = Stats::read(&state).await?;
+    tracing::debug!("{stats:?}");
     Ok(())
 }

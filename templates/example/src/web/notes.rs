@@ -1,8 +1,10 @@
-//! The routes for notes, and the status that each database error gets.
+//! The routes for notes.
+
+#![cfg(feature = "db")]
 
 use axum::{
     Json, Router,
-    extract::{Path, State, rejection::JsonRejection},
+    extract::{Path, State},
     http::StatusCode,
     routing::get,
 };
@@ -38,27 +40,15 @@ async fn list(State(state): State<AppState>) -> Result<Json<Vec<Note>>> {
     Ok(Json(notes::list(&state.db).await?))
 }
 
-async fn show(State(state): State<AppState>, Path(id): Path<String>) -> Result<Json<Note>> {
-    let id = id.parse().map_err(|_| Error::NotFound)?;
+async fn show(State(state): State<AppState>, Path(id): Path<i64>) -> Result<Json<Note>> {
     let note = notes::find(&state.db, id).await?;
     note.map(Json).ok_or(Error::NotFound)
 }
 
 async fn create(
     State(state): State<AppState>,
-    body: Result<Json<NewNote>, JsonRejection>,
+    Json(new): Json<NewNote>,
 ) -> Result<(StatusCode, Json<Note>)> {
-    let note = notes::create(&state.db, body?.valid_text()?).await?;
+    let note = notes::create(&state.db, new.valid_text()?).await?;
     Ok((StatusCode::CREATED, Json(note)))
-}
-
-impl From<igo_db::Error> for Error {
-    fn from(error: igo_db::Error) -> Self {
-        use igo_db::Error::{Closed, TimedOut, Unavailable};
-        match error {
-            Closed { .. } | Unavailable { .. } | TimedOut { .. } => Self::Unavailable(error.into()),
-            _ if error.violation().is_some() => Self::Conflict("it conflicts with a record".into()),
-            _ => Self::Internal(error.into()),
-        }
-    }
 }

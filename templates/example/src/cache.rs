@@ -1,10 +1,18 @@
-//! A read that is cached in Redis.
+//! Redis, and a read that is cached there.
+
+#![cfg(feature = "cache")]
 
 use std::time::Duration;
 
-use igo_core::Result;
+use igo_cache::Cache;
+use igo_core::{App, Result};
 
 use crate::{AppState, stats::Stats};
+
+/// Opens the cache whose settings are under `cache.main`.
+pub async fn open(app: &mut App) -> Result<Cache> {
+    Cache::open(app, "main").await
+}
 
 /// Returns the stats, which may be up to a minute old.
 pub async fn stats(state: &AppState) -> Result<Stats> {

@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use igo_project::{Feature, Project, VENDOR_FOLDER};
 use toml_edit::{InlineTable, Item};
 
-const MODULE: &str = include_str!("../../bundle/template/src/jobs.rs");
-const SCRIPT: &str = include_str!("../../bundle/template/src/bin/{{jobs_script}}.rs");
-const MIGRATE: &str = include_str!("../../bundle/template/src/bin/migrate.rs");
+/// Such a project's tracker is the field `jobs`, so this module has the queue in `job_queue`.
+const MODULE: &str = include_str!("jobs.rs.in");
+const SCRIPT: &str = include_str!("../../../bundle/template/src/bin/{{jobs_script}}.rs");
+const MIGRATE: &str = include_str!("../../../bundle/template/src/bin/migrate.rs");
 
 /// Fails with instructions if the project has no feature named `jobs`.
 pub(crate) fn require_jobs_feature(project: &Project) -> Result<()> {
