@@ -18,6 +18,7 @@
 mod cache;
 mod connection;
 mod error;
+mod flights;
 mod manager;
 mod plugin;
 mod settings;

@@ -13,17 +13,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Error,
+    flights::Flights,
     manager::{Link, Manager, Misconfigured},
     settings::Settings,
 };
 
-type Caller = &'static Location<'static>;
+pub(crate) type Caller = &'static Location<'static>;
 
 /// The state shared by a cache's handles, its plugin and its reconnect task.
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     /// Lends the connections of `Cache::connection`.
     pub(crate) pool: Pool<Manager>,
+    pub(crate) flights: Flights,
     state: Mutex<State>,
     /// Wakes whoever waits for the status to change.
     changed: Notify,
@@ -56,6 +58,7 @@ impl Shared {
         Arc::new(Self {
             settings,
             pool,
+            flights: Flights::default(),
             state,
             changed: Notify::new(),
             closed: CancellationToken::new(),

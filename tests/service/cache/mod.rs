@@ -4,6 +4,7 @@ mod abandoned;
 mod borrowing;
 mod closing;
 mod commands;
+mod computing;
 mod connecting;
 mod outages;
 mod subscribe;

@@ -1,5 +1,7 @@
 //! The handle to one named cache.
 
+mod compute;
+
 use std::{fmt, panic::Location, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, Stream, StreamExt};
@@ -17,7 +19,7 @@ use crate::{
     Connection, Error,
     manager::{Link, Manager},
     plugin::CachePlugin,
-    shared::Shared,
+    shared::{Caller, Shared},
     span, stand_in,
 };
 
@@ -69,9 +71,7 @@ impl Cache {
         &self,
         key: &str,
     ) -> impl Future<Output = Result<Option<T>, Error>> + Send {
-        let mut get = Cmd::with_capacity(2, "GET".len() + key.len());
-        get.arg("GET").arg(key);
-        self.run::<Option<Vec<u8>>>(get).map(|stored| match stored? {
+        self.read_json(key, Location::caller()).map(|stored| match stored? {
             Some(json) => serde_json::from_slice(&json).map(Some).map_err(Error::value::<T>),
             None => Ok(None),
         })
@@ -85,14 +85,9 @@ impl Cache {
         value: &T,
         ttl: Duration,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
-        let millis = ttl.as_millis().clamp(1, MAX_TTL_MILLIS) as u64;
         // The command is made now, so that the future borrows neither the key nor the value.
         let storing = match serde_json::to_vec(value) {
-            Ok(json) => {
-                let mut set = cmd("SET");
-                set.arg(key).arg(json).arg("PX").arg(millis);
-                Ok(self.run(set))
-            }
+            Ok(json) => Ok(self.run(set_command(key, &json, ttl))),
             Err(cause) => Err(Error::value::<T>(cause)),
         };
         async move { storing?.await }
@@ -103,7 +98,11 @@ impl Cache {
     pub fn delete(&self, key: &str) -> impl Future<Output = Result<bool, Error>> + Send {
         let mut delete = cmd("DEL");
         delete.arg(key);
-        self.run(delete)
+        let deleting = self.run(delete);
+        async move {
+            self.shared.flights.close(key);
+            deleting.await
+        }
     }
 
     /// Removes `key` after the data that it caches has changed. Unlike [`delete`](Self::delete),
@@ -116,42 +115,6 @@ impl Cache {
             if let Err(error) = deleting.await {
                 self.log_ignored_error("remove", &error);
             }
-        }
-    }
-
-    /// Returns the value under `key`. If there is none, calls `compute`, stores its result for
-    /// `ttl` and returns it.
-    ///
-    /// A stored value that does not deserialize as `T`, such as one from an older release, counts
-    /// as missing. A failure to read is an error, unless the cache has `required = false`. A
-    /// failure to store is only logged, since the computed value can still be returned. Callers
-    /// that miss at the same time each call `compute`.
-    #[track_caller]
-    pub fn get_or_compute<T, E, Fut>(
-        &self,
-        key: &str,
-        ttl: Duration,
-        compute: impl FnOnce() -> Fut + Send,
-    ) -> impl Future<Output = Result<T, E>> + Send
-    where
-        T: Serialize + DeserializeOwned + Send,
-        E: From<Error>,
-        Fut: Future<Output = Result<T, E>> + Send,
-    {
-        let cached = self.get(key);
-        async move {
-            match cached.await {
-                Ok(Some(value)) => return Ok(value),
-                Ok(None) | Err(Error::Value { .. }) => {}
-                Err(_) if !self.shared.settings.required => {}
-                Err(error) => return Err(error.into()),
-            }
-            let value = compute().await?;
-            let storing = self.set(key, &value, ttl);
-            if let Err(error) = storing.await {
-                self.log_ignored_error("store", &error);
-            }
-            Ok(value)
         }
     }
 
@@ -191,18 +154,29 @@ impl Cache {
         Ok(pool.subscription(first, move |pool| messages_on(pool, channel.clone())))
     }
 
+    fn read_json(
+        &self,
+        key: &str,
+        caller: Caller,
+    ) -> impl Future<Output = Result<Option<Vec<u8>>, Error>> + Send {
+        let mut get = Cmd::with_capacity(2, "GET".len() + key.len());
+        get.arg("GET").arg(key);
+        self.run_for(get, caller)
+    }
+
     #[track_caller]
     fn run<T: FromRedisValue>(
         &self,
         command: Cmd,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<'_, T> {
-        let caller = Location::caller();
-        async move {
-            let span = span::begin(&self.shared, &command);
-            let answer = self.shared.run(&command, caller).await;
-            let answer = answer.inspect_err(|error| span::fail(&span, error))?;
-            T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
-        }
+        self.run_for(command, Location::caller())
+    }
+
+    async fn run_for<T: FromRedisValue>(&self, command: Cmd, caller: Caller) -> Result<T, Error> {
+        let span = span::begin(&self.shared, &command);
+        let answer = self.shared.run(&command, caller).await;
+        let answer = answer.inspect_err(|error| span::fail(&span, error))?;
+        T::from_redis_value(answer).map_err(|error| Error::Redis(error.into()))
     }
 
     /// Why the server cannot be reached, if that is known and the cache is optional.
@@ -217,6 +191,13 @@ impl Cache {
             tracing::warn!(target: "igo", "{} did not {verb} a value: {error}", self.shared.label());
         }
     }
+}
+
+fn set_command(key: &str, json: &[u8], ttl: Duration) -> Cmd {
+    let millis = ttl.as_millis().clamp(1, MAX_TTL_MILLIS) as u64;
+    let mut set = cmd("SET");
+    set.arg(key).arg(json).arg("PX").arg(millis);
+    set
 }
 
 async fn connect_at_start(shared: &Shared) -> igo_core::Result<Link> {
