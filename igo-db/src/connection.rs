@@ -100,6 +100,10 @@ impl Connection {
         self.pooled.as_ref().expect("present until the drop").pool()
     }
 
+    pub(crate) fn session(&mut self) -> &mut Session {
+        self.pooled.as_mut().expect("present until the drop")
+    }
+
     pub(crate) fn host(&self) -> &Host {
         &self.pooled.as_ref().expect("present until the drop").host
     }

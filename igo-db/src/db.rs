@@ -7,7 +7,7 @@ use igo_core::{__private::PoolInternals, App, pool::Pool};
 use tokio_postgres::Row;
 
 use crate::{
-    Connection, Error, Params, Transaction,
+    Connection, Error, Isolation, Params, Transaction,
     error::{at_most_one, exactly_one},
     session::{Manager, Outcome},
     span,
@@ -89,15 +89,30 @@ impl Db {
         self.run(sql, params)
     }
 
-    /// Begins a transaction, which rolls back unless it is committed.
+    /// Begins a transaction, which rolls back unless it is committed. It has the server's default
+    /// isolation level.
+    ///
+    /// This does not wait for the server's answer. If the server cannot begin the transaction, its
+    /// first statement fails.
     #[track_caller]
     pub fn transaction(&self) -> impl Future<Output = Result<Transaction, Error>> + Send {
         let caller = Location::caller();
-        self.connection().and_then(move |connection| Transaction::begin(connection, caller))
+        self.connection().and_then(move |connection| Transaction::begin(connection, None, caller))
     }
 
-    /// Borrows a connection, for the other features of tokio-postgres, such as `COPY`, scripts and
-    /// savepoints. `query_timeout` does not apply to it.
+    /// Like [`transaction`](Self::transaction), with this isolation level.
+    #[track_caller]
+    pub fn transaction_with(
+        &self,
+        isolation: Isolation,
+    ) -> impl Future<Output = Result<Transaction, Error>> + Send {
+        let caller = Location::caller();
+        let begin = move |connection| Transaction::begin(connection, Some(isolation), caller);
+        self.connection().and_then(begin)
+    }
+
+    /// Borrows a connection, for the other features of tokio-postgres, such as `COPY` and scripts.
+    /// `query_timeout` does not apply to it.
     #[track_caller]
     pub fn connection(&self) -> impl Future<Output = Result<Connection, Error>> + Send {
         self.pool.get().map(|pooled| Ok(Connection::new(pooled?)))

@@ -54,6 +54,13 @@ impl Error {
         }
     }
 
+    /// Whether the server has aborted the transaction for a conflict with another one: a
+    /// serialization failure or a deadlock. Nothing was committed, and a new attempt may succeed.
+    pub fn is_transaction_conflict(&self) -> bool {
+        let conflicts = [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED];
+        self.code().is_some_and(|code| conflicts.contains(code))
+    }
+
     /// The unique or foreign-key constraint that the statement has violated, if that is the error.
     /// A later release may recognise more kinds of constraint, so match on the kind.
     pub fn violation(&self) -> Option<Violation<'_>> {

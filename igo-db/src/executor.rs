@@ -4,11 +4,12 @@ use futures_util::FutureExt;
 use tokio_postgres::Row;
 
 use crate::{
-    Db, Error, Params, Transaction,
+    Db, Error, Params, Savepoint, Transaction,
     error::{at_most_one, exactly_one},
 };
 
-/// A `&Db` or a `&mut Transaction`, so that one function can run its statements on either.
+/// A `&Db`, a `&mut Transaction` or a `&mut Savepoint`, so that one function can run its statements
+/// on any of them.
 ///
 /// ```no_run
 /// use igo_db::{Db, Error, Executor};
@@ -84,7 +85,13 @@ impl sealed::Sealed for &Db {}
 
 impl sealed::Sealed for Transaction {
     fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
-        self.commit_hooks.add(hook);
+        self.commit_hooks.add_call(hook);
+    }
+}
+
+impl sealed::Sealed for Savepoint<'_> {
+    fn on_commit(&mut self, hook: impl FnOnce() + Send + Sync + 'static) {
+        self.commit_hooks.add_call(hook);
     }
 }
 
@@ -119,4 +126,5 @@ macro_rules! delegate {
 
 delegate!(&Db => Db);
 delegate!(Transaction => Transaction);
+delegate!(Savepoint<'_> => Transaction);
 delegate!(&mut E => E, where E);

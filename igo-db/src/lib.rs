@@ -17,7 +17,6 @@
 
 #[doc(hidden)]
 pub mod __private;
-mod commit_hooks;
 mod connection;
 mod db;
 mod error;
@@ -52,7 +51,7 @@ pub use crate::{
     error::{Error, Violation},
     executor::Executor,
     migrate_script::migrate_script,
-    transaction::Transaction,
+    transaction::{Isolation, Savepoint, Transaction},
 };
 
 /// The parameters of a statement, such as `&[&id, &name]`.

@@ -1,7 +1,11 @@
 //! The parts of a pool that only igo's own drivers use.
 
+use std::panic::Location;
+
 use bb8::ManageConnection;
 use futures_util::Stream;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 use super::{Options, Pool, Sockets, Subscription, subscription};
 use crate::{App, Result};
@@ -29,6 +33,15 @@ pub trait PoolInternals<M: ManageConnection>: Sized {
     /// a second of the last successful one does nothing and returns `false`. That cooldown doubles
     /// while the calls go on, up to 16 s.
     fn retire_connections(&self, reason: &str) -> bool;
+
+    /// Runs `task` on the app's runtime, in the current span. A drain that is not over yet waits
+    /// for it, and names it by `what` and `caller`.
+    fn spawn_tracked<T: Send + 'static>(
+        &self,
+        what: &'static str,
+        caller: &'static Location<'static>,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T>;
 
     /// Makes a subscription out of streams that each own a connection, and end when it breaks.
     ///
@@ -66,6 +79,21 @@ impl<M: ManageConnection> PoolInternals<M> for Pool<M> {
 
     fn retire_connections(&self, reason: &str) -> bool {
         self.retire(reason)
+    }
+
+    fn spawn_tracked<T: Send + 'static>(
+        &self,
+        what: &'static str,
+        caller: &'static Location<'static>,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        let life = &self.shared.app.life;
+        let ticket = life.begin_work(self.label(), what, caller).ok();
+        let tracked = async move {
+            let _ticket = ticket;
+            task.await
+        };
+        life.runtime().spawn(tracked.in_current_span())
     }
 
     fn subscription<S, Fut>(

@@ -190,7 +190,7 @@ impl<M: ManageConnection> Pool<M> {
             match lent {
                 Some((mut entry, loan)) => {
                     // The reaper runs only now and then, so an idle connection may be too old.
-                    let is_too_old = entry.is_older_than(self.shared.options.max_lifetime, now);
+                    let is_too_old = entry.has_expired(now);
                     if !is_too_old && !self.shared.manager.has_broken(&mut entry.connection) {
                         break Pooled::new(self.clone(), entry, loan);
                     }

@@ -68,8 +68,7 @@ impl<M: ManageConnection> Pool<M> {
     /// Ends a loan, and keeps its connection unless that is too old or has been retired.
     pub(super) fn take_back(&self, entry: Option<Entry<M::Connection>>, loan: Loan) {
         let now = Instant::now();
-        let entry =
-            entry.filter(|entry| !entry.is_older_than(self.shared.options.max_lifetime, now));
+        let entry = entry.filter(|entry| !entry.has_expired(now));
         let mut stock = self.shared.stock.lock();
         stock.end_loan(loan);
         let refused = entry.and_then(|entry| stock.put_idle(entry, now));

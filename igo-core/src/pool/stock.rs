@@ -29,7 +29,8 @@ pub(super) struct Stock<C> {
 pub(super) struct Entry<C> {
     /// Boxed, since an entry moves several times in each borrow.
     pub(super) connection: Box<C>,
-    pub(super) created_at: Instant,
+    /// When it reaches `max_lifetime`, if there is one.
+    pub(super) expires_at: Option<Instant>,
     /// The stock's generation when the attempt to connect began. Retiring the connections
     /// increments the stock's, and entries with an older one are not reused.
     pub(super) generation: u64,
@@ -49,8 +50,8 @@ struct Borrower {
 pub(super) struct Loan(usize);
 
 impl<C> Entry<C> {
-    pub(super) fn is_older_than(&self, limit: Duration, now: Instant) -> bool {
-        has_passed(limit, self.created_at, now)
+    pub(super) fn has_expired(&self, now: Instant) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
     }
 }
 
@@ -105,15 +106,11 @@ impl<C> Stock<C> {
         is_wanted
     }
 
-    /// Takes out the idle connections that are past either limit.
-    pub(super) fn reap(
-        &mut self,
-        lifetime: Duration,
-        idle_timeout: Duration,
-        now: Instant,
-    ) -> Vec<Entry<C>> {
+    /// Takes out the idle connections that have expired, or been idle for too long.
+    pub(super) fn reap(&mut self, idle_timeout: Duration, now: Instant) -> Vec<Entry<C>> {
         let is_spent = |idle: &mut Idle<C>| {
-            idle.entry.is_older_than(lifetime, now) || has_passed(idle_timeout, idle.since, now)
+            let idle_until = end_of(idle_timeout, idle.since);
+            idle.entry.has_expired(now) || idle_until.is_some_and(|until| until <= now)
         };
         self.idle.extract_if(.., is_spent).map(|idle| idle.entry).collect()
     }
@@ -156,7 +153,7 @@ impl<C> Default for Stock<C> {
     }
 }
 
-/// Whether `limit` has elapsed since `since`. Zero means no limit.
-fn has_passed(limit: Duration, since: Instant, now: Instant) -> bool {
-    !limit.is_zero() && now.duration_since(since) >= limit
+/// When `limit` will have elapsed since `since`. Zero means no limit.
+pub(super) fn end_of(limit: Duration, since: Instant) -> Option<Instant> {
+    if limit.is_zero() { None } else { since.checked_add(limit) }
 }

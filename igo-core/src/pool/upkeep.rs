@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use bb8::ManageConnection;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Pool, stock::Entry};
+use super::{
+    Pool,
+    stock::{Entry, end_of},
+};
 
 /// How long a failed attempt to connect keeps its reservation, which delays the next attempt.
 const RETRY: Duration = Duration::from_millis(400);
@@ -41,7 +44,7 @@ impl<M: ManageConnection> Pool<M> {
         match shared.sockets.unless_severed(timeout(limit, connecting)).await {
             Some(Ok(Ok(connection))) => Ok(Entry {
                 connection: Box::new(connection),
-                created_at: Instant::now(),
+                expires_at: end_of(shared.options.max_lifetime, Instant::now()),
                 generation,
             }),
             Some(Ok(Err(error))) => Err(format!("{:#}", (shared.to_error)(error))),
@@ -72,7 +75,7 @@ impl<M: ManageConnection> Pool<M> {
                 if shared.permits.is_closed() {
                     return;
                 }
-                let spent = shared.stock.lock().reap(lifetime, idle, Instant::now());
+                let spent = shared.stock.lock().reap(idle, Instant::now());
                 drop(spent);
             }
         });

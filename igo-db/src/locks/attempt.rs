@@ -41,7 +41,7 @@ impl Attempt {
             self.runs_in(transaction.query_one("SELECT pg_backend_pid()", &[]).await?.get(0));
             transaction.execute(STOP_ON_DISCONNECT, &[]).await?;
             if let Some(limit) = self.lock_timeout() {
-                transaction.command(&self.opening(&limit), caller).await?;
+                transaction.command("SET", &self.opening(&limit), caller).await?;
             }
             Ok(transaction)
         }

@@ -4,8 +4,13 @@ mod cancel;
 mod disconnect;
 mod driver;
 mod manager;
+mod only_reads;
+mod outcome;
 mod statements;
 
 pub(crate) use disconnect::STOP_ON_DISCONNECT;
 pub(crate) use manager::{LOCAL_PROGRAM, Manager};
-pub(crate) use statements::{Outcome, Session, last_value, may_change_session};
+pub(crate) use outcome::Outcome;
+pub(crate) use statements::{
+    Cached, Session, bind, is_stale, is_wrong_type, last_value, may_change_session,
+};

@@ -1,31 +1,33 @@
 //! One session on the server, and the statements that are prepared in it.
 
-use std::{error::Error as _, num::NonZeroUsize, pin::pin};
+use std::{error::Error as _, num::NonZeroUsize};
 
-use futures_util::TryStreamExt;
+use futures_util::FutureExt;
 use lru::LruCache;
 use tokio::sync::oneshot;
 use tokio_postgres::{
-    Client, Error, Row, RowStream, SimpleQueryMessage, Statement,
+    Client, Error, RowStream, SimpleQueryMessage, SimpleQueryRow, SimpleQueryStream, Statement,
     error::SqlState,
-    types::{ToSql, Type, WrongType},
+    types::{Type, WrongType},
 };
 
-use super::STOP_ON_DISCONNECT;
+use super::{Outcome, STOP_ON_DISCONNECT, only_reads};
 use crate::{Params, url::Host};
 
 /// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
 /// because a borrower may have opened a transaction that igo does not know of, and `ROLLBACK` outside
 /// of one would put a warning in the server's log. The last statement returns whether the server is
-/// read-only.
+/// read-only, and how many prepared statements it has.
 const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RESET ROLE; \
     RESET ALL; UNLISTEN *; SELECT pg_advisory_unlock_all(); DISCARD TEMP; \
-    SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool";
+    SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool, \
+    (SELECT count(*) FROM pg_prepared_statements)";
 
 pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) host: Host,
-    statements: Option<LruCache<Box<str>, Statement>>,
+    statements: Option<LruCache<Box<str>, Prepared>>,
+    is_read_committed_by_default: bool,
     /// Whether igo has begun a transaction and not ended it. This changes when a command is sent,
     /// since the server runs it even if its future is then dropped.
     is_in_transaction: bool,
@@ -33,6 +35,20 @@ pub(crate) struct Session {
     /// Dropping this tells the socket's task that nobody is waiting for an answer. It is declared
     /// after `client`, so that it is dropped after it.
     _in_use: oneshot::Sender<()>,
+}
+
+struct Prepared {
+    statement: Statement,
+    only_reads: Option<bool>,
+}
+
+/// What a transaction needs to know of a statement in the cache.
+pub(crate) struct Cached {
+    pub(crate) statement: Statement,
+    /// Whether a schema change can have made this fail, where a newly prepared one would succeed.
+    pub(crate) can_be_stale: bool,
+    /// `None` until the statement has been [examined](Session::examine).
+    pub(crate) only_reads: Option<bool>,
 }
 
 impl Session {
@@ -47,15 +63,23 @@ impl Session {
             client,
             host,
             statements,
+            is_read_committed_by_default: false,
             is_in_transaction: false,
             stops_on_disconnect: false,
             _in_use: in_use,
         }
     }
 
-    pub(crate) async fn begin(&mut self) -> Result<(), Error> {
+    /// Sends a command without waiting for its answer, which the caller may drop.
+    pub(crate) fn send(&self, sql: &str) -> Result<SimpleQueryStream, Error> {
+        let sending = self.client.simple_query_raw(sql);
+        sending.now_or_never().expect("tokio-postgres only puts the command in a queue")
+    }
+
+    /// Sends `sql`, which begins a transaction.
+    pub(crate) fn begin(&mut self, sql: &str) -> Result<SimpleQueryStream, Error> {
         self.is_in_transaction = true;
-        self.client.batch_execute("BEGIN").await
+        self.send(sql)
     }
 
     /// Ends the transaction with `sql`, whose last statement commits or rolls back.
@@ -82,38 +106,67 @@ impl Session {
         let Some(statements) = &mut self.statements else {
             return Box::pin(self.run_unnamed(sql, params)).await;
         };
-        if let Some(statement) = statements.get(sql) {
+        if let Some(Prepared { statement, .. }) = statements.get(sql) {
             match bind(&self.client, statement, params).await {
                 Ok(rows) => return T::collect(rows).await,
                 // The statement failed before it began to run, so the retry cannot run it twice.
-                Err(error) if is_stale(&error) => {
-                    statements.pop(sql);
-                    self.client.clear_type_cache();
-                }
+                Err(error) if is_stale(&error) => self.forget(sql),
                 Err(error) => return Err(error),
             }
         }
         Box::pin(self.prepare_and_run(sql, params)).await
     }
 
-    /// Runs a statement inside a transaction. It never executes a cached prepared statement,
-    /// because a stale plan would abort the transaction.
+    pub(crate) fn cached(&mut self, sql: &str) -> Option<Cached> {
+        let prepared = self.statements.as_mut()?.get(sql)?;
+        let statement = prepared.statement.clone();
+        // The server plans a statement again by itself, unless its columns or its types have changed.
+        let can_be_stale =
+            !statement.columns().is_empty() || !statement.params().iter().all(is_built_in);
+        Some(Cached { statement, can_be_stale, only_reads: prepared.only_reads })
+    }
+
+    /// Finds out whether a cached statement only reads.
+    pub(crate) async fn examine(&mut self, sql: &str) -> Result<(), Error> {
+        let verdict = only_reads::examine(&self.client, sql).await?;
+        if let Some(verdict) = &verdict {
+            self.is_read_committed_by_default = verdict.is_read_committed_by_default;
+        }
+        if let Some(prepared) = self.statements.as_mut().and_then(|cache| cache.get_mut(sql)) {
+            prepared.only_reads = Some(verdict.is_some_and(|verdict| verdict.only_reads));
+        }
+        Ok(())
+    }
+
+    /// This is known once a statement has been found to only read.
+    pub(crate) fn is_read_committed_by_default(&self) -> bool {
+        self.is_read_committed_by_default
+    }
+
+    /// Removes a stale statement from the cache, with the types that may have gone stale with it.
+    pub(crate) fn forget(&mut self, sql: &str) {
+        if let Some(statements) = &mut self.statements {
+            statements.pop(sql);
+        }
+        self.client.clear_type_cache();
+    }
+
+    /// Runs a statement inside a transaction, without executing a cached one that could be stale.
     ///
     /// A statement needs only one round trip if no rows are read and its cached parameter types are
     /// built in, and so cannot have been dropped. A statement that returns rows is always prepared
     /// first. Otherwise, if a column's type were new to the connection, tokio-postgres would queue
     /// the type lookup behind the result that it has not read yet, and wait for ever.
-    pub(crate) async fn run_in_transaction<T: Outcome>(
+    pub(crate) async fn run_afresh<T: Outcome>(
         &mut self,
         sql: &str,
         params: Params<'_>,
     ) -> Result<T, Error> {
         let cached = self.statements.as_mut().and_then(|statements| statements.get(sql));
         let types = match cached {
-            Some(statement) => statement.params().to_vec(),
+            Some(prepared) => prepared.statement.params().to_vec(),
             None => Vec::new(),
         };
-        let is_built_in = |kind: &Type| Type::from_oid(kind.oid()).is_some();
         if !T::HAS_ROWS && types.len() == params.len() && types.iter().all(is_built_in) {
             match self.run_typed(sql, params, types).await {
                 // The client detected the wrong type and sent nothing, so it is safe to go on.
@@ -142,7 +195,8 @@ impl Session {
     async fn run_unnamed<T: Outcome>(&mut self, sql: &str, params: Params<'_>) -> Result<T, Error> {
         let mut types = Vec::new();
         if T::HAS_ROWS || !params.is_empty() {
-            self.begin().await?;
+            // If this fails, the statement is still only prepared.
+            self.begin("BEGIN")?;
             types = self.client.prepare(sql).await?.params().to_vec();
             self.end("COMMIT").await?;
         }
@@ -171,7 +225,8 @@ impl Session {
     ) -> Result<T, Error> {
         let statement = self.client.prepare(sql).await?;
         if let Some(statements) = &mut self.statements {
-            statements.put(sql.into(), statement.clone());
+            let only_reads = statements.peek(sql).and_then(|earlier| earlier.only_reads);
+            statements.put(sql.into(), Prepared { statement: statement.clone(), only_reads });
         }
         T::collect(bind(&self.client, &statement, params).await?).await
     }
@@ -193,23 +248,37 @@ impl Session {
         if self.stops_on_disconnect {
             self.client.batch_execute(STOP_ON_DISCONNECT).await?;
         }
+        let row = last_row(&answers);
+        let on_server = row.and_then(|row| row.get(1)?.parse::<usize>().ok());
+        // The borrower has run `DEALLOCATE` or `DISCARD`, which would fail a later transaction.
+        if let Some(statements) = &mut self.statements
+            && on_server < Some(statements.len())
+        {
+            statements.clear();
+        }
         Ok(last_value(&answers) == Some("t"))
     }
 }
 
+fn last_row(answers: &[SimpleQueryMessage]) -> Option<&SimpleQueryRow> {
+    answers.iter().rev().find_map(|answer| match answer {
+        SimpleQueryMessage::Row(row) => Some(row),
+        _ => None,
+    })
+}
+
 /// The first column of the last row.
 pub(crate) fn last_value(answers: &[SimpleQueryMessage]) -> Option<&str> {
-    for answer in answers.iter().rev() {
-        if let SimpleQueryMessage::Row(row) = answer {
-            return row.get(0);
-        }
-    }
-    None
+    last_row(answers)?.get(0)
+}
+
+fn is_built_in(kind: &Type) -> bool {
+    Type::from_oid(kind.oid()).is_some()
 }
 
 /// Resolves once the server has planned the statement. An error from this future means that the
 /// statement did not run.
-fn bind(
+pub(crate) fn bind(
     client: &Client,
     statement: &Statement,
     params: Params<'_>,
@@ -220,7 +289,7 @@ fn bind(
 /// Whether the error suggests that the schema has changed since the statement was prepared, or that
 /// the server no longer has the statement. A parameter whose type was dropped causes an internal
 /// error, of class `XX`.
-fn is_stale(error: &Error) -> bool {
+pub(crate) fn is_stale(error: &Error) -> bool {
     let is_about_schema = |code: &SqlState| {
         ["0A", "26", "42", "XX", "22P03"].iter().any(|class| code.code().starts_with(class))
     };
@@ -231,7 +300,7 @@ fn is_in_failed_transaction(error: &Error) -> bool {
     error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION)
 }
 
-fn is_wrong_type(error: &Error) -> bool {
+pub(crate) fn is_wrong_type(error: &Error) -> bool {
     error.source().is_some_and(|cause| cause.is::<WrongType>())
 }
 
@@ -242,45 +311,4 @@ pub(crate) fn may_change_session(sql: &str) -> bool {
     let mut words = sql.as_bytes().trim_ascii_start().split(|byte| !byte.is_ascii_alphabetic());
     let verb = words.next().unwrap_or_default();
     !PLAIN.iter().any(|plain| verb.eq_ignore_ascii_case(plain.as_bytes()))
-}
-
-type Typed<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
-
-/// The result of a statement: its rows, or the number of rows that it affected.
-pub(crate) trait Outcome: Sized + Send {
-    const HAS_ROWS: bool;
-
-    fn collect(rows: RowStream) -> impl Future<Output = Result<Self, Error>> + Send;
-
-    fn unnamed(
-        client: &Client,
-        sql: &str,
-        params: Typed<'_>,
-    ) -> impl Future<Output = Result<Self, Error>> + Send;
-}
-
-impl Outcome for Vec<Row> {
-    const HAS_ROWS: bool = true;
-
-    fn collect(rows: RowStream) -> impl Future<Output = Result<Self, Error>> + Send {
-        rows.try_collect()
-    }
-
-    async fn unnamed(client: &Client, sql: &str, params: Typed<'_>) -> Result<Self, Error> {
-        client.query_typed(sql, params).await
-    }
-}
-
-impl Outcome for u64 {
-    const HAS_ROWS: bool = false;
-
-    async fn collect(rows: RowStream) -> Result<Self, Error> {
-        let mut rows = pin!(rows);
-        while rows.try_next().await?.is_some() {}
-        Ok(rows.rows_affected().unwrap_or(0))
-    }
-
-    async fn unnamed(client: &Client, sql: &str, params: Typed<'_>) -> Result<Self, Error> {
-        client.execute_typed(sql, params).await
-    }
 }

@@ -2,8 +2,10 @@
 
 mod lexer;
 mod literals;
+mod names;
 mod split;
 
 pub(crate) use lexer::Comment;
 pub(crate) use literals::without_literals;
+pub(crate) use names::{Name, names};
 pub(crate) use split::{Split, Statement, split};

@@ -7,3 +7,5 @@ mod outages;
 mod queries;
 mod server_log;
 mod statements;
+mod transaction_statements;
+mod transactions;
