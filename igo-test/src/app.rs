@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, env, fmt, future::poll_fn, pin::pin, sync::Arc,
 
 use igo_core::{__private::Sandbox, App, Config, Handle, Result, anyhow::ensure};
 use tokio::runtime::{self, Runtime};
+use ureq::http::HeaderMap;
 
 use crate::{process::capture_log, sandbox::Stores};
 
@@ -20,6 +21,7 @@ use crate::{process::capture_log, sandbox::Stores};
 /// the shutdown is not clean.
 pub struct TestApp<S> {
     state: S,
+    pub(crate) default_headers: HeaderMap,
     running: Running,
 }
 
@@ -82,7 +84,9 @@ impl<S> TestApp<S> {
         assemble: impl AsyncFnOnce(&mut App) -> Result<S>,
     ) -> Result<Self> {
         shut_down(self.running.app.take()).await?;
-        self.running.start(assemble).await
+        let mut restarted = self.running.start(assemble).await?;
+        restarted.default_headers = self.default_headers;
+        Ok(restarted)
     }
 
     /// What `assemble` has returned.
@@ -117,7 +121,7 @@ impl Running {
         });
         let (app, state) = started.await?;
         self.app = Some(app);
-        Ok(TestApp { state, running: self })
+        Ok(TestApp { state, default_headers: HeaderMap::new(), running: self })
     }
 
     fn runtime(&self) -> &Runtime {

@@ -18,9 +18,13 @@
 
 mod app;
 mod client;
+mod events;
 mod process;
 mod sandbox;
 
 pub use ureq::http;
 
-pub use crate::app::{TestApp, config};
+pub use crate::{
+    app::{TestApp, config},
+    events::{Event, EventStream},
+};

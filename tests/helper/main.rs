@@ -1,5 +1,7 @@
 //! `igo_test::TestApp`.
 
+mod client;
+
 use std::{env, fs, panic::AssertUnwindSafe, process::Command, time::Duration};
 
 use axum::{
