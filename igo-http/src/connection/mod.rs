@@ -5,7 +5,7 @@
 //! [`departure`] detects a client that has disconnected, and [`stall`] one that has stalled.
 //! [`registry`] lists all of a server's connections, and [`sweep`] checks them periodically.
 //! [`ending`] says why a connection ended, and [`close`] closes it. [`traffic`] lets a new
-//! connection extend the shutdown's delay.
+//! connection extend the shutdown's delay, and [`request_body`] tells when a body has ended.
 
 mod close;
 mod departure;
@@ -14,6 +14,7 @@ mod handshake;
 mod kernel;
 mod life;
 mod registry;
+mod request_body;
 mod requests;
 mod socket;
 mod stall;
@@ -40,6 +41,7 @@ pub(crate) use self::{
     departure::{Departure, Pause},
     ending::Ending,
     life::{Drain, Limit},
+    request_body::RequestBody,
     requests::{Exchange, Queued},
     socket::Socket,
     state::ServerState,

@@ -1,7 +1,6 @@
 //! Parking changes nothing that a client can see.
 
 use std::{
-    convert::Infallible,
     io::{self, Write},
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex},
@@ -9,23 +8,26 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
+use axum::{
+    Router,
+    extract::{Request, State},
+};
 use fastrand::Rng;
-use http_body_util::{BodyExt, Full};
-use hyper::{Request, Response, body::Incoming, server::conn::http1};
+use http_body_util::BodyExt;
+use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
-use igo_http::{Http, tower::service_fn};
+use igo_http::{Http, tower::ServiceExt};
 use igo_tests::{Wire, eventually, request};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::mpsc};
 
-use crate::fixtures::{Embedded, secure_settings, serve, settings};
+use crate::fixtures::{Embedded, Gate, secure_settings, serve, serve_with, settings};
 
 const PARKED: &str = "http_connections_parked";
 /// No pause, one in which a connection is parked, and one after which it counts as rested.
 const PAUSES: [u64; 4] = [0, 0, 10, 220];
 
 #[test]
-fn a_resting_connection_is_parked_unless_its_last_request_had_a_body() {
+fn a_resting_connection_is_parked() {
     for config in [settings(), secure_settings()] {
         let served = serve(config);
         let mut client = Wire::connect(served.address());
@@ -35,9 +37,6 @@ fn a_resting_connection_is_parked_unless_its_last_request_had_a_body() {
             }
             eventually("it is parked", || served.gauge(PARKED) == 1.0);
         }
-        client.send("POST /count HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
-        assert_eq!(client.reply().unwrap().body, "1");
-        assert_eq!(served.gauge(PARKED), 0.0);
 
         // The beginning of a pipelined request outlives the hyper that has read it.
         client.send(request("GET /hello") + "GET /hel");
@@ -50,13 +49,65 @@ fn a_resting_connection_is_parked_unless_its_last_request_had_a_body() {
     }
 }
 
+#[test]
+fn a_connection_is_parked_after_a_whole_body() {
+    const REQUESTS: [(&str, &str); 4] = [
+        ("POST /count HTTP/1.1\r\ncontent-length: 2\r\n\r\nxy", "2"),
+        ("POST /count HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n", "1"),
+        ("PUT /count HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n0\r\na: b\r\n\r\n", "0"),
+        // The handler does not read this one.
+        ("POST /hello HTTP/1.1\r\ncontent-length: 2\r\n\r\nxy", "hello"),
+    ];
+    for config in [settings(), secure_settings()] {
+        let served = serve(config);
+        let mut client = Wire::connect(served.address());
+        for (request, answer) in REQUESTS {
+            client.send(request);
+            assert_eq!(client.reply().unwrap().body, answer);
+            eventually(request, || served.gauge(PARKED) == 1.0);
+        }
+    }
+}
+
+#[test]
+fn the_end_of_an_earlier_body_does_not_park_a_connection_that_awaits_a_later_one() {
+    let (keep, mut kept) = mpsc::unbounded_channel();
+    let handler = async move |State(gate): State<Gate>, request: Request| {
+        let is_held = request.uri().path() == "/held-keep";
+        keep.send(request.into_body()).unwrap();
+        if is_held {
+            gate.pass().await;
+        }
+    };
+    let served = serve_with(settings(), |_, routes| routes.fallback(handler));
+    let late = request("GET /hello");
+    let mut client = Wire::connect(served.address());
+    client.send("POST /keep HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
+    client.reply().unwrap();
+    let first = served.run(kept.recv()).unwrap();
+    client.send(format!("POST /held-keep HTTP/1.1\r\ncontent-length: {}\r\n\r\n", late.len()));
+    let mut second = served.run(kept.recv()).unwrap();
+
+    // The first body ends while the second request runs.
+    assert_eq!(served.run(first.collect()).unwrap().to_bytes(), "x");
+    served.state.release();
+    client.reply().unwrap();
+    // The sweep has had time to park the connection.
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(served.gauge(PARKED), 0.0);
+    client.send(&late);
+    let frame = served.run(second.frame()).unwrap().unwrap();
+    assert_eq!(frame.into_data().unwrap(), late);
+}
+
 /// The paths of the requests that a server has run.
 type Runs = Arc<Mutex<Vec<String>>>;
 
-async fn handle(
-    runs: Runs,
-    request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
+fn routes(runs: &Runs) -> Router {
+    Router::new().fallback(handle).with_state(runs.clone())
+}
+
+async fn handle(State(runs): State<Runs>, request: Request) -> &'static str {
     let path = request.uri().path().to_owned();
     runs.lock().unwrap().push(path.clone());
     if path.ends_with("/read") {
@@ -65,7 +116,7 @@ async fn handle(
     } else if path.ends_with("/later") {
         tokio::spawn(request.collect());
     }
-    Ok(Response::new("done".into()))
+    "done"
 }
 
 /// Bytes that a client sends after a pause.
@@ -129,11 +180,11 @@ fn play(address: SocketAddr, seed: u64) {
     let _ = io::copy(&mut client.0, &mut io::sink());
 }
 
-async fn serve_on_hyper_alone(listener: TcpListener, runs: Runs) {
+async fn serve_on_hyper_alone(listener: TcpListener, routes: Router) {
     loop {
         let (socket, _) = listener.accept().await.unwrap();
-        let runs = runs.clone();
-        let service = hyper::service::service_fn(move |request| handle(runs.clone(), request));
+        let routes = routes.clone();
+        let service = hyper::service::service_fn(move |request| routes.clone().oneshot(request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
     }
 }
@@ -154,14 +205,13 @@ fn comparable(runs: &Runs, seed: u64) -> Vec<String> {
 fn any_bytes_and_pauses_run_the_same_requests_as_on_hyper_alone() {
     const SEEDS: u64 = 120;
     let with_parking = Runs::default();
-    let runs = with_parking.clone();
-    let service = service_fn(move |request| handle(runs.clone(), request));
+    let service = routes(&with_parking);
     let served = Embedded::try_start(settings(), async |app| Http::serve(app, service)).unwrap();
 
     let listener = served.run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
     let addresses = [served.address(), listener.local_addr().unwrap()];
     let without = Runs::default();
-    served.runtime.spawn(serve_on_hyper_alone(listener, without.clone()));
+    served.runtime.spawn(serve_on_hyper_alone(listener, routes(&without)));
 
     thread::scope(|scope| {
         for seed in 0..SEEDS {

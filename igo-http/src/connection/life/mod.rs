@@ -91,14 +91,18 @@ enum Admission {
 /// has abandoned a body that the handler did not read. That body would then run as a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Parking {
-    /// The last request had a body, or more has arrived since.
+    /// The end of the last request has not been seen, or more has arrived since.
     Forbidden,
-    /// The last request had no body.
+    /// The last request had no body, or its body has been read to the end.
     Allowed,
     /// The response has been sent, and hyper's next read found no input.
     Possible,
     Parked,
 }
+
+/// Tells a request from the later ones on its connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct RequestNumber(u64);
 
 /// What becomes of a connection whose deadline has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -136,6 +140,7 @@ pub(super) struct Life {
     had_final_read: bool,
     evicted: bool,
     admission: Admission,
+    last_request: RequestNumber,
     parking: Parking,
     /// Whether to park without waiting for the sweep, which is so for a connection that is new or
     /// has been idle. Parking late would save little, since freed memory stays resident.
@@ -154,6 +159,7 @@ impl Life {
             had_final_read: false,
             evicted: false,
             admission: Admission::Open,
+            last_request: RequestNumber(0),
             parking: Parking::Forbidden,
             parks_at_once: true,
         }
@@ -224,12 +230,25 @@ impl Life {
 
     #[inline]
     pub(super) fn request_began(&mut self, has_body: bool) {
+        self.last_request.0 += 1;
         self.parking = if has_body || self.http2 { Parking::Forbidden } else { Parking::Allowed };
         self.state = match self.state {
             State::Working { requests } => State::Working { requests: requests + 1 },
             State::Upgraded => State::Upgraded,
             _ => State::Working { requests: 1 },
         };
+    }
+
+    pub(super) fn last_request(&self) -> RequestNumber {
+        self.last_request
+    }
+
+    /// Records that the body of an HTTP/1 request has been read to its end. A handler may keep a
+    /// body for long, so a later request may have begun by now.
+    pub(super) fn body_ended(&mut self, request: RequestNumber) {
+        if request == self.last_request && self.parking == Parking::Forbidden {
+            self.parking = Parking::Allowed;
+        }
     }
 
     #[inline]

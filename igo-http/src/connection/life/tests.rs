@@ -135,7 +135,23 @@ fn serve(life: &mut Life, has_body: bool, now: Instant) {
 }
 
 #[test]
-fn a_connection_is_never_parked_after_a_body_or_within_a_head() {
+fn only_the_end_of_the_last_body_allows_parking() {
+    let (mut life, at, _) = timeline(18_000);
+    serve(&mut life, true, at(0));
+    let earlier = life.last_request();
+    serve(&mut life, true, at(1000));
+    life.body_ended(earlier);
+    life.found_no_input();
+    assert!(!life.park());
+
+    life.body_ended(life.last_request());
+    assert!(!life.park(), "hyper may hold a pipelined request");
+    life.found_no_input();
+    assert!(life.park());
+}
+
+#[test]
+fn a_connection_is_never_parked_within_a_body_or_a_head() {
     let (mut life, at, _) = timeline(18_000);
     serve(&mut life, true, at(0));
     assert!(!life.ask_to_park(at(5000)));
