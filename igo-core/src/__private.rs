@@ -16,7 +16,7 @@ pub use crate::{
         parts::{section_inheriting, section_without},
         value_files::with_value_from_file,
     },
-    process::log_trace_ids,
+    process::{log_trace_ids, uses_own_log},
     work::stop_early,
 };
 

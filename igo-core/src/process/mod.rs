@@ -37,7 +37,7 @@ use std::{
 use anyhow::anyhow;
 use tokio::runtime::{Builder, Runtime};
 
-pub use self::log::log_trace_ids;
+pub use self::log::{log_trace_ids, uses_own_log};
 use self::{
     inherit::Inheritance,
     manager::Manager,

@@ -29,7 +29,6 @@ use hyper::{
     body::{Body, Incoming},
 };
 use tower::{Service, ServiceExt};
-use tracing::Instrument;
 
 use self::{
     body::ReplyBody,
@@ -106,18 +105,14 @@ impl<S: HttpService> Dispatch<S> {
     #[inline(never)]
     fn observed(
         &self,
-        observation: Observation,
+        observation: Box<Observation>,
         request: Request<Incoming>,
     ) -> Reply<S::Future, S::Body> {
-        let span = observation.span().clone();
-        let reply = span.in_scope(|| self.dispatch(request));
-        let exchange = reply.exchange().cloned();
-        let observed = async move {
-            let mut response = reply.await?;
-            observation.answered(&mut response);
-            Ok(response)
-        };
-        Reply::observed(Box::pin(observed.instrument(span)), exchange)
+        let entered = observation.span().enter();
+        let mut reply = self.dispatch(request);
+        drop(entered);
+        reply.observe_with(observation);
+        reply
     }
 
     /// The slow path, for a request that must wait until the service is ready, or whose handler may

@@ -2,19 +2,14 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use hyper::{Method, Request, Response};
-use igo_core::{App, Result};
+use hyper::{Method, Request, Response, http::Extensions};
+use igo_core::{__private::uses_own_log, App, Result};
 #[cfg(feature = "metrics")]
 use igo_telemetry::__private::{CallMetrics, RequestMetrics};
 use tokio::time::Instant;
 use tracing::{Level, Span, level_filters::LevelFilter};
 
-use super::{
-    call_observation::CallObservation,
-    request_id::{self, RequestId},
-    request_span,
-    route::Route,
-};
+use super::{call_observation::CallObservation, request_id::RequestId, request_span, route::Route};
 use crate::{connection::Connection, grpc, probes::Probe, settings::Settings};
 
 /// The status recorded for a request that was dropped before it had a response, as in nginx.
@@ -28,16 +23,21 @@ pub(crate) struct Observer {
     request_id: bool,
     /// Whether a tracing layer may be interested in igo's spans, which have the level `debug`.
     traces: bool,
+    /// Whether the program's own subscriber may read the fields of a span at any level.
+    has_other_subscriber: bool,
+    /// Empty, but with room for igo's extensions and axum's, so that its clones need not grow.
+    roomy_extensions: Extensions,
     #[cfg(feature = "metrics")]
     metrics: Option<RequestMetrics>,
     #[cfg(feature = "metrics")]
     call_metrics: Option<Arc<CallMetrics>>,
 }
 
-/// One request. It is logged and counted when this is dropped.
+/// One request. It is logged and counted by `answered` or `dropped`, which are called in its span.
 pub(super) struct Observation {
     observer: Arc<Observer>,
-    began: Instant,
+    /// Only for the access log and the metrics.
+    began: Option<Instant>,
     method: Method,
     /// Only for the access log.
     path: String,
@@ -46,11 +46,8 @@ pub(super) struct Observation {
     /// `None` for a probe, which is neither measured nor traced.
     route: Option<Route>,
     span: Span,
-    status: u16,
     /// Whether this is a gRPC call, whose own status decides whether its span has failed.
     is_call: bool,
-    /// The status of a call that has ended with the response's head.
-    grpc_status: Option<grpc::Status>,
 }
 
 impl Observer {
@@ -61,6 +58,8 @@ impl Observer {
             access_log: settings.access_log,
             request_id: settings.request_id,
             traces: false,
+            has_other_subscriber: !uses_own_log(app),
+            roomy_extensions: roomy_extensions(),
             #[cfg(feature = "metrics")]
             metrics: RequestMetrics::of(app, plugin)?,
             #[cfg(feature = "metrics")]
@@ -87,43 +86,58 @@ impl Observer {
         self: &Arc<Self>,
         request: &mut Request<B>,
         connection: &Connection,
-    ) -> Observation {
+    ) -> Box<Observation> {
         let id = self.request_id.then(|| RequestId::assign(request.headers_mut()));
         let method = request.method().clone();
         let path = request.uri().path();
         let is_probe = Probe::at(&connection.server.settings, &method, path).is_some()
             || grpc::is_health_check(path);
         let path = truncated(path);
-        let span = if !is_probe && (self.traces || self.request_id) {
-            request_span::begin(request, path, connection, id.as_ref())
-        } else {
-            Span::none()
+        let span = match &id {
+            _ if is_probe => Span::none(),
+            _ if self.traces => request_span::begin(request, path, connection, id.as_ref()),
+            Some(id) if self.has_other_subscriber => {
+                request_span::begin(request, path, connection, Some(id))
+            }
+            Some(id) => request_span::with_only(id),
+            None => Span::none(),
         };
-        if self.traces && !span.is_disabled() {
-            request_span::record_host(&span, request);
-        }
         let path = if self.access_log { path.to_owned() } else { String::new() };
         let route = (!is_probe && self.wants_routes()).then(Route::default);
+        let extensions = request.extensions_mut();
+        if extensions.is_empty() {
+            *extensions = self.roomy_extensions.clone();
+        }
         if let Some(route) = &route {
-            request.extensions_mut().insert(route.clone());
+            extensions.insert(route.clone());
         }
         if let Some(id) = &id {
-            request.extensions_mut().insert(id.clone());
+            extensions.insert(id.clone());
         }
-        Observation {
+        Box::new(Observation {
             observer: self.clone(),
-            began: Instant::now(),
+            began: (self.access_log || route.is_some()).then(Instant::now),
             method,
             path,
             peer: connection.peer,
             id,
             route,
             span,
-            status: DROPPED,
             is_call: false,
-            grpc_status: None,
-        }
+        })
     }
+}
+
+/// `Extensions` has no `with_capacity`, but keeps its capacity when it is cleared. With a fourth
+/// entry it grows from three places to seven.
+fn roomy_extensions() -> Extensions {
+    let mut extensions = Extensions::new();
+    extensions.insert(0_u8);
+    extensions.insert(0_u16);
+    extensions.insert(0_u32);
+    extensions.insert(0_u64);
+    extensions.clear();
+    extensions
 }
 
 fn truncated(path: &str) -> &str {
@@ -146,37 +160,53 @@ impl Observation {
         &self.span
     }
 
-    pub(super) fn answered<B>(mut self, response: &mut Response<B>) {
-        self.status = response.status().as_u16();
-        if self.is_call {
-            self.grpc_status = grpc::Status::in_head(response);
+    pub(super) fn answered<B>(&self, response: &mut Response<B>) {
+        if let Some(id) = &self.id {
+            id.echo_in(response.headers_mut());
         }
-        if let Some(RequestId(id)) = &self.id {
-            response.headers_mut().entry(request_id::HEADER).or_insert_with(|| id.clone());
+        let grpc_status = if self.is_call { grpc::Status::in_head(response) } else { None };
+        self.end(response.status().as_u16(), grpc_status);
+    }
+
+    /// Ends a request that has got no response.
+    pub(super) fn dropped(&self) {
+        self.end(DROPPED, None);
+    }
+
+    /// `grpc_status` is the status of a call that has ended with the response's head.
+    fn end(&self, status: u16, grpc_status: Option<grpc::Status>) {
+        let duration = self.began.map(|began| began.elapsed()).unwrap_or_default();
+        #[cfg(feature = "metrics")]
+        self.count(status, duration);
+        if self.observer.traces && !self.span.is_disabled() {
+            self.complete_span(status);
+        }
+        if self.observer.access_log {
+            self.log_access(status, grpc_status, duration);
         }
     }
 
     #[cfg(feature = "metrics")]
-    fn count(&self, duration: Duration) {
+    fn count(&self, status: u16, duration: Duration) {
         if let Some(metrics) = &self.observer.metrics
             && let Some(route) = &self.route
         {
             let pattern = route.pattern().unwrap_or_default();
             let method = request_span::method_label(&self.method);
-            metrics.record(method, pattern, self.status, duration);
+            metrics.record(method, pattern, status, duration);
         }
     }
 
-    fn complete_span(&self) {
+    fn complete_span(&self, status: u16) {
         let pattern = self.route.as_ref().and_then(Route::pattern);
-        request_span::record_response(&self.span, &self.method, pattern, self.status);
-        if self.status >= 500 && !self.is_call {
-            request_span::record_failure(&self.span, &self.status.to_string());
+        request_span::record_response(&self.span, &self.method, pattern, status);
+        if status >= 500 && !self.is_call {
+            request_span::record_failure(&self.span, &status.to_string());
         }
     }
 
-    fn log_access(&self, duration: Duration) {
-        let Self { method, path, status, .. } = self;
+    fn log_access(&self, status: u16, grpc_status: Option<grpc::Status>, duration: Duration) {
+        let Self { method, path, .. } = self;
         tracing::info!(
             target: "igo::access",
             status,
@@ -185,22 +215,8 @@ impl Observation {
             method = method.as_str(),
             path,
             request_id = self.id.as_ref().map(RequestId::as_str),
-            grpc_status = self.grpc_status.map(grpc::Status::name),
+            grpc_status = grpc_status.map(grpc::Status::name),
             "{method} {path}"
         );
-    }
-}
-
-impl Drop for Observation {
-    fn drop(&mut self) {
-        let duration = self.began.elapsed();
-        #[cfg(feature = "metrics")]
-        self.count(duration);
-        if self.observer.traces && !self.span.is_disabled() {
-            self.complete_span();
-        }
-        if self.observer.access_log {
-            self.log_access(duration);
-        }
     }
 }

@@ -21,6 +21,7 @@ use pin_project_lite::pin_project;
 use super::{
     body::{ReplyBody, Source},
     detach::Detachable,
+    observer::Observation,
     stream::EndOnDrain,
 };
 use crate::connection::Exchange;
@@ -33,8 +34,6 @@ pin_project! {
         Boxed { future: Detachable<Response<B>> },
         /// igo answers by itself, as it does a probe.
         Own { future: BoxFuture<'static, Response<Bytes>> },
-        /// Another `Reply`, wrapped by an observer.
-        Observed { future: BoxFuture<'static, Answer<B>> },
         /// The service panicked when it was called, or was never called.
         Nothing,
     }
@@ -66,20 +65,38 @@ pin_project! {
         // Passed on to the body. A request that is refused never has one.
         exchange: Option<Exchange>,
         kind: MethodKind,
+        // Present until the response, if the server observes its requests.
+        observation: Option<Box<Observation>>,
+    }
+
+    impl<F, B: 'static> PinnedDrop for Reply<F, B> {
+        fn drop(this: Pin<&mut Self>) {
+            if this.observation.is_some() {
+                this.abandon_observed();
+            }
+        }
     }
 }
 
 impl<F, B> Reply<F, B> {
     #[inline]
     pub(super) fn new(handler: Handler<F, B>, exchange: Exchange, kind: MethodKind) -> Self {
-        Self { handler, exchange: Some(exchange), kind }
+        Self { handler, exchange: Some(exchange), kind, observation: None }
     }
 
-    pub(super) fn observed(
-        future: BoxFuture<'static, Answer<B>>,
-        exchange: Option<Exchange>,
-    ) -> Self {
-        Self { handler: Handler::Observed { future }, exchange, kind: MethodKind::Other }
+    /// From now on the handler runs in the observation's span.
+    pub(super) fn observe_with(&mut self, observation: Box<Observation>) {
+        self.observation = Some(observation);
+    }
+
+    /// Drops the handler inside its span, so that one which outlives its client keeps the span.
+    #[cold]
+    fn abandon_observed(self: Pin<&mut Self>) {
+        let mut this = self.project();
+        let Some(observation) = this.observation.take() else { return };
+        let _entered = observation.span().enter();
+        this.handler.set(Handler::Nothing);
+        observation.dropped();
     }
 
     pub(super) fn exchange(&self) -> Option<&Exchange> {
@@ -88,7 +105,8 @@ impl<F, B> Reply<F, B> {
 
     /// Tells an HTTP/2 peer that the request was never run, and is safe to send elsewhere.
     pub(super) fn refused() -> Self {
-        Self { handler: Handler::Nothing, exchange: None, kind: MethodKind::Other }
+        let handler = Handler::Nothing;
+        Self { handler, exchange: None, kind: MethodKind::Other, observation: None }
     }
 }
 
@@ -101,22 +119,64 @@ where
     type Output = Answer<B>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer<B>> {
+        if self.observation.is_some() {
+            return self.poll_observed(cx);
+        }
         let this = self.project();
-        let exchange = this.exchange;
-        let kind = *this.kind;
-        let poll = || match this.handler.project() {
+        this.handler.poll_answer(cx, this.exchange, *this.kind)
+    }
+}
+
+impl<F, B, E> Reply<F, B>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    B: Body + Send + 'static,
+    E: Into<BoxError>,
+{
+    #[inline(never)]
+    fn poll_observed(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer<B>> {
+        let mut this = self.project();
+        let observation = this.observation.as_ref().expect("the caller has checked");
+        let entered = observation.span().enter();
+        let mut polled = this.handler.as_mut().poll_answer(cx, this.exchange, *this.kind);
+        match &mut polled {
+            Poll::Pending => return polled,
+            Poll::Ready(answer) => {
+                // The handler's future may log when it is dropped.
+                this.handler.set(Handler::Nothing);
+                match answer {
+                    Ok(response) => observation.answered(response),
+                    Err(_) => observation.dropped(),
+                }
+            }
+        }
+        drop(entered);
+        *this.observation = None;
+        polled
+    }
+}
+
+impl<F, B, E> Handler<F, B>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    B: Body + Send + 'static,
+    E: Into<BoxError>,
+{
+    #[inline(always)]
+    fn poll_answer(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        exchange: &mut Option<Exchange>,
+        kind: MethodKind,
+    ) -> Poll<Answer<B>> {
+        let poll = || match self.project() {
             HandlerProjection::Inline { future } => match ready!(future.poll(cx)) {
                 Ok(response) => Poll::Ready(finish(response, Source::app, exchange, kind)),
                 Err(error) => Poll::Ready(internal_error(&error.into(), exchange)),
             },
             HandlerProjection::Boxed { future } => poll_boxed(future, cx, exchange, kind),
             HandlerProjection::Own { future } => poll_own(future, cx, exchange),
-            HandlerProjection::Observed { future } => {
-                let answer = ready!(future.as_mut().poll(cx));
-                *exchange = None;
-                Poll::Ready(answer)
-            }
             HandlerProjection::Nothing => Poll::Ready(internal_error(&"it panicked", exchange)),
         };
         catch_unwind(AssertUnwindSafe(poll))
@@ -124,7 +184,7 @@ where
     }
 }
 
-pub(super) type Answer<B> = Result<Response<ReplyBody<B>>, h2::Error>;
+type Answer<B> = Result<Response<ReplyBody<B>>, h2::Error>;
 
 #[inline(never)]
 fn poll_boxed<B: Body>(

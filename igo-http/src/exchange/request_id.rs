@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use hyper::{
     HeaderMap,
-    header::{HeaderName, HeaderValue},
+    header::{Entry, HeaderName, HeaderValue},
 };
 
-pub(super) const HEADER: HeaderName = HeaderName::from_static("x-request-id");
+const HEADER: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_BYTES: usize = 128;
 
 /// A request's id. With `http.request_id` on, it is in each request's extensions, and in its header
@@ -21,7 +22,7 @@ const MAX_BYTES: usize = 128;
 /// }
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RequestId(pub(super) HeaderValue);
+pub struct RequestId(HeaderValue);
 
 impl RequestId {
     /// The id: 1 to 128 letters, digits and characters of `-_.:=+/@`.
@@ -32,15 +33,37 @@ impl RequestId {
     /// Keeps the id that the client or a proxy sent if it is valid. Otherwise generates a new id
     /// and puts it in the header.
     pub(super) fn assign(headers: &mut HeaderMap) -> Self {
-        let id = match headers.get(HEADER).map(HeaderValue::as_bytes) {
-            // A clone of the header would keep hyper's whole read buffer alive.
-            Some(sent) if is_valid(sent) => sent.to_vec(),
-            _ => format!("{:032x}", fastrand::u128(..)).into_bytes(),
-        };
-        let id = HeaderValue::try_from(id).expect("it has only visible characters");
-        headers.insert(HEADER, id.clone());
-        Self(id)
+        match headers.entry(HEADER) {
+            Entry::Vacant(entry) => Self(entry.insert(generate()).clone()),
+            Entry::Occupied(mut entry) => {
+                let sent = entry.get().as_bytes();
+                // A clone of the header would keep hyper's whole read buffer alive.
+                let id = if is_valid(sent) { to_header(sent.to_vec().into()) } else { generate() };
+                entry.insert(id.clone());
+                Self(id)
+            }
+        }
     }
+
+    /// Puts the id on a response, unless the handler has set one.
+    pub(super) fn echo_in(&self, headers: &mut HeaderMap) {
+        headers.entry(HEADER).or_insert_with(|| self.0.clone());
+    }
+}
+
+/// Returns 32 random hexadecimal digits.
+fn generate() -> HeaderValue {
+    let mut digits = [0; 32];
+    fastrand::fill(&mut digits);
+    let digits = digits.map(|byte| match byte % 16 {
+        low @ 0..10 => b'0' + low,
+        high => b'a' + high - 10,
+    });
+    to_header(Bytes::from_owner(digits))
+}
+
+fn to_header(id: Bytes) -> HeaderValue {
+    HeaderValue::from_maybe_shared(id).expect("it has only visible characters")
 }
 
 fn is_valid(id: &[u8]) -> bool {

@@ -14,8 +14,9 @@ use crate::connection::Connection;
 
 /// No DNS name is longer.
 const MAX_HOST_BYTES: usize = 255;
-const STANDARD_METHODS: [&str; 9] =
-    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
+/// The level of a span that carries the id. It passes every filter that any of the request's log
+/// lines passes.
+const WITH_ID: Level = Level::ERROR;
 
 pub(super) fn begin<B>(
     request: &Request<B>,
@@ -23,14 +24,15 @@ pub(super) fn begin<B>(
     connection: &Connection,
     id: Option<&RequestId>,
 ) -> Span {
+    let authority = authority(request);
     macro_rules! at_level {
-        ($level:expr) => {
+        ($level:expr $(, $id_field:ident = $id:expr)?) => {
             tracing::span!(
                 target: "igo::span",
                 parent: None,
                 $level,
                 "request",
-                request_id = id.map(RequestId::as_str),
+                $($id_field = $id,)?
                 otel.name = span_name(request.method()),
                 otel.kind = "server",
                 otel.status_code = Empty,
@@ -40,8 +42,8 @@ pub(super) fn begin<B>(
                 url.path = path,
                 url.scheme = connection.server.scheme(),
                 network.peer.address = %connection.peer.ip().to_canonical(),
-                server.address = Empty,
-                server.port = Empty,
+                server.address = authority.as_ref().map(|it| it.host().trim_matches(['[', ']'])),
+                server.port = authority.as_ref().and_then(Authority::port_u16).map(i64::from),
                 rpc.system.name = Empty,
                 rpc.method = Empty,
                 rpc.response.status_code = Empty,
@@ -49,23 +51,25 @@ pub(super) fn begin<B>(
             )
         };
     }
-    // A span that carries the id has the level `error`, so that it passes every filter that any of
-    // the request's log lines passes.
-    let span = if id.is_some() { at_level!(Level::ERROR) } else { at_level!(Level::DEBUG) };
+    let span = match id {
+        Some(id) => at_level!(WITH_ID, request_id = id.as_str()),
+        None => at_level!(Level::DEBUG),
+    };
     #[cfg(feature = "otel")]
     continue_trace(&span, request.headers());
     span
 }
 
-/// Records the host that the client has asked for.
-pub(super) fn record_host<B>(span: &Span, request: &Request<B>) {
+/// A span that only carries the id to the request's lines in igo's log.
+pub(super) fn with_only(id: &RequestId) -> Span {
+    tracing::span!(target: "igo::span", parent: None, WITH_ID, "request", request_id = id.as_str())
+}
+
+/// The host and port that the client has asked for.
+fn authority<B>(request: &Request<B>) -> Option<Authority> {
     let in_header = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
-    if let Some(authority) = request.uri().authority().cloned().or_else(in_header)
-        && authority.host().len() <= MAX_HOST_BYTES
-    {
-        span.record("server.address", authority.host().trim_matches(['[', ']']));
-        span.record("server.port", authority.port_u16().map(i64::from));
-    }
+    let authority = request.uri().authority().cloned().or_else(in_header)?;
+    (authority.host().len() <= MAX_HOST_BYTES).then_some(authority)
 }
 
 #[cfg_attr(not(feature = "otel"), allow(unused_variables))]
@@ -73,10 +77,10 @@ pub(super) fn record_response(span: &Span, method: &Method, route: Option<&str>,
     // Once a span has started, setting its field `otel.name` has no effect.
     #[cfg(feature = "otel")]
     if let Some(route) = route {
-        span.context().span().update_name(format!("{} {route}", span_name(method)));
+        span.context().span().update_name([span_name(method), " ", route].concat());
     }
-    span.record("http.route", route);
-    span.record("http.response.status_code", i64::from(status));
+    let status = i64::from(status);
+    tracing::record_all!(span, http.route = route, http.response.status_code = status);
 }
 
 pub(super) fn record_failure(span: &Span, error_type: &str) {
@@ -85,7 +89,18 @@ pub(super) fn record_failure(span: &Span, error_type: &str) {
 }
 
 fn standard_name(method: &Method) -> Option<&'static str> {
-    STANDARD_METHODS.into_iter().find(|name| method == name)
+    Some(match *method {
+        Method::GET => "GET",
+        Method::POST => "POST",
+        Method::PUT => "PUT",
+        Method::PATCH => "PATCH",
+        Method::DELETE => "DELETE",
+        Method::HEAD => "HEAD",
+        Method::OPTIONS => "OPTIONS",
+        Method::CONNECT => "CONNECT",
+        Method::TRACE => "TRACE",
+        _ => return None,
+    })
 }
 
 /// Maps non-standard methods to `_OTHER`. A client can make up any number of methods, and each

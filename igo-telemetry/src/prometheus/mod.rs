@@ -6,6 +6,7 @@ mod figures;
 mod jobs;
 mod push;
 mod requests;
+mod series;
 mod snapshot;
 mod text;
 

@@ -2,6 +2,7 @@
 
 mod filter;
 mod layers;
+mod lines;
 mod panics;
 mod queue;
 mod tags;
@@ -9,26 +10,24 @@ mod text;
 
 use std::{
     env,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     sync::OnceLock,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
 use serde::Deserialize;
-use tracing::{
-    Dispatch, Metadata, dispatcher, level_filters::LevelFilter, subscriber::NoSubscriber,
-};
+use tracing::{Dispatch, dispatcher, level_filters::LevelFilter, subscriber::NoSubscriber};
 use tracing_log::{AsLog, LogTracer};
-use tracing_subscriber::{Layer, Registry, filter::filter_fn, fmt, prelude::*};
+use tracing_subscriber::{Layer, Registry, prelude::*};
 
 pub(super) use self::panics::close;
 use self::{
     filter::Filter,
     layers::AddedLayers,
+    lines::{Format, lines},
     queue::LogQueue,
-    tags::{Tagged, Tags},
-    text::TextFields,
+    tags::Tags,
 };
 use crate::{App, Config, Error, Mode, Result, config::log_filter::LogLevel, journal::Style};
 
@@ -53,14 +52,6 @@ struct Settings {
     format: Format,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 /// Sets up the log and sends panics to it, unless the program has a subscriber of its own.
 pub(super) fn install(config: &Config) -> Result {
     let Settings { level, format } = config.section("log")?;
@@ -80,25 +71,6 @@ pub(super) fn install(config: &Config) -> Result {
     let _ = LogTracer::builder().with_max_level(LevelFilter::current().as_log()).init();
     panics::install_hook();
     Ok(())
-}
-
-/// The layer that formats each event as a line, and puts that in the queue.
-fn lines(format: Format, queue: &LogQueue, tags: &Tags) -> impl Layer<Registry> + use<> {
-    let lines = fmt::layer().with_writer(queue.clone());
-    let lines = match format {
-        Format::Json => {
-            let line = fmt::format().json().flatten_event(true);
-            lines.json().event_format(Tagged::json(line, tags)).boxed()
-        }
-        Format::Text => {
-            let has_no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-            let colour = io::stderr().is_terminal() && !has_no_color;
-            let line = Tagged::text(fmt::format().with_ansi(colour), tags);
-            lines.with_ansi(colour).fmt_fields(TextFields).event_format(line).boxed()
-        }
-    };
-    let is_igos_span = |metadata: &Metadata<'_>| metadata.is_span() && metadata.target() == SPANS;
-    lines.with_filter(filter_fn(move |metadata| !is_igos_span(metadata)))
 }
 
 impl App {
@@ -159,6 +131,11 @@ impl App {
             Mode::Start | Mode::Configure => None,
         }
     }
+}
+
+/// Whether igo's log is the subscriber. It reads only the `request_id` of igo's spans.
+pub fn uses_own_log(app: &App) -> bool {
+    app.log().is_some()
 }
 
 /// Adds the trace id that `current` returns to each log line. Returns `false` if this app does not

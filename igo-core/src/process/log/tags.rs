@@ -8,7 +8,7 @@ use std::{
 use tracing::{
     Dispatch, Event,
     dispatcher::WeakDispatch,
-    field::Field,
+    field::{Field, Visit},
     span::{Attributes, Id},
 };
 use tracing_subscriber::{
@@ -34,15 +34,28 @@ struct Sources {
     trace_id: OnceLock<fn() -> Option<u128>>,
 }
 
-/// A request id that is already quoted and escaped, and so is valid in both text and JSON.
-#[derive(Clone)]
 struct RequestId(String);
+
+/// Finds the request id among a span's fields.
+#[derive(Default)]
+struct IdFinder(Option<RequestId>);
+
+impl Visit for IdFinder {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        if field.name() == REQUEST_ID {
+            self.0 = Some(RequestId(value.to_owned()));
+        }
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
+}
 
 impl Tags {
     pub(super) fn take_trace_ids_from(&self, current: fn() -> Option<u128>) {
         self.0.trace_id.get_or_init(|| current);
     }
 
+    /// Returns the id in quotes, which is valid in both text and JSON.
     fn request_id(&self, event: &Event<'_>) -> Option<String> {
         let subscriber = self.0.subscriber.get()?.upgrade()?;
         let innermost = match event.parent() {
@@ -51,8 +64,7 @@ impl Tags {
         };
         let registry = subscriber.downcast_ref::<Registry>()?;
         let mut scope = registry.span(&innermost)?.scope();
-        let RequestId(id) = scope.find_map(|span| span.extensions().get().cloned())?;
-        Some(id)
+        scope.find_map(|span| span.extensions().get().map(|RequestId(id)| format!("{id:?}")))
     }
 
     /// The tags that `event` does not have as fields of its own.
@@ -80,14 +92,17 @@ impl Layer<Registry> for Tags {
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, Registry>) {
-        let Some(span) = cx.span(id).filter(|span| span.metadata().target() == SPANS) else {
+        let metadata = attributes.metadata();
+        if metadata.target() != SPANS || metadata.fields().field(REQUEST_ID).is_none() {
             return;
-        };
-        attributes.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            if field.name() == REQUEST_ID {
-                span.extensions_mut().insert(RequestId(format!("{value:?}")));
-            }
-        });
+        }
+        let mut finder = IdFinder::default();
+        attributes.record(&mut finder);
+        if let IdFinder(Some(request_id)) = finder
+            && let Some(span) = cx.span(id)
+        {
+            span.extensions_mut().insert(request_id);
+        }
     }
 }
 
