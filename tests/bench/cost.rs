@@ -3,13 +3,17 @@
 use std::process::Command;
 
 use futures_util::future::join_all;
-use igo_tests::{Wire, request, succeed};
+use igo_tests::{Wire, get, request, succeed};
 
 use crate::{
     http2::{Ask, Client, Fate},
     server::{CLIENTS, FRAMEWORKS, HELLO, PROGRAM, Server, number_after, word_after},
     table::{heading, medians, milliseconds, row},
 };
+
+/// How many times each client asks, in the two runs whose instructions are counted.
+const SHORT: usize = 100;
+const LONG: usize = 1100;
 
 pub(crate) fn measure() {
     compare(&FRAMEWORKS);
@@ -18,21 +22,31 @@ pub(crate) fn measure() {
 
 /// What each kind of telemetry adds to a request.
 pub(crate) fn telemetry() {
-    let collector = Server::start("axum");
-    let endpoint = format!("http://{}", collector.address);
-    heading(&["igo", "axum-prometheus"]);
-    let metrics = [("IGO_METRICS__REQUESTS", "true")];
-    let measured = ["igo", "axum-prometheus"].map(|name| instructions_with(name, &metrics));
-    row("Instructions per request, with request metrics", 0, &measured);
+    const ID: (&str, &str) = ("IGO_HTTP__REQUEST_ID", "true");
+    const METRICS: (&str, &str) = ("IGO_METRICS__REQUESTS", "true");
+    let plain = instructions("igo");
+    let with_both = instructions_with("igo", &[ID, METRICS]);
+    heading(&["igo", "igo without"]);
+    row("Instructions with a request id", 0, &[instructions_with("igo", &[ID]), plain]);
+    row("With request metrics too", 0, &[with_both, plain]);
+
     heading(&["igo", "axum"]);
-    let plain = instructions("axum");
-    for (what, variable) in [
-        ("a request id", ("IGO_HTTP__REQUEST_ID", "true")),
-        ("every request traced", ("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)),
-    ] {
-        let measured = [instructions_with("igo", &[variable]), plain];
-        row(&format!("Instructions per request, igo with {what}"), 0, &measured);
-    }
+    let measured = [instructions_with("igo", &[METRICS]), instructions("axum-prometheus")];
+    row("With request metrics", 0, &measured);
+    row("With a request id and metrics", 0, &[with_both, instructions("axum-id-prometheus")]);
+    row("With every request traced", 0, &["igo", "axum-traced"].map(instructions_when_traced));
+}
+
+fn instructions_when_traced(name: &str) -> f64 {
+    let collector = Server::start("collector");
+    let endpoint = format!("http://{}", collector.address);
+    // Under valgrind an export is slow, and a span that is dropped would cost too little.
+    let variables =
+        [("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_BSP_MAX_QUEUE_SIZE", "65536")];
+    let instructions = instructions_with(name, &variables);
+    let spans: usize = get(collector.address, "/v1/traces").body.parse().unwrap();
+    assert!(spans >= (SHORT + LONG) * CLIENTS, "{name} has exported only {spans} spans");
+    instructions
 }
 
 fn compare<const N: usize>(names: &[&str; N]) {
@@ -41,7 +55,7 @@ fn compare<const N: usize>(names: &[&str; N]) {
     let servers = names.map(Server::start);
     let [cpu] = medians(101, &servers, |server| [cpu_per_connection(server)]);
     row("CPU per request on a new connection, µs", 1, &cpu);
-    let [rate, p99] = medians(7, &servers, throughput);
+    let [rate, p99] = medians(7, &servers, |server| throughput(server, "/hello", &["-d2s"]));
     row("Requests per second", 0, &rate);
     row("99th percentile of latency, ms", 2, &p99);
 }
@@ -79,8 +93,6 @@ fn callgrind(name: &str) -> Command {
 
 /// The difference between a long run and a short one leaves out the start and the stop.
 fn per_request(run: impl Fn(usize) -> Server) -> f64 {
-    const SHORT: usize = 100;
-    const LONG: usize = 1100;
     let total = |batches| number_after(&run(batches).process.stop(), "Collected :");
     let requests = (LONG - SHORT) * CLIENTS;
     (total(LONG) - total(SHORT)) / requests as f64
@@ -124,10 +136,10 @@ fn cpu_per_connection(server: &Server) -> f64 {
 }
 
 /// Requests per second, and the 99th percentile in milliseconds.
-fn throughput(server: &Server) -> [f64; 2] {
+pub(crate) fn throughput(server: &Server, path: &str, options: &[&str]) -> [f64; 2] {
     let mut wrk = Command::new("wrk");
-    wrk.args(["--latency", "-t1", "-d2s", &format!("-c{CLIENTS}")]);
-    let report = succeed(wrk.arg(format!("http://{}/hello", server.address)));
+    wrk.args(["--latency", "-t1", &format!("-c{CLIENTS}")]).args(options);
+    let report = succeed(wrk.arg(format!("http://{}{path}", server.address)));
     assert!(!report.contains("errors") && !report.contains("Non-2xx"), "{report}");
     let p99 = humantime::parse_duration(word_after(&report, "  99%")).unwrap();
     [number_after(&report, "Requests/sec:"), milliseconds(p99)]

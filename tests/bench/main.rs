@@ -5,6 +5,7 @@ mod http2;
 mod jobs;
 mod migrations;
 mod pools;
+mod route;
 mod server;
 mod stopping;
 mod table;
@@ -13,7 +14,7 @@ use std::env;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     // It reports this process's peak memory, so nothing may run before it.
     ("jobs", jobs::measure),
     ("bulk", jobs::bulk),
@@ -23,6 +24,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("idle", stopping::idle),
     ("losses", stopping::losses),
     ("pools", pools::measure),
+    ("route", route::measure),
     ("migrations", migrations::measure),
 ];
 

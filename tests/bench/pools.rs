@@ -1,6 +1,9 @@
 //! Queries through a pool, from more tasks than it has connections.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use bb8_postgres::{PostgresConnectionManager, bb8, tokio_postgres::NoTls};
 use futures_util::{FutureExt, future::LocalBoxFuture};
@@ -10,7 +13,10 @@ use igo_cache::{
 };
 use igo_core::{App, Config};
 use igo_db::{Db, sqlx};
-use igo_tests::{Postgres, Redis};
+use igo_tests::{
+    Postgres, Redis,
+    billing::{self, Charging},
+};
 use tokio::{runtime::Runtime, task::JoinSet};
 
 use crate::{
@@ -18,8 +24,6 @@ use crate::{
     table::{heading, medians, row},
 };
 
-/// The default of igo, sqlx and bb8.
-const POOL_SIZE: usize = 10;
 const SQL: &str = "select name from items where id = $1";
 
 /// One sample of a rate, from this many tasks.
@@ -30,6 +34,7 @@ pub(crate) fn measure() {
     let postgres = Postgres::start();
     postgres.sql("create table items (id int primary key, name text)");
     postgres.sql("insert into items select n, 'item' from generate_series(1, 1000) n");
+    postgres.sql(billing::SCHEMA);
     let redis = Redis::start();
     redis.command("set answer 42");
 
@@ -44,9 +49,21 @@ pub(crate) fn measure() {
     };
 
     heading(&["igo-db", "deadpool-postgres", "the same with a time limit", "sqlx", "bb8-postgres"]);
-    let [rates] =
-        medians(151, &runtime.block_on(databases(db, postgres.url())), sample_with(CLIENTS));
+    let [rates] = medians(
+        151,
+        &runtime.block_on(databases(db.clone(), postgres.url())),
+        sample_with(CLIENTS),
+    );
     row("One-row queries per second", 0, &rates);
+    heading(&["igo-db", "deadpool-postgres"]);
+    for (what, charging) in [
+        ("Transactions of two selects and an update per second", billing::PLAIN),
+        ("The same if the first select locks its row", billing::LOCKING),
+    ] {
+        let subjects = transactions(db.clone(), &postgres.url(), charging);
+        let [rates] = medians(151, &subjects, sample_with(CLIENTS));
+        row(what, 0, &rates);
+    }
     heading(&["igo-cache", "redis, multiplexed"]);
     let caches = runtime.block_on(caches(cache, redis.url()));
     for tasks in [CLIENTS, 256] {
@@ -59,10 +76,7 @@ async fn databases(db: Db, url: String) -> [Subject; 5] {
     let manager = PostgresConnectionManager::new(url.parse().unwrap(), NoTls);
     let bb8 = bb8::Pool::builder().build(manager).await.unwrap();
     let deadpool = |wait_timeout| {
-        let manager = deadpool_postgres::Manager::new(url.parse().unwrap(), NoTls);
-        let pool = deadpool_postgres::Pool::builder(manager).max_size(POOL_SIZE);
-        let pool = pool.runtime(deadpool_postgres::Runtime::Tokio1).wait_timeout(wait_timeout);
-        subject(pool.build().unwrap(), async |pool| {
+        subject(billing::deadpool(&url, wait_timeout), async |pool| {
             let client = pool.get().await.unwrap();
             client.query_one(&client.prepare_cached(SQL).await.unwrap(), &[&7]).await.unwrap();
         })
@@ -78,6 +92,19 @@ async fn databases(db: Db, url: String) -> [Subject; 5] {
         }),
         subject(bb8, async |pool| {
             pool.get().await.unwrap().query_one(SQL, &[&7]).await.unwrap();
+        }),
+    ]
+}
+
+fn transactions(db: Db, url: &str, charging: Charging) -> [Subject; 2] {
+    static TURNS: AtomicU32 = AtomicU32::new(0);
+    let customer = || billing::customer(TURNS.fetch_add(1, Relaxed));
+    [
+        subject(db, move |db| async move {
+            charging.on_igo(&db, customer(), 1).await;
+        }),
+        subject(billing::deadpool(url, None), move |pool| async move {
+            charging.on_deadpool(&pool, customer(), 1).await;
         }),
     ]
 }

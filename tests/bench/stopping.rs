@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use igo_tests::{Load, Wire, eventually};
+use igo_tests::{Load, Wire, eventually, request};
 use rustix::process::{Resource, getrlimit};
 use socket2::{Domain, Socket, Type};
 
@@ -19,24 +19,33 @@ use crate::{
     table::{heading, medians, milliseconds, row},
 };
 
+const POST: &str = "POST /hello HTTP/1.1\r\nhost: test\r\ncontent-length: 9\r\n\r\n{\"id\": 7}";
+
 pub(crate) fn idle() {
+    let get = request(HELLO);
     heading(&FRAMEWORKS);
     for connections in [0, 1_000, 10_000] {
-        let [bytes, exit] = medians(9, &FRAMEWORKS, |name| hold(name, connections));
+        let [bytes, exit] = medians(9, &FRAMEWORKS, |name| hold(name, connections, &get));
         row(&format!("Signal to exit with {connections} idle connections, ms"), 1, &exit);
         if connections == 10_000 {
             row("Resident memory per idle connection, bytes", 0, &bytes);
         }
     }
+    let [bytes, _] = medians(3, &FRAMEWORKS, |name| hold(name, 10_000, POST));
+    row("The same memory after a request with a body", 0, &bytes);
     // igo keeps 1,024 descriptors free, and takes 100,000 connections at most.
     let most =
         getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize - 1100);
     let most = most.min(100_000);
-    row(&format!("The same memory at {most}"), 0, &FRAMEWORKS.map(|name| hold(name, most)[0]));
+    row(
+        &format!("The same memory at {most}"),
+        0,
+        &FRAMEWORKS.map(|name| hold(name, most, &get)[0]),
+    );
 }
 
 /// Bytes for each connection that has made one request, and milliseconds to exit.
-fn hold(name: &str, connections: usize) -> [f64; 2] {
+fn hold(name: &str, connections: usize, request: &str) -> [f64; 2] {
     let mut server = Server::start(name);
     let before = server.resident_bytes();
     let open = |index: usize| {
@@ -46,7 +55,8 @@ fn hold(name: &str, connections: usize) -> [f64; 2] {
         socket.bind(&source.into()).unwrap();
         socket.connect(&server.address.into()).unwrap();
         let mut wire = Wire::over(socket.into()).unwrap();
-        assert_eq!(wire.ask(HELLO).body, "hello");
+        wire.send(request);
+        assert_eq!(wire.reply().unwrap().body, "hello");
         wire
     };
     let _held: Vec<_> = (0..connections).map(open).collect();

@@ -1,6 +1,8 @@
 //! The rig that the tests and the benchmark share: real processes, sockets and servers, all on
 //! loopback. It panics where anything unexpected happens.
 
+#[cfg(feature = "peers")]
+pub mod billing;
 mod certificates;
 mod control_plane;
 mod frames;

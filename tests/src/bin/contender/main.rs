@@ -2,6 +2,12 @@
 //!
 //! `contender NAME` listens on `PORT`, and stops on SIGTERM. `igo-tonic` and `tonic` serve tonic's
 //! health service instead, and `axum-server` takes the certificate that igo's variables name.
+//! `igo-shop` and `axum-shop` also have a route that uses the cache and the database.
+
+#[cfg(feature = "peers")]
+mod shop;
+#[cfg(feature = "peers")]
+mod telemetry;
 
 use std::{
     convert::Infallible,
@@ -28,9 +34,24 @@ fn main() -> ExitCode {
         Some("igo-plain") => return App::run(async |app| Http::serve(app, service_fn(plain))),
         Some("axum") => on_axum(router),
         #[cfg(feature = "peers")]
-        Some("axum-prometheus") => {
-            on_axum(|| router().layer(axum_prometheus::PrometheusMetricLayer::pair().0))
+        Some("axum-prometheus") => on_axum(|| telemetry::with_metrics(router())),
+        #[cfg(feature = "peers")]
+        Some("axum-id-prometheus") => {
+            on_axum(|| telemetry::with_request_id(telemetry::with_metrics(router())));
         }
+        #[cfg(feature = "peers")]
+        Some("axum-traced") => telemetry::exporting(|| on_axum(|| telemetry::traced(router()))),
+        #[cfg(feature = "peers")]
+        Some("collector") => on_axum(|| router().merge(telemetry::collector())),
+        #[cfg(feature = "peers")]
+        Some("igo-shop") => {
+            return App::run(async |app| {
+                let shop = shop::on_igo(app).await?;
+                Http::serve(app, router().merge(shop))
+            });
+        }
+        #[cfg(feature = "peers")]
+        Some("axum-shop") => on_axum(|| router().merge(shop::on_deadpool())),
         Some("hyper") => on_hyper(),
         #[cfg(feature = "peers")]
         Some("actix") => on_actix(),
@@ -46,7 +67,7 @@ fn main() -> ExitCode {
 }
 
 fn router() -> Router {
-    Router::new().route("/hello", get(async || "hello"))
+    Router::new().route("/hello", get(async || "hello").post(async |_: Bytes| "hello"))
 }
 
 async fn plain(_: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
@@ -92,7 +113,11 @@ fn on_actix() {
 
     use actix_web::{HttpServer, rt::System, web};
 
-    let app = || actix_web::App::new().route("/hello", web::get().to(async || "hello"));
+    let app = || {
+        actix_web::App::new()
+            .route("/hello", web::get().to(async || "hello"))
+            .route("/hello", web::post().to(async |_: web::Bytes| "hello"))
+    };
     // As igo's defaults have it. actix would close an idle connection after 5 s.
     let mut server = HttpServer::new(app).keep_alive(Duration::from_secs(75)).shutdown_timeout(10);
     if let Ok(threads) = env::var("TOKIO_WORKER_THREADS") {
