@@ -2,10 +2,15 @@
 
 use std::{panic::Location, time::Duration};
 
+use redis::{Cmd, cmd};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Cache, set_command};
-use crate::{Error, flights::Seat, shared::Caller};
+use crate::{
+    Error,
+    flights::{Seat, Turn},
+    shared::Caller,
+};
 
 /// One call of [`Cache::get_or_compute`].
 struct Call<'a> {
@@ -21,7 +26,8 @@ impl Cache {
     ///
     /// Callers in this process that miss at the same time share one computation. If the caller that
     /// runs it is cancelled or fails, the next one in line runs its own `compute`. So an error
-    /// reaches only the caller whose `compute` has returned it.
+    /// reaches only the caller whose `compute` has returned it. After two failures, or after
+    /// waiting for 30 s, the callers compute side by side.
     ///
     /// A stored value that does not deserialize as `T`, such as one from an older release, counts
     /// as missing. A failure to read is an error, unless the cache has `required = false`. A
@@ -65,31 +71,60 @@ impl Call<'_> {
         Fut: Future<Output = Result<T, E>>,
     {
         let seat = self.cache.shared.flights.join(self.key);
-        let mut compute = Some(compute);
-        let mut own_value = None;
-        let own_turn = async {
-            // An earlier flight may have ended between this caller's miss and its joining.
-            if is_readable && let Some((value, json)) = self.read_again().await {
-                own_value = Some(value);
-                return Ok(Some(json));
-            }
-            let compute = compute.take().expect("a caller has only one turn");
-            let value = compute().await?;
-            let json = self.to_json(&value);
-            own_value = Some(value);
-            self.store(&seat, json.as_deref()).await;
-            Ok(json)
+        let lead = match seat.turn().await {
+            Turn::Lead(lead) => Some(lead),
+            Turn::Share(json) => match serde_json::from_slice(&json) {
+                Ok(value) => return Ok(value),
+                // The other caller has another type.
+                Err(_) => None,
+            },
+            Turn::Alone => None,
         };
-        let shared = seat.result_or(own_turn).await?;
-        if let Some(value) = own_value {
+        let Some(lead) = lead else {
+            return Ok(self.compute_and_store(&seat, compute).await?.0);
+        };
+
+        // An earlier flight may have ended between this caller's miss and its joining.
+        if is_readable && let Some((value, json)) = self.read_again().await {
+            lead.share(json);
             return Ok(value);
         }
-        if let Some(value) = shared.and_then(|json| serde_json::from_slice(json).ok()) {
-            return Ok(value);
+        let outcome = lead.enclose(self.compute_and_store(&seat, compute)).await;
+        match outcome {
+            Ok((value, Some(json))) => {
+                lead.share(json);
+                Ok(value)
+            }
+            _ => {
+                lead.fail();
+                outcome.map(|(value, _)| value)
+            }
         }
-        // The other caller has another type, or one that JSON cannot carry.
-        let compute = compute.expect("this caller has not had a turn");
-        compute().await
+    }
+
+    /// Also returns the value as JSON, if it can be written as that.
+    async fn compute_and_store<T, E, Fut>(
+        &self,
+        seat: &Seat<'_>,
+        compute: impl FnOnce() -> Fut,
+    ) -> Result<(T, Option<Vec<u8>>), E>
+    where
+        T: Serialize,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let value = compute().await?;
+        let json = serde_json::to_vec(&value).map_err(Error::value::<T>);
+        let json = json.inspect_err(|error| self.cache.log_ignored_error("store", error)).ok();
+        if let Some(json) = &json
+            && !seat.is_outdated()
+        {
+            self.run_or_log("store", set_command(self.key, json, self.ttl)).await;
+            // A deletion may have overtaken the command.
+            if seat.is_outdated() {
+                self.run_or_log("remove", cmd("DEL").arg(self.key).clone()).await;
+            }
+        }
+        Ok((value, json))
     }
 
     async fn read_again<T: DeserializeOwned>(&self) -> Option<(T, Vec<u8>)> {
@@ -97,20 +132,9 @@ impl Call<'_> {
         Some((serde_json::from_slice(&json).ok()?, json))
     }
 
-    fn to_json<T: Serialize>(&self, value: &T) -> Option<Vec<u8>> {
-        let json = serde_json::to_vec(value).map_err(Error::value::<T>);
-        json.inspect_err(|error| self.cache.log_ignored_error("store", error)).ok()
-    }
-
-    /// Stores nothing if the key has been deleted since the flight began.
-    async fn store(&self, seat: &Seat<'_>, json: Option<&[u8]>) {
-        if let Some(json) = json
-            && seat.is_open()
-        {
-            let set = set_command(self.key, json, self.ttl);
-            if let Err(error) = self.cache.run_for::<()>(set, self.caller).await {
-                self.cache.log_ignored_error("store", &error);
-            }
+    async fn run_or_log(&self, verb: &str, command: Cmd) {
+        if let Err(error) = self.cache.run_for::<()>(command, self.caller).await {
+            self.cache.log_ignored_error(verb, &error);
         }
     }
 }

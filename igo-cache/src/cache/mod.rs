@@ -100,7 +100,7 @@ impl Cache {
         delete.arg(key);
         let deleting = self.run(delete);
         async move {
-            self.shared.flights.close(key);
+            self.shared.flights.outdate(key);
             deleting.await
         }
     }

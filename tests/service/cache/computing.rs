@@ -1,8 +1,9 @@
 //! `get_or_compute`, from callers that miss at the same time.
 
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use igo_cache::Cache;
 use igo_core::{Result, anyhow::anyhow};
-use igo_tests::{Redis, eventually};
+use igo_tests::Redis;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -15,6 +16,9 @@ const CALLERS: usize = 30;
 
 /// A computation that has begun, and waits for the test to send its outcome.
 type Computation = oneshot::Sender<Result<u32>>;
+
+/// The outcomes of a group of callers.
+type Callers = JoinHandle<Vec<Result<u32>>>;
 
 /// Callers of one key.
 struct Crowd {
@@ -29,7 +33,7 @@ impl Crowd {
         Self { app, begin, begun }
     }
 
-    fn call(&self) -> JoinHandle<Result<u32>> {
+    fn one_call(&self) -> impl Future<Output = Result<u32>> + use<> {
         let cache = self.app.state.clone();
         let begin = self.begin.clone();
         let compute = async move || {
@@ -37,15 +41,24 @@ impl Crowd {
             begin.send(computation)?;
             outcome.await?
         };
-        self.app.runtime.spawn(async move { cache.get_or_compute("key", HOUR, compute).await })
+        async move { cache.get_or_compute("key", HOUR, compute).await }
     }
 
-    /// Returns once Redis has told each of the new callers that the key is missing.
-    fn call_many(&self, redis: &Redis) -> Vec<JoinHandle<Result<u32>>> {
-        redis.command("CONFIG RESETSTAT");
-        let callers = (0..CALLERS).map(|_| self.call()).collect();
-        let misses = format!("keyspace_misses:{CALLERS}");
-        eventually("all have missed", || redis.command("INFO stats").contains(&misses));
+    /// Returns once each of the new callers has found the key missing.
+    fn call(&self, count: usize) -> Callers {
+        let mut calls: FuturesUnordered<_> =
+            (0..count).map(|_| self.one_call().map(Some).boxed()).collect();
+        // One task handles the answers in their order, and this one comes last.
+        let (have_missed, missed) = oneshot::channel();
+        let cache = self.app.state.clone();
+        let last = async move {
+            cache.get::<u32>("other").await.unwrap();
+            have_missed.send(()).unwrap();
+            None
+        };
+        calls.extend([last.boxed()]);
+        let callers = self.app.runtime.spawn(calls.filter_map(async |outcome| outcome).collect());
+        self.app.run(missed).unwrap();
         callers
     }
 
@@ -54,9 +67,9 @@ impl Crowd {
     }
 
     /// Any further computation would wait for the test, and so make this hang.
-    fn assert_all_get(&self, value: u32, callers: Vec<JoinHandle<Result<u32>>>) {
-        for caller in callers {
-            assert_eq!(self.app.run(caller).unwrap().unwrap(), value);
+    fn assert_all_get(&self, value: u32, callers: Callers) {
+        for outcome in self.app.run(callers).unwrap() {
+            assert_eq!(outcome.unwrap(), value);
         }
     }
 }
@@ -66,12 +79,8 @@ impl Crowd {
 fn callers_that_miss_together_share_one_computation() {
     let redis = Redis::start();
     let mut crowd = Crowd::new(open(&redis.url(), settings()));
-    let first = crowd.call();
-    let computation = crowd.next_computation();
-    let mut callers = crowd.call_many(&redis);
-    callers.push(first);
-    computation.send(Ok(7)).unwrap();
-    assert!(crowd.begun.is_empty());
+    let callers = crowd.call(CALLERS);
+    crowd.next_computation().send(Ok(7)).unwrap();
     crowd.assert_all_get(7, callers);
     assert_eq!(redis.command("GET key"), "7");
 }
@@ -81,12 +90,11 @@ fn callers_that_miss_together_share_one_computation() {
 fn one_other_caller_takes_over_from_a_cancelled_one() {
     let redis = Redis::start();
     let mut crowd = Crowd::new(open(&redis.url(), settings()));
-    let first = crowd.call();
+    let first = crowd.call(1);
     let _never_ends = crowd.next_computation();
-    let others = crowd.call_many(&redis);
+    let others = crowd.call(CALLERS);
     first.abort();
     crowd.next_computation().send(Ok(7)).unwrap();
-    assert!(crowd.begun.is_empty());
     crowd.assert_all_get(7, others);
 }
 
@@ -95,14 +103,30 @@ fn one_other_caller_takes_over_from_a_cancelled_one() {
 fn a_failure_reaches_only_the_caller_whose_computation_it_was() {
     let redis = Redis::start();
     let mut crowd = Crowd::new(open(&redis.url(), settings()));
-    let first = crowd.call();
+    let first = crowd.call(1);
     let failing = crowd.next_computation();
-    let others = crowd.call_many(&redis);
+    let others = crowd.call(CALLERS);
     failing.send(Err(anyhow!("no luck"))).unwrap();
-    assert_eq!(crowd.app.run(first).unwrap().unwrap_err().to_string(), "no luck");
+    assert_eq!(crowd.app.run(first).unwrap().remove(0).unwrap_err().to_string(), "no luck");
     crowd.next_computation().send(Ok(7)).unwrap();
-    assert!(crowd.begun.is_empty());
     crowd.assert_all_get(7, others);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn after_two_failures_the_callers_do_not_wait_for_each_other() {
+    let redis = Redis::start();
+    let mut crowd = Crowd::new(open(&redis.url(), settings()));
+    let callers = crowd.call(CALLERS);
+    for _ in 0..2 {
+        crowd.next_computation().send(Err(anyhow!("no luck"))).unwrap();
+    }
+    let side_by_side: Vec<_> = (2..CALLERS).map(|_| crowd.next_computation()).collect();
+    for computation in side_by_side {
+        computation.send(Ok(7)).unwrap();
+    }
+    assert_eq!(crowd.app.run(callers).unwrap().iter().flatten().count(), CALLERS - 2);
+    assert_eq!(redis.command("GET key"), "7");
 }
 
 #[test]
@@ -111,20 +135,12 @@ fn a_value_is_shared_even_if_redis_does_not_store_it() {
     let redis = Redis::start();
     let mut crowd = Crowd::new(open(&redis.url(), settings()));
     redis.command("CONFIG SET maxmemory 1");
-    let first = crowd.call();
-    let computation = crowd.next_computation();
-    let mut callers = crowd.call_many(&redis);
-    callers.push(first);
-    // This answer comes behind the misses, so each caller has got its own by now.
-    crowd.app.run(crowd.app.state.get::<u32>("other")).unwrap();
-    computation.send(Ok(7)).unwrap();
-    assert!(crowd.begun.is_empty());
-    crowd.assert_all_get(7, callers);
-
-    // The process does not keep the value.
-    let later = crowd.call();
-    crowd.next_computation().send(Ok(8)).unwrap();
-    crowd.assert_all_get(8, vec![later]);
+    // The process does not keep the value for the second round.
+    for value in [7, 8] {
+        let callers = crowd.call(CALLERS);
+        crowd.next_computation().send(Ok(value)).unwrap();
+        crowd.assert_all_get(value, callers);
+    }
 }
 
 #[test]
@@ -132,15 +148,15 @@ fn a_value_is_shared_even_if_redis_does_not_store_it() {
 fn a_computation_that_an_invalidation_has_overtaken_is_neither_shared_nor_stored() {
     let redis = Redis::start();
     let mut crowd = Crowd::new(open(&redis.url(), settings()));
-    let before = crowd.call();
+    let before = crowd.call(1);
     let outdated = crowd.next_computation();
     crowd.app.run(crowd.app.state.invalidate("key"));
 
-    let after = crowd.call();
+    let after = crowd.call(1);
     crowd.next_computation().send(Ok(2)).unwrap();
-    crowd.assert_all_get(2, vec![after]);
+    crowd.assert_all_get(2, after);
     outdated.send(Ok(1)).unwrap();
-    crowd.assert_all_get(1, vec![before]);
+    crowd.assert_all_get(1, before);
     assert_eq!(redis.command("GET key"), "2");
 }
 
