@@ -12,7 +12,7 @@ use tokio_postgres::{
 };
 
 use super::{Outcome, STOP_ON_DISCONNECT, only_reads};
-use crate::{Params, url::Host};
+use crate::{Params, sql::has_relative_time, url::Host};
 
 /// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
 /// because a borrower may have opened a transaction that igo does not know of, and `ROLLBACK` outside
@@ -224,7 +224,9 @@ impl Session {
         params: Params<'_>,
     ) -> Result<T, Error> {
         let statement = self.client.prepare(sql).await?;
-        if let Some(statements) = &mut self.statements {
+        if let Some(statements) = &mut self.statements
+            && !has_relative_time(sql)
+        {
             let only_reads = statements.peek(sql).and_then(|earlier| earlier.only_reads);
             statements.put(sql.into(), Prepared { statement: statement.clone(), only_reads });
         }

@@ -1,4 +1,4 @@
-//! Takes the literals out of a statement, since they may be secrets.
+//! The literals of a statement, which may be secrets or depend on the time.
 
 use super::lexer::{Lexer, begins_word};
 
@@ -41,6 +41,21 @@ pub(crate) fn without_literals(sql: &str, limit: usize) -> String {
         previous = part;
     }
     shown
+}
+
+/// Whether a string may be a time such as `'now'`, which the server reads only when it parses the
+/// statement.
+pub(crate) fn has_relative_time(sql: &str) -> bool {
+    const WORDS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
+    let is_relative = |word: &str| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known));
+    let mut lexer = Lexer::new(sql);
+    while let Ok(Some(token)) = lexer.token() {
+        let mut words = token.split(|c: char| !c.is_ascii_alphabetic());
+        if classify(token, Part::Other) == Part::Text && words.any(is_relative) {
+            return true;
+        }
+    }
+    false
 }
 
 /// `adjoining` is what comes directly before the token.

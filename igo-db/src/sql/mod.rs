@@ -6,6 +6,6 @@ mod names;
 mod split;
 
 pub(crate) use lexer::Comment;
-pub(crate) use literals::without_literals;
+pub(crate) use literals::{has_relative_time, without_literals};
 pub(crate) use names::{Name, names};
 pub(crate) use split::{Split, Statement, split};

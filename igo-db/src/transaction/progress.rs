@@ -6,7 +6,7 @@
 //! | Situation | If the statement is stale |
 //! |---|---|
 //! | The transaction has had no effect yet | The transaction begins again. |
-//! | The statement has no columns, and only built-in types | It cannot be. |
+//! | The statement has no columns, and only built-in types | The server plans it again by itself. |
 //! | The statement only reads | The transaction returns to a savepoint, the guard. |
 //!
 //! Any other statement is prepared again first, which costs a second round trip. A guard would give
@@ -172,7 +172,8 @@ impl Progress {
         };
         if recovery == Recovery::Guard {
             self.begin.wait().await?;
-            session.send(if mem::take(&mut self.has_guard) { MOVE_GUARD } else { SET_GUARD })?;
+            let had_guard = mem::replace(&mut self.has_guard, true);
+            session.send(if had_guard { MOVE_GUARD } else { SET_GUARD })?;
         } else if had_effects || !only_reads {
             self.catch_up(session).await?;
         }
@@ -184,17 +185,19 @@ impl Progress {
         match bound {
             Ok(rows) => {
                 let outcome = T::collect(rows).await?;
-                self.has_guard = recovery == Recovery::Guard;
                 self.has_effects = had_effects || !only_reads || self.keeps_snapshot(session);
                 Ok(Some(outcome))
             }
             Err(error) if is_stale(&error) => {
                 session.forget(sql);
                 match recovery {
-                    Recovery::BeginAgain => self.begin_again(session)?,
-                    Recovery::Guard => drop(session.send(RETURN_TO_GUARD)?),
                     // The client has found the wrong type, and sent nothing.
-                    Recovery::Needless if is_wrong_type(&error) => {}
+                    _ if is_wrong_type(&error) => {}
+                    Recovery::BeginAgain => self.begin_again(session)?,
+                    Recovery::Guard => {
+                        self.has_guard = false;
+                        session.send(RETURN_TO_GUARD)?;
+                    }
                     Recovery::Needless => return Err(error),
                 }
                 Ok(None)

@@ -1,5 +1,6 @@
 //! Cached statements inside a transaction, and a schema that changes under them.
 
+use futures_util::FutureExt;
 use igo_db::{Db, Error, Transaction};
 use igo_tests::Postgres;
 
@@ -87,7 +88,9 @@ fn a_new_column_undoes_nothing_that_a_select_has_done() {
     postgres.sql(
         r#"create function "Edit"(int) returns void language sql as 'update notes set edits = 9'"#,
     );
+    postgres.sql("create function touch(notes) returns int language sql as 'update notes set edits = 9 returning 1'");
     let cases = [
+        ("select n.touch from notes n where id = $1", "select edits = 9 from notes"),
         (
             "select pg_advisory_xact_lock($1::int)",
             "select count(*) = 1 from pg_locks where objid = 1",
@@ -123,6 +126,34 @@ fn a_new_column_does_not_cost_a_snapshot_that_the_server_gives_by_default() {
     let mut tx = app.run(begin_with(&app.state, &[OTHER_READ])).unwrap();
     postgres.sql("alter table things add more int; delete from things");
     assert_eq!(app.run(tx.query(READ, &[&1])).unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_literal_now_is_the_time_of_each_transaction() {
+    const STAMP: &str = "update things set at = 'Now' where id = $1";
+    let postgres = Postgres::start();
+    let app = open(&postgres);
+    postgres.sql("alter table things add at timestamptz");
+    warm_up(&app, &[STAMP]);
+    let mut tx = app.run(begin_with(&app.state, &[STAMP])).unwrap();
+    let is_now = app.run(tx.query_one("select at = now() from things", &[])).unwrap();
+    assert!(is_now.get::<_, bool>(0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_abandoned_read_does_not_let_a_failed_transaction_commit() {
+    let postgres = Postgres::start();
+    let app = open(&postgres);
+    warm_up(&app, &[WRITE, READ]);
+    let mut tx = app.run(begin_with(&app.state, &[WRITE])).unwrap();
+    app.run(async { tx.query(READ, &[&1]).now_or_never() });
+    app.run(tx.execute(WRITE, &[&1])).unwrap();
+    app.run(tx.execute("select 1 / 0", &[])).unwrap_err();
+    app.run(tx.query(READ, &[&"the wrong type"])).unwrap_err();
+    app.run(tx.commit()).unwrap_err();
+    assert_eq!(postgres.sql("select edits from notes"), "0");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use axum::{
 };
 use fastrand::Rng;
 use http_body_util::BodyExt;
-use hyper::server::conn::http1;
+use hyper::{body::Incoming, server::conn::http1};
 use hyper_util::rt::TokioIo;
 use igo_http::{Http, tower::ServiceExt};
 use igo_tests::{Wire, eventually, request};
@@ -207,9 +207,13 @@ fn any_bytes_and_pauses_run_the_same_requests_as_on_hyper_alone() {
     let with_parking = Runs::default();
     let service = routes(&with_parking);
     let served = Embedded::try_start(settings(), async |app| Http::serve(app, service)).unwrap();
+    // igo cannot see the bodies of a service that is no `Router`.
+    let with_wrapping = Runs::default();
+    let service = routes(&with_wrapping).map_request(|request: Request<Incoming>| request);
+    let wrapped = Embedded::try_start(settings(), async |app| Http::serve(app, service)).unwrap();
 
     let listener = served.run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
-    let addresses = [served.address(), listener.local_addr().unwrap()];
+    let addresses = [served.address(), wrapped.address(), listener.local_addr().unwrap()];
     let without = Runs::default();
     served.runtime.spawn(serve_on_hyper_alone(listener, routes(&without)));
 
@@ -222,7 +226,9 @@ fn any_bytes_and_pauses_run_the_same_requests_as_on_hyper_alone() {
         eventually("some connection is parked", || served.gauge(PARKED) > 0.0);
     });
     for seed in 0..SEEDS {
-        assert_eq!(comparable(&with_parking, seed), comparable(&without, seed), "seed {seed}");
+        for runs in [&with_parking, &with_wrapping] {
+            assert_eq!(comparable(runs, seed), comparable(&without, seed), "seed {seed}");
+        }
     }
     assert!(with_parking.lock().unwrap().len() > 2 * SEEDS as usize);
 }
