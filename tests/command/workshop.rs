@@ -7,6 +7,7 @@ use std::{
     env,
     ffi::OsStr,
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
@@ -103,6 +104,23 @@ impl Workshop {
         if shop.exists() {
             fs::remove_dir_all(shop).unwrap();
         }
+    }
+
+    /// Lets the old release of the project in `folder` be built where that of `shop` is.
+    pub(crate) fn share_old_builds_with_shop(&self, folder: &Path) {
+        let cache_of = |project: &Path| {
+            let mut hash = self.command("sh", "-c");
+            let digest = succeed(hash.arg(r#"printf %s "$0" | sha256sum"#).arg(project));
+            self.root.with_file_name("cache").join("igo").join(&digest[..16])
+        };
+        let shared = cache_of(&self.root.join("shop")).join("target");
+        let own = cache_of(folder);
+        if own.exists() {
+            fs::remove_dir_all(&own).unwrap();
+        }
+        fs::create_dir_all(&shared).unwrap();
+        fs::create_dir(&own).unwrap();
+        symlink(shared, own.join("target")).unwrap();
     }
 
     /// A copy of igo's sources as they are now.

@@ -1,10 +1,15 @@
 //! A git repository as the source of igo's crates.
 
-use std::{path::Path, process::Command};
+use std::{
+    ffi::OsString,
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Result, bail, ensure};
 use igo_project::plain;
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use toml_edit::{Item, TableLike};
 
 use crate::launch::{build::cargo, output::output_of};
@@ -88,6 +93,10 @@ impl Repository {
     /// Has Cargo fetch this repository, and write the lock file of the package in `root`. `packages`
     /// is the argument of `cargo update`.
     pub(crate) fn lock(&self, root: &Path, packages: &str) -> Result<()> {
+        let local = self.local_folder();
+        if let Some(folder) = &local {
+            ensure!(folder.is_dir(), "there is no repository at {folder:?}");
+        }
         let update = || {
             let mut update = cargo();
             update.args(["update", "--quiet", "--color=never", packages]).current_dir(root);
@@ -98,7 +107,6 @@ impl Repository {
             return Ok(());
         }
         // Without a network, a local repository has been fetched, and only the registry has failed.
-        let local = self.url.strip_prefix("file://").map(Path::new).filter(|path| path.is_dir());
         if local.is_some() && output_of(update().arg("--offline")).is_ok() {
             return Ok(());
         }
@@ -108,6 +116,11 @@ impl Repository {
         }
         let lines: Vec<_> = complaint.trim().lines().map(plain).collect();
         bail!("Cargo cannot take igo from that repository:\n{}", lines.join("\n"))
+    }
+
+    fn local_folder(&self) -> Option<PathBuf> {
+        let path = self.url.strip_prefix("file://").filter(|path| path.starts_with('/'))?;
+        Some(OsString::from_vec(percent_decode_str(path).collect()).into())
     }
 
     fn password(&self) -> Option<&str> {

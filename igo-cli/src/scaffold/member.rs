@@ -54,7 +54,8 @@ fn package_name(folder: &Path) -> Option<String> {
 /// they have a workspace of their own.
 pub(crate) fn exclude(workspace: &mut Workspace, folder: &Path) -> Result<()> {
     let root = workspace.root.clone();
-    if !folder.starts_with(&root) || workspace.excludes(folder) {
+    // In igo's own workspace, the crates are meant to be members.
+    if folder == root || !folder.starts_with(&root) || workspace.excludes(folder) {
         return Ok(());
     }
     // A pattern such as `*` matches the folder above the copy, which has no manifest.

@@ -77,6 +77,8 @@ fn advise(path: &Path, text: &str, changes: &[Change]) {
     }
     if !diff.is_empty() {
         let path = path.display();
-        say::warning(format_args!("{path} has been edited, so change it yourself:{diff}\n"));
+        say::warning(format_args!(
+            "{path} differs from the template, so change it yourself:{diff}\n"
+        ));
     }
 }

@@ -52,7 +52,7 @@ fn an_edited_file_is_kept_and_the_lines_that_it_lacks_are_printed() {
     let before = project.read("deploy/kubernetes.yaml");
     let shown = project.succeed("enable http");
     assert_eq!(project.read("deploy/kubernetes.yaml"), before);
-    assert_has(&shown, "deploy/kubernetes.yaml has been edited");
+    assert_has(&shown, "deploy/kubernetes.yaml differs from the template");
     assert_has(&shown, "  ports:\n+            - name: http\n+              containerPort: 3000\n");
     assert_has(&shown, "+kind: Service");
     assert!(!shown.contains("Dockerfile"), "{shown}");

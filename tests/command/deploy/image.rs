@@ -132,18 +132,33 @@ fn a_members_image_is_built_from_the_workspaces_root_with_igo_from_git() {
     )
     .unwrap();
     let repository = workshop.repository("igo-in-image");
-    for words in [&format!("new shop --bare --git {}", repository.url()), "new other"] {
-        succeed(workshop.igo(words).current_dir(member.parent().unwrap()));
+    let mut new = workshop.igo("new shop --bare --git");
+    succeed(new.arg(repository.url()).current_dir(top.join("our services")));
+
+    // Only the steps are under test, so igo is fetched and not compiled.
+    fs::remove_dir_all(member.join("src")).unwrap();
+    let package = |name| format!("[package]\nname = '{name}'\nedition = '2024'\n");
+    let dependencies = format!(
+        "[dependencies]\nwords.path = '../words'\nigo-core = {{ git = '{}', optional = true }}",
+        repository.url()
+    );
+    for (file, text) in [
+        ("shop/Cargo.toml", &*(package("shop") + &dependencies)),
+        ("shop/src/main.rs", r#"fn main() { print!("{}", words::HELLO) }"#),
+        ("shop/igo.development.toml", ""),
+        ("words/Cargo.toml", &package("words")),
+        ("words/src/lib.rs", r#"pub const HELLO: &str = "hello";"#),
+    ] {
+        let path = top.join("our services").join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
     }
     succeed(workshop.cargo("vendor --quiet ../crates").current_dir(&top));
-    fs::write(member.join("igo.development.toml"), "").unwrap();
-
     let mount = format!("--volume={0}:{0}:ro", repository.folder.display());
     let image = build(&scratch.path, &["--file=our services/shop/Dockerfile", &mount]);
     let inside = |words: &[&str]| {
         succeed(as_root("chroot").args(["--userspec", &image.user, &image.root]).args(words))
     };
-    assert_eq!(inside(&["ls", "/usr/local/bin"]), "shop\n");
+    assert_eq!(inside(&["/usr/local/bin/shop"]), "hello");
     assert_eq!(inside(&["ls", "/app"]), "igo.production.toml\nigo.toml\nmigrations\n");
-    assert!(!image.build_log.contains("Compiling other"), "{}", image.build_log);
 }
