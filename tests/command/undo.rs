@@ -30,7 +30,7 @@ fn a_saved_typo_is_reported_and_undone_while_the_watcher_runs() {
     assert_eq!(post(address, "/notes", r#"{"text":"kept"}"#).status, 201);
 
     edits.write(file.clone(), "alter table notes rename text to txet;");
-    watcher.wait_for("[shutdown:complete]");
+    watcher.wait_for("Reloaded");
     assert_has(&watcher.log(), &["WARN", "V2__rename.sql: line 1", "breaks", "text"]);
     assert_eq!(get(address, "/notes").status, 500);
 
@@ -38,7 +38,7 @@ fn a_saved_typo_is_reported_and_undone_while_the_watcher_runs() {
     eventually("the app has new connections", || get(address, "/notes").body.contains("kept"));
 
     edits.write(file, "alter table notes add title text;");
-    watcher.wait_for_nth("[shutdown:complete]", 1);
+    watcher.wait_for_nth("Reloaded", 1);
     assert_eq!(sql(&workshop, "select text, title is null from notes"), "kept|t");
     watcher.signal_group(Signal::INT);
     watcher.expect_exit(0);
@@ -101,4 +101,14 @@ fn an_undo_stays_on_the_local_server_whatever_the_variables_of_libpq_say() {
         assert_has(&undone, &["V1__create_notes.sql"]);
         assert_eq!(sql(&workshop, "select to_regclass('notes') is null"), "t");
     }
+}
+
+#[test]
+#[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
+fn psql_opens_the_projects_database_whatever_the_variables_of_libpq_say() {
+    let workshop = fresh();
+    migrate(&workshop, 0);
+    let elsewhere = [("PGHOSTADDR", "127.0.0.1"), ("PGPORT", "1"), ("PGSERVICE", "nowhere")];
+    let mut psql = workshop.igo("db -XAtc");
+    assert_eq!(succeed(psql.arg("select count(*) from notes").envs(elsewhere)), "0\n");
 }

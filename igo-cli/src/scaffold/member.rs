@@ -15,7 +15,9 @@ pub(crate) fn workspace_for(folder: &Path) -> Result<Option<Workspace>> {
     if workspace.lists(folder) {
         return Ok(Some(workspace));
     }
-    if workspace.entries("members").next().is_some() {
+    // Whoever tries igo in its own checkout does not mean to add a member to it.
+    let members: Vec<_> = workspace.entries("members").collect();
+    if !members.is_empty() && !members.contains(&"igo-cli") {
         let manifest = plain(&workspace.root.join("Cargo.toml").to_string_lossy());
         let entry = relative(&workspace.root, folder);
         say::status(

@@ -60,7 +60,7 @@ impl Judge<'_> {
             }
         }
 
-        // A worker keeps the generated routes, for the day when it serves HTTP.
+        // A worker may keep its routes, for the day when it serves HTTP.
         if *section == "http" && !self.serves_http() {
             return;
         }
