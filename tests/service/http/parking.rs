@@ -1,9 +1,11 @@
 //! Parking changes nothing that a client can see.
 
 use std::{
+    future::poll_fn,
     io::{self, Write},
     net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex},
+    task::Poll,
     thread,
     time::Duration,
 };
@@ -74,7 +76,8 @@ fn the_end_of_an_earlier_body_does_not_park_a_connection_that_awaits_a_later_one
     let (keep, mut kept) = mpsc::unbounded_channel();
     let handler = async move |State(gate): State<Gate>, request: Request| {
         let is_held = request.uri().path() == "/held-keep";
-        keep.send(request.into_body()).unwrap();
+        let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        keep.send((request.into_body(), task)).unwrap();
         if is_held {
             gate.pass().await;
         }
@@ -84,15 +87,16 @@ fn the_end_of_an_earlier_body_does_not_park_a_connection_that_awaits_a_later_one
     let mut client = Wire::connect(served.address());
     client.send("POST /keep HTTP/1.1\r\ncontent-length: 1\r\n\r\nx");
     client.reply().unwrap();
-    let first = served.run(kept.recv()).unwrap();
+    let (first, _) = served.run(kept.recv()).unwrap();
     client.send(format!("POST /held-keep HTTP/1.1\r\ncontent-length: {}\r\n\r\n", late.len()));
-    let mut second = served.run(kept.recv()).unwrap();
+    let (mut second, task) = served.run(kept.recv()).unwrap();
 
     // The first body ends while the second request runs.
     assert_eq!(served.run(first.collect()).unwrap().to_bytes(), "x");
     served.state.release();
     client.reply().unwrap();
-    // The sweep has had time to park the connection.
+    // hyper looks for the second body, and the sweep then has time to park the connection.
+    task.wake();
     thread::sleep(Duration::from_millis(500));
     assert_eq!(served.gauge(PARKED), 0.0);
     client.send(&late);
