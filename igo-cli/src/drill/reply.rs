@@ -4,7 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use futures_util::StreamExt;
 use http_body_util::BodyExt;
-use hyper::{HeaderMap, Response, StatusCode, body::Incoming};
+use hyper::{HeaderMap, Response, StatusCode, body::Incoming, header::RETRY_AFTER};
 use hyper_util::rt::TokioIo;
 use tokio::time::sleep;
 use tokio_tungstenite::{WebSocketStream, tungstenite::protocol::Role};
@@ -75,7 +75,7 @@ async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome
         }
     }
     match kind {
-        _ if is_from_guard(&opening) => Some(RequestOutcome::Rejected),
+        _ if is_from_guard(&trailers, &opening) => Some(RequestOutcome::Rejected),
         // A browser discards an event that lacks its final blank line, so it counts as lost.
         Kind::Events if head.status.is_success() && last_line_ends < 2 => None,
         Kind::Grpc if head.status.is_success() => {
@@ -85,8 +85,11 @@ async fn body(kind: Kind, response: Response<Incoming>) -> Option<RequestOutcome
     }
 }
 
-fn is_from_guard(body: &[u8]) -> bool {
-    serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|json| json["code"] == GUARD_CODE)
+/// An app's own 503 may have the same code, but it does not ask for a retry at once.
+fn is_from_guard(headers: &HeaderMap, body: &[u8]) -> bool {
+    let json = serde_json::from_slice::<serde_json::Value>(body);
+    headers.get(RETRY_AFTER).is_some_and(|wait| wait == "0")
+        && json.is_ok_and(|json| json["code"] == GUARD_CODE)
 }
 
 fn count_line_ends(count: u8, byte: &u8) -> u8 {
@@ -122,4 +125,19 @@ async fn websocket(response: Response<Incoming>) -> Option<RequestOutcome> {
     // One more read sends the reply to the close frame.
     socket.next().await;
     Some(RequestOutcome::Answered(StatusCode::SWITCHING_PROTOCOLS))
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::header::HeaderValue;
+
+    use super::*;
+
+    #[test]
+    fn the_apps_own_503_is_no_rejection_by_the_guard() {
+        let body = br#"{"code": "SERVICE_UNAVAILABLE", "message": "try again later"}"#;
+        assert!(!is_from_guard(&HeaderMap::new(), body));
+        let at_once = HeaderMap::from_iter([(RETRY_AFTER, HeaderValue::from_static("0"))]);
+        assert!(is_from_guard(&at_once, body));
+    }
 }
