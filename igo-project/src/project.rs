@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{DocumentMut, Item};
 
-use crate::{Feature, TextFile, VENDOR_FOLDER, Workspace, normalize};
+use crate::{Feature, TextFile, VENDOR_FOLDER, Workspace, normalize, plain};
 
 /// A Cargo package that depends on igo-core.
 #[derive(Debug)]
@@ -35,6 +35,14 @@ impl Project {
                 return Ok(project);
             }
         }
+        let folders = Workspace::around(&here)?.map(|found| found.folders()).unwrap_or_default();
+        let is_project = |folder: &&PathBuf| matches!(Self::at(folder), Ok(Some(_)));
+        let members: Vec<_> = folders
+            .iter()
+            .filter(is_project)
+            .map(|folder| plain(&folder.to_string_lossy()))
+            .collect();
+        ensure!(members.is_empty(), "run this in the folder of a member: {}", members.join(", "));
         bail!(
             "there is no igo project in {} or above it: no Cargo.toml depends on igo-core. \
              `igo new NAME` makes one.",

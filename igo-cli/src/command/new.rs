@@ -78,6 +78,9 @@ impl New {
             rollback.note(&top.join("Cargo.toml"))?;
             member::exclude(workspace, folder)?;
         }
+        if let Some(workspace) = &workspace {
+            member::ignore_builds(workspace, &mut rollback)?;
+        }
         rollback.note(&top.join("Cargo.lock"))?;
         lock(&top, &source)?;
         lock_wait::follow_db(&project)?;

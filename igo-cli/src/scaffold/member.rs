@@ -1,12 +1,12 @@
 //! A new project as a member of a Cargo workspace.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use igo_project::{TextFile, Workspace, plain};
 use toml_edit::{Array, DocumentMut};
 
-use super::{source::relative, toml_list};
+use super::{rollback::Rollback, source::relative, toml_list};
 use crate::say;
 
 /// The workspace whose `members` would include a package in `folder`.
@@ -78,6 +78,17 @@ pub(crate) fn exclude(workspace: &mut Workspace, folder: &Path) -> Result<()> {
         folder.display()
     );
     workspace.save()
+}
+
+/// A member is built in the workspace's `target`, which its own `.gitignore` does not reach. This
+/// leaves a `.gitignore` of the user's alone.
+pub(crate) fn ignore_builds(workspace: &Workspace, rollback: &mut Rollback) -> Result<()> {
+    let file = workspace.root.join(".gitignore");
+    if file.symlink_metadata().is_err() {
+        rollback.note(&file)?;
+        fs::write(file, "/target\n")?;
+    }
+    Ok(())
 }
 
 fn list<'a>(workspace: &'a mut Workspace, key: &str) -> Result<&'a mut Array> {

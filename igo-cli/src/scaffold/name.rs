@@ -26,6 +26,11 @@ const RESERVED: [(&str, &str); 5] = [
 
 pub(crate) fn check(name: &str) -> Result<()> {
     ensure!(name.len() <= MAX_LENGTH, "the name is longer than {MAX_LENGTH} characters");
+    ensure!(
+        !name.contains('/'),
+        "the name {name:?} is not valid, since it is a path: run `igo new` in the folder that is to \
+         hold the project"
+    );
     let is_word = |word: &str| {
         !word.is_empty() && word.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
     };

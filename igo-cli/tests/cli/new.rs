@@ -51,7 +51,7 @@ fn a_bad_name_is_explained_and_nothing_is_written() {
         (&long, "longer than 50"),
         ("1app", "not valid"),
         ("My App", "not valid"),
-        ("../up", "not valid"),
+        ("../up", "not valid, since it is a path"),
         ("app-", "not valid"),
         ("{{x}}", "not valid"),
         ("", "not valid"),

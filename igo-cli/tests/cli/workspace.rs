@@ -56,6 +56,20 @@ fn it_is_a_member_however_the_root_lists_it() {
 }
 
 #[test]
+fn a_command_in_the_root_names_the_members() {
+    assert_has(&with_shop("").fail("run"), "services/shop");
+}
+
+#[test]
+fn the_workspaces_builds_are_ignored_unless_it_has_its_own_rules() {
+    let folder = with_shop("");
+    assert_eq!(folder.read(".gitignore"), "/target\n");
+    folder.write(".gitignore", "mine\n");
+    succeed_in(&folder, "services", "new mailer");
+    assert_eq!(folder.read(".gitignore"), "mine\n");
+}
+
+#[test]
 fn it_stands_alone_where_the_root_does_not_list_it() {
     for (table, place) in [
         ("members = ['crates/*']", "tools"),
