@@ -29,6 +29,14 @@ pub enum EnqueueError {
     Db(#[from] igo_db::Error),
 }
 
+impl EnqueueError {
+    /// Whether the server has aborted the transaction for [a conflict with another
+    /// one](igo_db::Error::is_transaction_conflict), so that a new attempt may succeed.
+    pub fn is_transaction_conflict(&self) -> bool {
+        matches!(self, Self::Db(error) if error.is_transaction_conflict())
+    }
+}
+
 impl Jobs {
     /// Stores `job`, and returns its id. With a `&mut Transaction`, the job exists if and only if
     /// the transaction commits. A `&Db` works too.

@@ -72,15 +72,22 @@ impl Jobs {
         self.run_due().await
     }
 
-    /// For tests: enqueues the cron job `J` as cron would at `time`, and then calls
-    /// [`run_due`](Self::run_due). The job's `cron_time` is `time`.
+    /// For tests: calls [`enqueue_cron`](Self::enqueue_cron), and then [`run_due`](Self::run_due).
+    pub async fn run_cron<J: Job>(&self, time: impl Into<SystemTime>) -> Result<usize> {
+        self.runner_for_test()?;
+        self.enqueue_cron::<J>(time).await?;
+        self.run_due().await
+    }
+
+    /// For tests: enqueues the cron job `J` as cron would at `time`, which becomes its `cron_time`.
+    /// Unless `jobs.concurrency` is 0, the app runs it in the background.
     ///
     /// # Errors
     ///
-    /// It also fails if `time` is not on the job's schedule, and names the next time that is.
-    pub async fn run_cron<J: Job>(&self, time: impl Into<SystemTime>) -> Result<usize> {
+    /// It fails if `time` is not on the job's schedule, and names the next time that is.
+    pub async fn enqueue_cron<J: Job>(&self, time: impl Into<SystemTime>) -> Result {
         let time = time.into();
-        let runner = self.runner_for_test()?;
+        let runner = self.live_runner()?;
         let lines: Vec<_> =
             runner.cron_lines.iter().filter(|line| line.name.job == J::NAME).collect();
         let next = lines.iter().filter_map(|line| line.schedule.first_from(time)).min();
@@ -96,7 +103,8 @@ impl Jobs {
                 line.job_for(time, None)?.store(&mut &self.store.db).await?;
             }
         }
-        self.run_due().await
+        self.announcer.announce(1);
+        Ok(())
     }
 
     fn runner_for_test(&self) -> Result<Arc<Runner>> {
@@ -104,6 +112,10 @@ impl Jobs {
             self.settings.concurrency == 0,
             "running jobs from a test needs the setting jobs.concurrency = 0"
         );
+        self.live_runner()
+    }
+
+    fn live_runner(&self) -> Result<Arc<Runner>> {
         let runner = self.runner.get().and_then(|runner| runner.upgrade());
         runner.context("running jobs from a test needs a live app that has called Jobs::work")
     }

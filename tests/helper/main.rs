@@ -1,6 +1,7 @@
 //! `igo_test::TestApp`.
 
 mod client;
+mod restart;
 
 use std::{env, fs, panic::AssertUnwindSafe, process::Command, time::Duration};
 

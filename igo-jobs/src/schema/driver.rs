@@ -36,7 +36,10 @@ impl DatabaseDriver for Pooled {
 
     fn begin(&self) -> Answer<'_, DbTransaction> {
         async move {
-            let transaction = self.attempt.begin(&self.db).await.map_err(engine_error)?;
+            let mut transaction = self.attempt.begin(&self.db).await.map_err(engine_error)?;
+            // The engine's steps raise notices such as "already exists, skipping".
+            let quiet = transaction.execute("set local client_min_messages = warning", &[]);
+            quiet.await.map_err(engine_error)?;
             let driver = InTransaction { transaction: Mutex::new(transaction) };
             Ok(DbTransaction::new(Box::new(driver)))
         }
