@@ -14,13 +14,14 @@ use crate::{Error, error::Caller};
 /// It dereferences to its transaction, so it runs statements and has savepoints in the same way.
 ///
 /// ```no_run
+/// # use igo_db::tokio_postgres::error::SqlState;
 /// # async fn import(db: igo_db::Db, emails: &[&str]) -> Result<(), igo_db::Error> {
 /// let mut tx = db.transaction().await?;
 /// for email in emails {
 ///     let mut part = tx.savepoint().await?;
 ///     match part.execute("insert into users (email) values ($1)", &[email]).await {
 ///         Ok(_) => part.release().await?,
-///         Err(error) if error.violation().is_some() => part.rollback().await?,
+///         Err(error) if error.code() == Some(&SqlState::CHECK_VIOLATION) => part.rollback().await?,
 ///         Err(error) => return Err(error),
 ///     }
 /// }

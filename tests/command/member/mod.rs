@@ -12,7 +12,7 @@ const WORKSPACE: &str = "[workspace]\nresolver = '3'\nmembers = ['services/*']\n
 /// The routes and the tests that a user would add.
 const ROUTES: &str = include_str!("routes.rs.in");
 const TESTS: &str = include_str!("tests.rs.in");
-const TABLES: &str = "create table customers (id int primary key);
+const TABLES: &str = "create table customers (id int primary key check (id > 0));
     create table invoices (customer int not null references customers);";
 
 #[test]
@@ -44,7 +44,7 @@ fn it_grows_into_a_service_that_is_tested_and_drilled_from_its_own_folder() {
     fs::write(member.join("tests/errors.rs"), TESTS).unwrap();
     fs::write(member.join("migrations/V1__tables.sql"), TABLES).unwrap();
     let results = run(workshop.igo("test"));
-    assert_has(&results, &["the_app_starts_and_stops_cleanly ... ok", "ok. 4 passed"]);
+    assert_has(&results, &["the_app_starts_and_stops_cleanly ... ok", "ok. 5 passed"]);
     run(workshop.igo("exec migrate"));
     assert_has(&run(workshop.igo("exec migrate --status")), &["applied", "V1__tables"]);
 

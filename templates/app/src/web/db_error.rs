@@ -17,11 +17,26 @@ impl From<igo_db::Error> for Error {
             Some(&SqlState::UNIQUE_VIOLATION | &SqlState::RESTRICT_VIOLATION) => {
                 Self::Conflict("it conflicts with a record".into())
             }
-            // The transaction has lost to another one, and may succeed if it is sent again.
+            Some(
+                &SqlState::CHECK_VIOLATION
+                | &SqlState::CHARACTER_NOT_IN_REPERTOIRE
+                | &SqlState::NUMERIC_VALUE_OUT_OF_RANGE
+                | &SqlState::STRING_DATA_RIGHT_TRUNCATION,
+            ) => Self::Invalid("a value is not allowed".into()),
             Some(&SqlState::T_R_SERIALIZATION_FAILURE | &SqlState::T_R_DEADLOCK_DETECTED) => {
-                Self::Unavailable(error.into())
+                Self::TransactionConflict
             }
             _ => Self::Internal(error.into()),
+        }
+    }
+}
+
+#[cfg(feature = "jobs")]
+impl From<igo_jobs::EnqueueError> for Error {
+    fn from(error: igo_jobs::EnqueueError) -> Self {
+        match error {
+            igo_jobs::EnqueueError::Db(error) => error.into(),
+            refused => Self::Internal(refused.into()),
         }
     }
 }

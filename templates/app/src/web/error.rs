@@ -28,6 +28,8 @@ pub enum Error {
     Internal(anyhow::Error),
     /// 503, when trying again later may help. The cause goes only to the log.
     Unavailable(anyhow::Error),
+    /// 503, when a transaction has lost to another one. Match on this to run it again.
+    TransactionConflict,
 }
 
 /// Marks the reply to an [`Error::ForeignKey`], for [`as_json`].
@@ -56,6 +58,7 @@ impl IntoResponse for Error {
             }
             Self::Internal(_) => reply(StatusCode::INTERNAL_SERVER_ERROR, "something went wrong"),
             Self::Unavailable(_) => reply(StatusCode::SERVICE_UNAVAILABLE, "try again later"),
+            Self::TransactionConflict => reply(StatusCode::SERVICE_UNAVAILABLE, "try again"),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 #![cfg(feature = "jobs")]
 
-use anyhow::Context;
 use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
 
 use super::{Result, notes::NewNote};
@@ -20,8 +19,8 @@ async fn announce(
 ) -> Result<(StatusCode, Json<Note>)> {
     let mut tx = state.db.transaction().await?;
     let note = notes::create(&mut tx, new.valid_text()?).await?;
-    let enqueued = state.jobs.enqueue(&mut tx, Announce { note: note.id });
-    enqueued.await.context("cannot enqueue the announcement")?;
+    let job = Announce { note: note.id };
+    state.jobs.enqueue(&mut tx, job).await?;
     tx.commit().await?;
     Ok((StatusCode::CREATED, Json(note)))
 }

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "http")]
 
+mod cache_error;
 mod cached;
 mod db_error;
 mod error;
