@@ -120,8 +120,22 @@ fn the_image_has_this_checkouts_binary_and_stops_as_pid_1_with_a_request_in_flig
 
 #[test]
 #[ignore = "needs buildah and root: use tests/run --deploy"]
-fn a_members_image_is_built_from_the_workspaces_root_with_igo_from_git() {
+fn a_members_image_is_built_with_igo_from_git() {
     let workshop = Workshop::enter();
+    let repository = workshop.repository("igo-in-image");
+    let url = repository.url();
+    let mount = format!("--volume={0}:{0}:ro", repository.folder.display());
+    build_a_member(&workshop, &["--git", &url], &format!("git = '{url}'"), &[&mount]);
+}
+
+#[test]
+#[ignore = "needs buildah and root: use tests/run --deploy"]
+fn a_members_image_is_built_with_the_workspaces_copy_of_igo() {
+    build_a_member(&Workshop::enter(), &[], "path = '../../third_party/igo/igo-core'", &[]);
+}
+
+/// Builds from the workspace's root. `source` is where the member's manifest takes igo from.
+fn build_a_member(workshop: &Workshop, new_options: &[&str], source: &str, build_options: &[&str]) {
     let scratch = Scratch { path: tempfile::tempdir().unwrap().keep() };
     let top = scratch.path.join("myapp");
     let member = top.join("our services/shop");
@@ -131,16 +145,14 @@ fn a_members_image_is_built_from_the_workspaces_root_with_igo_from_git() {
         "[workspace]\nresolver = '3'\nmembers = ['our services/*']\n",
     )
     .unwrap();
-    let repository = workshop.repository("igo-in-image");
-    let mut new = workshop.igo("new shop --bare --git");
-    succeed(new.arg(repository.url()).current_dir(top.join("our services")));
+    let mut new = workshop.igo("new shop --bare");
+    succeed(new.args(new_options).current_dir(top.join("our services")));
 
-    // Only the steps are under test, so igo is fetched and not compiled.
+    // Only the steps are under test, so igo is resolved and not compiled.
     fs::remove_dir_all(member.join("src")).unwrap();
     let package = |name| format!("[package]\nname = '{name}'\nedition = '2024'\n");
     let dependencies = format!(
-        "[dependencies]\nwords.path = '../words'\nigo-core = {{ git = '{}', optional = true }}",
-        repository.url()
+        "[dependencies]\nwords.path = '../words'\nigo-core = {{ {source}, optional = true }}"
     );
     for (file, text) in [
         ("shop/Cargo.toml", &*(package("shop") + &dependencies)),
@@ -154,8 +166,8 @@ fn a_members_image_is_built_from_the_workspaces_root_with_igo_from_git() {
         fs::write(path, text).unwrap();
     }
     succeed(workshop.cargo("vendor --quiet ../crates").current_dir(&top));
-    let mount = format!("--volume={0}:{0}:ro", repository.folder.display());
-    let image = build(&scratch.path, &["--file=our services/shop/Dockerfile", &mount]);
+    let options = [&["--file=our services/shop/Dockerfile"], build_options].concat();
+    let image = build(&scratch.path, &options);
     let inside = |words: &[&str]| {
         succeed(as_root("chroot").args(["--userspec", &image.user, &image.root]).args(words))
     };
