@@ -1,20 +1,19 @@
-//! Whether a statement only reads, and so leaves nothing behind in its transaction.
+//! What a statement leaves behind in its transaction.
 //!
-//! The answer errs on the side of no, which only costs speed. It takes operators, casts and
+//! The answer errs on the side of more, which only costs speed. It takes operators, casts and
 //! aggregates to have no effects, and holds for as long as the statement is cached.
 
 use tokio_postgres::{Client, Error, types::Type};
 
 use crate::sql::{Name, names};
 
-/// The words of a write or a row lock, and those that read the transaction's start time.
-const EFFECTS: [&str; 11] = [
+/// The words of a write, and those that read the transaction's start time.
+const EFFECTS: [&str; 10] = [
     "insert",
     "update",
     "delete",
     "merge",
     "into",
-    "share",
     "current_date",
     "current_time",
     "current_timestamp",
@@ -35,16 +34,26 @@ const QUESTION: &str = "
                                  and pronamespace <> 'pg_catalog'::regnamespace)),
            pg_catalog.current_setting('default_transaction_isolation') = 'read committed'";
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effects {
+    /// It only reads.
+    None,
+    /// It only reads and locks rows.
+    RowLocks,
+    Any,
+}
+
 /// What the server has said.
 pub(super) struct Verdict {
-    pub(super) only_reads: bool,
+    pub(super) effects: Effects,
     pub(super) is_read_committed_by_default: bool,
 }
 
-/// Returns `None` without asking the server if the statement's words already show an effect.
+/// Returns `None` without asking the server if the statement's words already show any effect.
 pub(super) async fn examine(client: &Client, sql: &str) -> Result<Option<Verdict>, Error> {
     let Some(names) = names(sql) else { return Ok(None) };
-    if names.iter().any(|name| EFFECTS.contains(&name.text.as_str())) {
+    let by_words = effects_of_words(&names);
+    if by_words == Effects::Any {
         return Ok(None);
     }
     let (called, others): (Vec<Name>, Vec<Name>) =
@@ -54,5 +63,44 @@ pub(super) async fn examine(client: &Client, sql: &str) -> Result<Option<Verdict
     let row = client
         .query_typed_one(QUESTION, &[(&others, Type::TEXT_ARRAY), (&functions, Type::TEXT_ARRAY)])
         .await?;
-    Ok(Some(Verdict { only_reads: row.get(0), is_read_committed_by_default: row.get(1) }))
+    let hides_nothing: bool = row.get(0);
+    let effects = if hides_nothing { by_words } else { Effects::Any };
+    Ok(Some(Verdict { effects, is_read_committed_by_default: row.get(1) }))
+}
+
+fn effects_of_words(names: &[Name]) -> Effects {
+    let mut effects = Effects::None;
+    for (index, name) in names.iter().enumerate() {
+        let follows = |words: &[&str]| {
+            let before = names[..index].iter().rev().map(|name| name.text.as_str());
+            before.take(words.len()).eq(words.iter().rev().copied())
+        };
+        let is_lock =
+            follows(&["for"]) || follows(&["for", "key"]) || follows(&["for", "no", "key"]);
+        match name.text.as_str() {
+            "update" | "share" if is_lock => effects = Effects::RowLocks,
+            word if EFFECTS.contains(&word) => return Effects::Any,
+            _ => {}
+        }
+    }
+    effects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_locking_clause_is_no_write() {
+        for (sql, expected) in [
+            ("select 'update' from t", Effects::None),
+            ("select 1 from t for update", Effects::RowLocks),
+            ("select 1 from t FOR NO KEY UPDATE skip locked", Effects::RowLocks),
+            ("select 1 from t for key share", Effects::RowLocks),
+            ("with l as (select 1 from t for share) update t set n = 1", Effects::Any),
+            ("with l as (select key) update t set n = 1", Effects::Any),
+        ] {
+            assert_eq!(effects_of_words(&names(sql).unwrap()), expected, "{sql}");
+        }
+    }
 }

@@ -3,12 +3,13 @@
 mod cancel;
 mod disconnect;
 mod driver;
+mod effects;
 mod manager;
-mod only_reads;
 mod outcome;
 mod statements;
 
 pub(crate) use disconnect::STOP_ON_DISCONNECT;
+pub(crate) use effects::Effects;
 pub(crate) use manager::{LOCAL_PROGRAM, Manager};
 pub(crate) use outcome::Outcome;
 pub(crate) use statements::{

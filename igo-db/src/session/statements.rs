@@ -11,7 +11,7 @@ use tokio_postgres::{
     types::{Type, WrongType},
 };
 
-use super::{Outcome, STOP_ON_DISCONNECT, only_reads};
+use super::{Effects, Outcome, STOP_ON_DISCONNECT, effects};
 use crate::{Params, sql::has_relative_time, url::Host};
 
 /// Resets the session like `DISCARD ALL`, but keeps the prepared statements. `BEGIN` comes first
@@ -39,7 +39,7 @@ pub(crate) struct Session {
 
 struct Prepared {
     statement: Statement,
-    only_reads: Option<bool>,
+    effects: Option<Effects>,
 }
 
 /// What a transaction needs to know of a statement in the cache.
@@ -48,7 +48,7 @@ pub(crate) struct Cached {
     /// Whether a schema change can have made this fail, where a newly prepared one would succeed.
     pub(crate) can_be_stale: bool,
     /// `None` until the statement has been [examined](Session::examine).
-    pub(crate) only_reads: Option<bool>,
+    pub(crate) effects: Option<Effects>,
 }
 
 impl Session {
@@ -123,22 +123,22 @@ impl Session {
         // The server plans a statement again by itself, unless its columns or its types have changed.
         let can_be_stale =
             !statement.columns().is_empty() || !statement.params().iter().all(is_built_in);
-        Some(Cached { statement, can_be_stale, only_reads: prepared.only_reads })
+        Some(Cached { statement, can_be_stale, effects: prepared.effects })
     }
 
-    /// Finds out whether a cached statement only reads.
+    /// Finds out the effects of a cached statement.
     pub(crate) async fn examine(&mut self, sql: &str) -> Result<(), Error> {
-        let verdict = only_reads::examine(&self.client, sql).await?;
+        let verdict = effects::examine(&self.client, sql).await?;
         if let Some(verdict) = &verdict {
             self.is_read_committed_by_default = verdict.is_read_committed_by_default;
         }
         if let Some(prepared) = self.statements.as_mut().and_then(|cache| cache.get_mut(sql)) {
-            prepared.only_reads = Some(verdict.is_some_and(|verdict| verdict.only_reads));
+            prepared.effects = Some(verdict.map_or(Effects::Any, |verdict| verdict.effects));
         }
         Ok(())
     }
 
-    /// This is known once a statement has been found to only read.
+    /// This is known once a statement has been found to have no effects.
     pub(crate) fn is_read_committed_by_default(&self) -> bool {
         self.is_read_committed_by_default
     }
@@ -227,8 +227,8 @@ impl Session {
         if let Some(statements) = &mut self.statements
             && !has_relative_time(sql)
         {
-            let only_reads = statements.peek(sql).and_then(|earlier| earlier.only_reads);
-            statements.put(sql.into(), Prepared { statement: statement.clone(), only_reads });
+            let effects = statements.peek(sql).and_then(|earlier| earlier.effects);
+            statements.put(sql.into(), Prepared { statement: statement.clone(), effects });
         }
         T::collect(bind(&self.client, &statement, params).await?).await
     }

@@ -22,7 +22,7 @@ use tokio_postgres::{Error, SimpleQueryStream};
 use super::Isolation;
 use crate::{
     Params,
-    session::{Cached, Outcome, Session, bind, is_stale, is_wrong_type},
+    session::{Cached, Effects, Outcome, Session, bind, is_stale, is_wrong_type},
 };
 
 const SET_GUARD: &str = "SAVEPOINT igo_guard";
@@ -139,10 +139,10 @@ impl Progress {
         session.end("ROLLBACK").await
     }
 
-    /// Returns the cached statement. The first time, this finds out whether it only reads.
+    /// Returns the cached statement. The first time, this finds out its effects.
     async fn look_up(&mut self, session: &mut Session, sql: &str) -> Result<Option<Cached>, Error> {
         match session.cached(sql) {
-            Some(Cached { only_reads: None, .. }) => {
+            Some(Cached { effects: None, .. }) => {
                 self.catch_up(session).await?;
                 Box::pin(session.examine(sql)).await?;
                 Ok(session.cached(sql))
@@ -160,7 +160,8 @@ impl Progress {
         cached: Cached,
         had_effects: bool,
     ) -> Result<Option<T>, Error> {
-        let only_reads = cached.only_reads == Some(true);
+        let effects = cached.effects.unwrap_or(Effects::Any);
+        let only_reads = effects == Effects::None;
         let recovery = if !had_effects {
             Recovery::BeginAgain
         } else if !cached.can_be_stale {
@@ -174,11 +175,12 @@ impl Progress {
             self.begin.wait().await?;
             let had_guard = mem::replace(&mut self.has_guard, true);
             session.send(if had_guard { MOVE_GUARD } else { SET_GUARD })?;
-        } else if had_effects || !only_reads {
+        } else if had_effects || effects == Effects::Any {
             self.catch_up(session).await?;
         }
 
-        // A read need not wait for the answer to `BEGIN`, since it would do no harm without it.
+        // A statement that writes nothing need not wait for the answer to `BEGIN`, since it would
+        // do no harm outside a transaction.
         let (begun, bound) =
             join(self.begin.wait(), bind(&session.client, &cached.statement, params)).await;
         begun?;
