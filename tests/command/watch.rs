@@ -4,12 +4,12 @@ use std::fs;
 
 use igo_tests::{Load, Process, Signal, assert_has, eventually, get, succeed};
 
-use crate::{edits::Edits, workshop::Workshop};
+use crate::{edits::Edits, local::fresh};
 
 #[test]
 #[ignore = "compiles a project, and needs PostgreSQL and Redis: use tests/run --deploy"]
 fn a_working_session_fails_no_request() {
-    let workshop = Workshop::enter();
+    let workshop = fresh();
     let mut edits = Edits::default();
     let mut edit = |file: &str, text: &str| edits.write(workshop.project.join(file), text);
     let read = |file| fs::read_to_string(workshop.project.join(file)).unwrap();
