@@ -26,7 +26,7 @@ const RESET: &str = "BEGIN; ROLLBACK; CLOSE ALL; RESET SESSION AUTHORIZATION; RE
 pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) host: Host,
-    statements: Option<LruCache<Box<str>, Prepared>>,
+    statements: Option<LruCache<Box<str>, Cached>>,
     is_read_committed_by_default: bool,
     /// Whether igo has begun a transaction and not ended it. This changes when a command is sent,
     /// since the server runs it even if its future is then dropped.
@@ -37,18 +37,20 @@ pub(crate) struct Session {
     _in_use: oneshot::Sender<()>,
 }
 
-struct Prepared {
-    statement: Statement,
-    effects: Option<Effects>,
-}
-
-/// What a transaction needs to know of a statement in the cache.
+/// A statement in the cache.
+#[derive(Clone)]
 pub(crate) struct Cached {
     pub(crate) statement: Statement,
-    /// Whether a schema change can have made this fail, where a newly prepared one would succeed.
-    pub(crate) can_be_stale: bool,
     /// `None` until the statement has been [examined](Session::examine).
     pub(crate) effects: Option<Effects>,
+}
+
+impl Cached {
+    /// Whether a schema change can have made this fail, where a newly prepared one would succeed.
+    /// The server plans a statement again by itself, unless its columns or its types have changed.
+    pub(crate) fn can_be_stale(&self) -> bool {
+        !self.statement.columns().is_empty() || !self.statement.params().iter().all(is_built_in)
+    }
 }
 
 impl Session {
@@ -106,7 +108,7 @@ impl Session {
         let Some(statements) = &mut self.statements else {
             return Box::pin(self.run_unnamed(sql, params)).await;
         };
-        if let Some(Prepared { statement, .. }) = statements.get(sql) {
+        if let Some(Cached { statement, .. }) = statements.get(sql) {
             match bind(&self.client, statement, params).await {
                 Ok(rows) => return T::collect(rows).await,
                 // The statement failed before it began to run, so the retry cannot run it twice.
@@ -118,12 +120,7 @@ impl Session {
     }
 
     pub(crate) fn cached(&mut self, sql: &str) -> Option<Cached> {
-        let prepared = self.statements.as_mut()?.get(sql)?;
-        let statement = prepared.statement.clone();
-        // The server plans a statement again by itself, unless its columns or its types have changed.
-        let can_be_stale =
-            !statement.columns().is_empty() || !statement.params().iter().all(is_built_in);
-        Some(Cached { statement, can_be_stale, effects: prepared.effects })
+        self.statements.as_mut()?.get(sql).cloned()
     }
 
     /// Finds out the effects of a cached statement.
@@ -132,8 +129,8 @@ impl Session {
         if let Some(verdict) = &verdict {
             self.is_read_committed_by_default = verdict.is_read_committed_by_default;
         }
-        if let Some(prepared) = self.statements.as_mut().and_then(|cache| cache.get_mut(sql)) {
-            prepared.effects = Some(verdict.map_or(Effects::Any, |verdict| verdict.effects));
+        if let Some(cached) = self.statements.as_mut().and_then(|cache| cache.get_mut(sql)) {
+            cached.effects = Some(verdict.map_or(Effects::Any, |verdict| verdict.effects));
         }
         Ok(())
     }
@@ -162,9 +159,8 @@ impl Session {
         sql: &str,
         params: Params<'_>,
     ) -> Result<T, Error> {
-        let cached = self.statements.as_mut().and_then(|statements| statements.get(sql));
-        let types = match cached {
-            Some(prepared) => prepared.statement.params().to_vec(),
+        let types = match self.cached(sql) {
+            Some(cached) => cached.statement.params().to_vec(),
             None => Vec::new(),
         };
         if !T::HAS_ROWS && types.len() == params.len() && types.iter().all(is_built_in) {
@@ -228,7 +224,7 @@ impl Session {
             && !has_relative_time(sql)
         {
             let effects = statements.peek(sql).and_then(|earlier| earlier.effects);
-            statements.put(sql.into(), Prepared { statement: statement.clone(), effects });
+            statements.put(sql.into(), Cached { statement: statement.clone(), effects });
         }
         T::collect(bind(&self.client, &statement, params).await?).await
     }

@@ -164,7 +164,7 @@ impl Progress {
         let only_reads = effects == Effects::None;
         let recovery = if !had_effects {
             Recovery::BeginAgain
-        } else if !cached.can_be_stale {
+        } else if !cached.can_be_stale() {
             Recovery::Needless
         } else if only_reads {
             Recovery::Guard

@@ -95,12 +95,9 @@ impl Observer {
         let path = truncated(path);
         let span = match &id {
             _ if is_probe => Span::none(),
-            _ if self.traces => request_span::begin(request, path, connection, id.as_ref()),
-            Some(id) if self.has_other_subscriber => {
-                request_span::begin(request, path, connection, Some(id))
-            }
-            Some(id) => request_span::with_only(id),
-            None => Span::none(),
+            Some(id) if !self.traces && !self.has_other_subscriber => request_span::with_only(id),
+            None if !self.traces => Span::none(),
+            _ => request_span::begin(request, path, connection, id.as_ref()),
         };
         let path = if self.access_log { path.to_owned() } else { String::new() };
         let route = (!is_probe && self.wants_routes()).then(Route::default);

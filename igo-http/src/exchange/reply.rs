@@ -140,16 +140,12 @@ where
         let observation = this.observation.as_ref().expect("the caller has checked");
         let entered = observation.span().enter();
         let mut polled = this.handler.as_mut().poll_answer(cx, this.exchange, *this.kind);
-        match &mut polled {
-            Poll::Pending => return polled,
-            Poll::Ready(answer) => {
-                // The handler's future may log when it is dropped.
-                this.handler.set(Handler::Nothing);
-                match answer {
-                    Ok(response) => observation.answered(response),
-                    Err(_) => observation.dropped(),
-                }
-            }
+        let Poll::Ready(answer) = &mut polled else { return polled };
+        // The handler's future may log when it is dropped.
+        this.handler.set(Handler::Nothing);
+        match answer {
+            Ok(response) => observation.answered(response),
+            Err(_) => observation.dropped(),
         }
         drop(entered);
         *this.observation = None;

@@ -29,7 +29,7 @@ use igo_core::{
 };
 use igo_db::{
     __private::{Installer, LockRetries, temporary_pool},
-    Db, Transaction,
+    Db, Isolation, Transaction,
 };
 use tokio::time::sleep;
 use tracing::Instrument;
@@ -92,8 +92,7 @@ async fn install(db: &Db) -> Result {
 async fn wait_for_turn(db: &Db) -> Result<Transaction> {
     const TRY_LOCK: &str = "select pg_try_advisory_xact_lock(hashtext('igo job queue'))";
     loop {
-        let mut turn = db.transaction().await?;
-        turn.execute("set transaction isolation level read committed", &[]).await?;
+        let mut turn = db.transaction_with(Isolation::ReadCommitted).await?;
         if turn.query_one(TRY_LOCK, &[]).await?.get(0) {
             turn.execute("set local idle_in_transaction_session_timeout = 0", &[]).await?;
             return Ok(turn);
